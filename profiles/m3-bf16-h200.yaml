@@ -13,5 +13,7 @@ parallel: {tensor: 8}
 serving:
   max_context: 131072
   memory_fraction: 0.92
+  # Not in the source. With no limit, vLLM sets aside 15 GiB or more of each device for the longest video.
+  max_video_frames: 64
   tool_calls: minimax_m3
   reasoning: minimax_m3

@@ -1,20 +1,40 @@
-"""Writes the reference pages under docs/ from the code. A test fails while they are out of date."""
+"""Writes the reference pages under docs/, and the examples of output. A test fails while they are stale."""
 
 import json
+import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 import yaml
+from click.testing import CliRunner
 
 from orchestrator.cli.main import SECTIONS, cli
+from orchestrator.cli.options import Source
+from orchestrator.plan import offline, views
 from orchestrator.profile.json_schema import json_schema
 from orchestrator.resources import data_folder
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/references.py. -->"
+EXAMPLE = "<!-- Output by scripts/references.py. -->"
+WITH_EXAMPLES = ("../README.md", "sizing.md", "gitops.md")
+EXAMPLE_FILES = {
+    "m3.yaml": "{name: m3-prod, extends: m3-bf16-h200, nodes: [gpu-01, gpu-02], replicas: auto}",
+    "prod.yaml": """
+        extends: m3-bf16-h200
+        nodes: ["gpu-[01:40]"]
+        replicas: auto
+        serving: {api_key: {env: API_KEY}}
+        gateway: {hosts: [edge-01]}
+    """,
+}
 TYPES = {
     "string": "text",
     "integer": "whole number",
@@ -53,7 +73,32 @@ KEYS = """# Profile keys
 
 def pages() -> dict[str, str]:
     writers = {"profile-keys.md": profile_keys, "commands.md": commands, "findings.md": findings}
-    return {name: "\n".join([NOTICE, *writer()]) + "\n" for name, writer in writers.items()}
+    whole = {name: "\n".join([NOTICE, *writer()]) + "\n" for name, writer in writers.items()}
+    return whole | {name: with_examples((DOCS / name).read_text(encoding="utf-8")) for name in WITH_EXAMPLES}
+
+
+def with_examples(page: str) -> str:
+    """Runs the commands of each console block that follows the mark, and puts their output under them."""
+
+    def rewritten(block: re.Match[str]) -> str:
+        lines = re.findall(r"(?m)^\$ m3deploy (.*)", block[1])
+        outputs = (f"$ m3deploy {line}\n{example_output(shlex.split(line))}" for line in lines)
+        return f"{EXAMPLE}\n```console\n" + "\n".join(outputs) + "```"
+
+    return re.sub(f"(?s){re.escape(EXAMPLE)}\n```console\n(.*?)```", rewritten, page)
+
+
+def example_output(words: list[str]) -> str:
+    with TemporaryDirectory() as folder, chdir(folder):
+        for name, text in EXAMPLE_FILES.items():
+            Path(name).write_text(text, encoding="utf-8")
+        if words[0] == "plan":
+            # Against nodes that run nothing, so that none has to be asked.
+            changes = offline.changes_between(None, offline.Side(*Source(words[1], (), ()).checked()))
+            return views.text(replace(changes, is_offline=False)) + "\n"
+        result = CliRunner().invoke(cli, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
 
 def codes() -> dict[str, str]:

@@ -46,6 +46,20 @@ class Draft(NamedTuple):
     size_is_derived: bool = False
 
 
+class Vision(NamedTuple):
+    """How a model encodes images and videos."""
+
+    width: int
+    # A token is a square of this many pixels a side, in this many frames. It is merged from patches.
+    token_pixels: int
+    frames_per_token: int
+    patches_per_token: int
+    # The rate at which the model is meant to see a video.
+    frames_per_second: int
+    # The first vLLM release -> for `image` and `video`, the largest one as the fields of `vision.Largest`.
+    largest: Mapping[str, dict[str, dict[str, int]]]
+
+
 class Entry(NamedTuple):
     title: str
     source: str
@@ -59,6 +73,7 @@ class Entry(NamedTuple):
     # Platforms that load its FP8 weights as BF16.
     widened_on: Sequence[str] = ()
     licence: str | None = None
+    vision: Vision | None = None
 
 
 @cache
@@ -71,6 +86,7 @@ def _entry(data: dict[str, Any]) -> Entry:
         "checkpoints": [Checkpoint(repo, **fields) for repo, fields in data["checkpoints"].items()],
         "drafts": [Draft(repo, **fields) for repo, fields in data.get("drafts", {}).items()],
         "engines": {name: Support(**fields) for name, fields in data.get("engines", {}).items()},
+        "vision": Vision(**data["vision"]) if "vision" in data else None,
     }
     return Entry(**{key: value for key, value in (data | parts).items() if key != "version"})
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from orchestrator import checks
-from orchestrator.checks.memory.estimate import Fit, estimate
+from orchestrator.checks.memory.estimate import Fit, estimate, longest_context
 from orchestrator.checks.memory.suggestions import Suggestion
 from orchestrator.checks.memory.verdict import SHORTFALLS
 from orchestrator.checks.subject import Subject, subject
@@ -16,6 +16,7 @@ _ABOUT_MEMORY = (*SHORTFALLS, "kv-cache-tight", "out-of-memory", "fit-unknown", 
 class FitReport(NamedTuple):
     subject: Subject
     fit: Fit
+    longest_context: int | None
     findings: list[Finding]
     suggestions: list[Suggestion]
     # The codes of errors that `validate` would add.
@@ -29,6 +30,7 @@ def fit_report(loaded: LoadedProfile) -> FitReport:
     return FitReport(
         subject=about,
         fit=fit,
+        longest_context=longest_context(about),
         findings=[finding for finding in findings if finding.code in _ABOUT_MEMORY],
         suggestions=checks.changes_that_fit(loaded) if fit.fits is False else [],
         other_errors=list(dict.fromkeys(others)),

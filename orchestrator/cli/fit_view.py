@@ -39,7 +39,7 @@ def as_json(report: FitReport) -> dict[str, Any]:
         **{f"{name}_gib": None if size is None else round(size / GIB, 2) for name, size in sizes.items()},
         "kv_bytes_per_token": fit.bytes_per_token,
         "kv_tokens": fit.tokens,
-        "longest_context": fit.longest_context,
+        "longest_context": report.longest_context,
         "full_requests": fit.full_requests,
         "suggestions": [suggestion._asdict() for suggestion in report.suggestions],
         "findings": [finding.as_json() for finding in report.findings],
@@ -104,8 +104,8 @@ def _capacity(report: FitReport) -> list[str]:
     if fit.tokens:
         each = f" in each of {groups} data-parallel groups" if groups > 1 else ""
         rows["The cache holds"] = f"{fit.tokens:,} tokens{each}"
-        rows["Longest context"] = f"{fit.longest_context:,} tokens"
+        rows["Longest context"] = f"{report.longest_context:,} tokens"
         rows["Requests at once"] = (
-            f"{fit.full_requests:,} of {fit.work.context or fit.longest_context:,} tokens{each}"
+            f"{fit.full_requests:,} of {fit.work.context or report.longest_context:,} tokens{each}"
         )
     return [f"{label:<18}{text}" for label, text in rows.items()]

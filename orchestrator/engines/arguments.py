@@ -82,17 +82,27 @@ def overlaid(base: Any, over: Any) -> Any:
     return {**base, **{key: overlaid(base.get(key), item) for key, item in over.items()}}
 
 
-def flag_words(
-    loaded: LoadedProfile, settings: Iterable[Setting], kept: Collection[str], leave_out: Iterable[str] = ()
-) -> list[str]:
-    """The settings with engine.args laid over them, where `false` or `[]` removes any but the `kept` flags.
-
-    Sorted, so that reordering keys, or moving one from engine.args to `serving`, restarts nothing.
-    """
-    values = {setting.flag: setting.value for setting in settings}
+def flag_values(
+    loaded: LoadedProfile, settings: Iterable[Setting], kept: Collection[str] = ()
+) -> dict[str, Any]:
+    """The settings with engine.args laid over them. `false` or `[]` removes any but the `kept` flags."""
+    values: dict[str, Any] = {}
+    for setting in settings:
+        values[setting.flag] = overlaid(values.get(setting.flag), setting.value)
     for name, value in given(loaded).items():
         if not (name in kept and (value is False or value == [])):
             values[name] = overlaid(values.get(name), value)
+    return values
+
+
+def flag_words(
+    loaded: LoadedProfile, settings: Iterable[Setting], kept: Collection[str], leave_out: Iterable[str] = ()
+) -> list[str]:
+    """The words of a command line for `flag_values`.
+
+    Sorted, so that reordering keys, or moving one from engine.args to `serving`, restarts nothing.
+    """
+    values = flag_values(loaded, settings, kept)
     for name in leave_out:
         values.pop(name, None)
     flags = table_for(loaded).flags

@@ -76,6 +76,13 @@ def shared_settings(loaded: LoadedProfile, limit_flag: str) -> list[Setting]:
     ]
 
 
+def video_frames(loaded: LoadedProfile) -> int | None:
+    """serving.max_video_frames, unless no video can reach the model."""
+    serving, model = loaded.profile.serving, catalog.model(loaded)
+    takes_none = serving.text_only or serving.max_videos == 0 or (model and not model.multimodal)
+    return None if takes_none else serving.max_video_frames
+
+
 def media_hosts(loaded: LoadedProfile, first_with_flag: Release) -> Setting:
     """The hosts that the engine may fetch from for a client: none, unless the profile lists some."""
     hosts = sorted(set(loaded.profile.serving.media_hosts)) or [NO_MEDIA_HOST]

@@ -74,6 +74,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
     text_only = _text_only_flag(loaded)
     version = loaded.profile.engine.version
     quiet = loaded.profile.gateway and not is_before(version, FIRST_WITH_LOG_FILTER)
+    frames = common.video_frames(loaded)
     return chosen(
         [
             *_parallel(loaded),
@@ -91,6 +92,9 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("serving.reasoning", "reasoning-parser", reasoning_parser),
             *([Setting("serving.text_only", text_only, True)] if text_only else []),
             *common.shared_settings(loaded, "limit-mm-data-per-request"),
+            Setting(
+                "serving.max_video_frames", "mm-process-config", frames and {"video": {"max_frames": frames}}
+            ),
             common.media_hosts(loaded, FIRST_WITH_MEDIA_HOSTS),
             *_no_local_media(loaded),
             *_eagle(loaded),

@@ -1,5 +1,6 @@
 """vLLM, and the vendors' ports that keep its command line."""
 
+from orchestrator import catalog
 from orchestrator.engines import common
 from orchestrator.engines.arguments import flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting
@@ -89,6 +90,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("serving.reasoning", "reasoning-parser", common.reasoning_parser(loaded)),
             Setting("serving.text_only", "language-model-only", serving.text_only or None),
             *common.shared_settings(loaded, "limit-mm-per-prompt"),
+            *_video_frames(loaded),
             common.media_hosts(loaded, FIRST_TO_LIMIT_MEDIA),
             # Left alone, vLLM lets any web page read its answers.
             Setting(None, "allowed-origins", []),
@@ -96,6 +98,23 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             *_defaults(loaded),
         ]
     )
+
+
+def _video_frames(loaded: LoadedProfile) -> list[Setting]:
+    """One flag shortens only the video that vLLM encodes as it starts, and the other only its clients'."""
+    frames, videos = common.video_frames(loaded), loaded.profile.serving.max_videos
+    if frames is None:
+        return []
+    at_start = {"num_frames": frames} | ({"count": videos} if videos else {})
+    # A model's own loader, such as M3's, may ignore num_frames. This one spreads them over the video.
+    loader = {"video_backend": "opencv", "num_frames": frames}
+    model = catalog.model(loaded)
+    vision = model.entry.vision if model and model.entry else None
+    return [
+        Setting(None, "limit-mm-per-prompt", {"video": at_start}),
+        Setting("serving.max_video_frames", "media-io-kwargs", {"video": loader}),
+        Setting(None, "media-io-kwargs", {"video": {"fps": vision.frames_per_second}} if vision else None),
+    ]
 
 
 def _defaults(loaded: LoadedProfile) -> list[Setting]:

@@ -7,7 +7,7 @@ error_share: 0.1
 sampler_bytes_per_logit: 38
 # Tensors of the hidden size that a forward pass holds at once, for each token of the batch.
 hidden_copies: 24
-# The vision encoder's activations and its cache of embeddings.
+# The activations and embeddings of a vision encoder that the catalog does not describe, or of any in SGLang.
 encoder_gib: 1.5
 platforms:
   # driver_mib: shown by the vendor's tool, but not to the engine.

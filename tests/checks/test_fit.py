@@ -52,7 +52,8 @@ def test_the_docs_give_the_measured_error():
         (f"{FP8_INDEX} hardware.accelerator=b200 {DRAFT}-GQA", 22_656 + 256),
         (DRAFT, 45_312 + 2 * 8 * 128 * 2),
         ("parallel.pipeline=2", 30 * 512 + 30 * 256),
-        (f"{FP8} {SGLANG}", 29_952),
+        (f"{FP8} engine.name=sglang engine.version=0.5.22", 29_952),
+        (f"{FP8} {SGLANG}", 22_656),
         (f"{FP8} engine.name=sglang engine.version=1.0.1", 22_656),
     ],
 )
@@ -179,18 +180,23 @@ def test_the_catalog_agrees_with_the_publishers_config(field, name, file):
 @pytest.mark.parametrize(
     ("name", "sets", "offered"),
     [
-        ("m3-bf16-h200", "serving.max_context=1M nodes=a", ["a context", "an FP8", "16 devices", "MXFP8"]),
+        ("m3-bf16-h200", "serving.max_context=1M nodes=a", ["a context", "an FP8", "MXFP8", "16 devices"]),
         (
             "m3-bf16-h200",
             "serving.max_context=512k",
-            ["a context", "an FP8", "0.95", "128", "16 devices", "MXFP8"],
+            ["128", "0.95", "a context", "an FP8", "MXFP8", "16 devices"],
         ),
-        ("m3-bf16-h200", "hardware.accelerator=h100", ["16 devices on 2 nodes", "MXFP8"]),
+        (
+            "m3-bf16-h200",
+            "serving.max_context=256k serving.max_video_frames=null",
+            ["64 frames", "no videos", "a context", "an FP8", "MXFP8", "16 devices"],
+        ),
+        ("m3-bf16-h200", "hardware.accelerator=h100", ["MXFP8", "16 devices on 2 nodes"]),
         ("m3-bf16-h200-sglang", "hardware.accelerator=h100", ["16 devices on 2 nodes"]),
         (
             "m3-bf16-ascend910b",
             "parallel.data=1 serving.max_context=8k serving.reasoning=null",
-            ["16 dev", "w8a8"],
+            ["w8a8", "16 dev"],
         ),
         ("m27-fp8-h200", "parallel.tensor=1", ["4 devices"]),
     ],

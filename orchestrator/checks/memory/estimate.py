@@ -1,5 +1,6 @@
 """The memory of the device that has least room."""
 
+from bisect import bisect_left
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -59,18 +60,21 @@ class Fit(NamedTuple):
         return None if self.tokens is None else self.cache is not None and self.cache >= self.needed
 
     @property
-    def longest_context(self) -> int | None:
-        return None if self.tokens is None else min(self.tokens, self.max_context or self.tokens)
+    def holds_any_request(self) -> bool:
+        """Whether the cache holds a request as long as the model's own limit."""
+        return bool(self.max_context and (self.tokens or 0) >= self.max_context)
 
     @property
     def full_requests(self) -> int | None:
         """How many requests of the full length one data-parallel group runs at once."""
         if self.tokens is None or self.work is None:
             return None
-        return min(self.work.sequences, self.tokens // (self.work.context or self.longest_context or 1))
+        context = self.work.context or min(self.tokens, self.max_context or self.tokens)
+        return min(self.work.sequences, self.tokens // max(1, context))
 
 
-def estimate(subject: Subject) -> Fit:
+def estimate(subject: Subject, context: int | None = None) -> Fit:
+    """For the profile as it is, or as it would be with another context."""
     model, shape, mib = subject.model, subject.shape, subject.accelerator.memory_mib
     memory = mib << 20 if mib else None
     if model is None:
@@ -81,7 +85,7 @@ def estimate(subject: Subject) -> Fit:
     if shape.heads % parallel.tensor or parallel.pipeline > shape.layers:
         # A rule of its own says why.
         return Fit(memory)
-    work = workload(subject, shape)
+    work = workload(subject, shape, context)
     resized = weights.resized_by(subject, model, shape)
     whole = None
     if model.weights_bytes and not resized:
@@ -91,6 +95,23 @@ def estimate(subject: Subject) -> Fit:
         stages, key=lambda stage: (stage.tokens or 0, stage.cache or 0, -(stage.bytes_per_token or 0))
     )
     return fullest._replace(memory=memory, unknown=_unknown(subject, shape, work, fullest, resized))
+
+
+def longest_context(subject: Subject, with_margin: bool = False) -> int | None:
+    """The longest context that fits. A longer one can also shrink the cache, so each length is tried.
+
+    The margin is the estimate's error, or half the cache if that is less.
+    """
+
+    def is_too_long(context: int) -> bool:
+        fit = estimate(subject, context)
+        cache = fit.cache or 0
+        return fit.needed > (max(cache - fit.band, cache / 2) if with_margin else cache)
+
+    shortest = estimate(subject, 1)
+    if shortest.tokens is None:
+        return None
+    return bisect_left(range(1, (shortest.max_context or shortest.tokens) + 1), True, key=is_too_long)
 
 
 def _unknown(subject: Subject, shape: Shape, work: Workload, fit: Fit, resized: str | None) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestrator.catalog.files import document
 from orchestrator.catalog.shape import Shape
+from orchestrator.checks.memory.vision import encoder_run
 from orchestrator.checks.memory.weights import expert_ranks
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
@@ -34,18 +35,22 @@ def graph_bytes(subject: Subject, work: Workload) -> float:
     return platform_gib(subject, "graphs_gib") if work.graphs else 0
 
 
-def forward_bytes(subject: Subject, shape: Shape, work: Workload) -> float:
-    """The activations of one full batch."""
-    encoder = constants()["encoder_gib"] * GIB if work.loads_encoder else 0
+def forward_bytes(shape: Shape, work: Workload, with_encoder: bool) -> float:
+    """The activations of one full batch, with a usual vision encoder's if asked."""
+    encoder = constants()["encoder_gib"] * GIB if with_encoder else 0
     return float(constants()["hidden_copies"] * _batch_bytes(shape, work) + encoder)
 
 
 def profiled_bytes(subject: Subject, shape: Shape, work: Workload, samples: bool) -> float:
-    """What vLLM measures at its start, by running one full batch and then sampling for every sequence."""
+    """What vLLM measures as it starts: the encoder, one full batch, then sampling for every sequence."""
     logits = (
         min(work.sequences, work.batched_tokens) * (shape.vocabulary or USUAL_VOCABULARY) if samples else 0
     )
-    peak = max(forward_bytes(subject, shape, work), logits * constants()["sampler_bytes_per_logit"])
+    encoder = encoder_run(subject, shape, work)
+    forward = forward_bytes(shape, work, with_encoder=encoder is None)
+    peak = max(forward, logits * constants()["sampler_bytes_per_logit"])
+    if encoder:
+        peak = max(encoder.peak, encoder.kept + peak)
     groups = expert_ranks(subject) // subject.profile.parallel.tensor if shape.experts else 1
     # Experts that groups share take in, and give out, the other groups' batches too.
     gathered = 2 * (groups - 1) * _batch_bytes(shape, work)

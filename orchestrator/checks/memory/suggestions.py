@@ -1,12 +1,13 @@
 """The smallest changes that make a profile fit. Each is tried against every rule before it is offered."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from orchestrator.checks.memory.estimate import Fit, estimate
+from orchestrator.checks.memory.estimate import Fit, estimate, longest_context
 from orchestrator.checks.memory.verdict import SHORTFALLS
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding
@@ -17,6 +18,7 @@ from orchestrator.profile.schema import Profile
 # Below this a context is no use to anyone who asked for more.
 SHORTEST_CONTEXT = 1024
 MOST_DEVICES = 64
+USUAL_FRAMES = 64
 # These ask for `lock` or for a look at the log, and do not make a change a bad one.
 _HARMLESS = ("unpinned-revision", "kv-cache-tight")
 
@@ -32,15 +34,13 @@ class Suggestion(NamedTuple):
 
 
 def suggestions(now: Subject, fit: Fit, inspect: Inspect) -> list[Suggestion]:
+    """The cheapest first: other settings, a shorter context, less precision, and last more devices."""
     trials = _Trials(now, inspect)
-    lighter = [_fp8_cache(now), *_other_settings(now, fit)]
-    found = [
-        trials.first(_shorter(Suggestion("", []), fit)),
-        *(trials.first([change]) for change in lighter if change),
-    ]
-    if (fp8 := lighter[0]) and not found[1]:
-        found.append(trials.first(_shorter(fp8, trials.fit(fp8))))
-    found += [trials.first(_more_devices(now)), trials.first(_checkpoints(now))]
+    found = [trials.first([change]) for change in _other_settings(now, fit)]
+    found.append(trials.first(_shorter(Suggestion("", []), now)))
+    if fp8 := _fp8_cache(now):
+        found.append(trials.first([fp8]) or trials.first(_shorter(fp8, subject(trials.changed(fp8)))))
+    found += [trials.first(_checkpoints(now)), trials.first(_more_devices(now))]
     if not any(found):
         found = [trials.first(_both(a, b) for b in _more_devices(now) for a in _checkpoints(now))]
     return [suggestion for suggestion in found if suggestion]
@@ -62,9 +62,6 @@ class _Trials:
         keeps_lock = profile.model == loaded.profile.model
         profile = profile.model_copy(update={"nodes": nodes})
         return replace(loaded, profile=profile, tree=tree, lock=loaded.lock if keeps_lock else None)
-
-    def fit(self, suggestion: Suggestion) -> Fit:
-        return estimate(subject(self.changed(suggestion)))
 
     def first(self, candidates: Iterable[Suggestion]) -> Suggestion | None:
         return next(filter(self.works, candidates), None)
@@ -91,11 +88,9 @@ def _both(first: Suggestion, second: Suggestion) -> Suggestion:
     return Suggestion(change, first.sets + second.sets, first.nodes or second.nodes)
 
 
-def _shorter(base: Suggestion, fit: Fit) -> Iterator[Suggestion]:
-    """The longest context that leaves room for the estimate's error, or at least half the cache."""
-    if not (fit.cache and fit.cache > 0 and fit.bytes_per_token):
-        return
-    tokens = int(max(fit.cache - fit.band, fit.cache / 2) / fit.bytes_per_token)
+def _shorter(base: Suggestion, changed: Subject) -> Iterator[Suggestion]:
+    """The longest round context that fits with a margin, on top of a change that is already made."""
+    tokens = longest_context(changed, with_margin=True) or 0
     step = max(SHORTEST_CONTEXT, 1 << max(0, tokens.bit_length() - 4))
     if tokens >= step:
         context = tokens // step * step
@@ -115,13 +110,19 @@ def _fp8_cache(now: Subject) -> Suggestion | None:
 def _other_settings(now: Subject, fit: Fit) -> Iterator[Suggestion]:
     if fit.work is None or fit.is_exact:
         return
+    serving = now.profile.serving
+    if serving.chunked_prefill is False:
+        yield Suggestion("chunked prefill", ["serving.chunked_prefill=true"])
+    if now.engine == "vllm" and fit.work.loads_encoder and serving.max_videos != 0:
+        if (serving.max_video_frames or math.inf) > USUAL_FRAMES:
+            change = f"at most {USUAL_FRAMES} frames of a video"
+            yield Suggestion(change, [f"serving.max_video_frames={USUAL_FRAMES}"])
+        yield Suggestion("no videos", ["serving.max_videos=0"])
+    if now.engine == "vllm" and fit.work.sequences > 128:
+        yield Suggestion("at most 128 requests at once", ["serving.max_sequences=128"])
     highest = 0.95 if now.engine == "vllm" else 0.9
     if fit.work.fraction < highest:
         yield Suggestion(f"a memory fraction of {highest}", [f"serving.memory_fraction={highest}"])
-    if now.engine == "vllm" and fit.work.sequences > 128:
-        yield Suggestion("at most 128 requests at once", ["serving.max_sequences=128"])
-    if now.profile.serving.chunked_prefill is False:
-        yield Suggestion("chunked prefill", ["serving.chunked_prefill=true"])
 
 
 def _more_devices(now: Subject) -> Iterator[Suggestion]:

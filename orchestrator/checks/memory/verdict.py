@@ -26,9 +26,7 @@ def memory_findings(subject: Subject, fit: Fit) -> Iterator[Finding]:
         message = f"{_need(subject, fit)}; the margin is within the estimate's error of {gib(fit.band)}"
         fix = "If the engine refuses to start, lower serving.max_context or raise serving.memory_fraction."
         yield loaded.finding("kv-cache-tight", "serving.max_context", message, fix, "warning")
-    elif (
-        fit.fits and subject.engine == "sglang" and not fit.needed and fit.longest_context != fit.max_context
-    ):
+    elif fit.fits and subject.engine == "sglang" and not fit.needed and not fit.holds_any_request:
         message = f"the cache holds about {fit.tokens:,} tokens, so SGLang will reject longer requests"
         fix = "Set serving.max_context to a length that fits, so that clients are told the real limit."
         yield loaded.finding("kv-cache-tight", "serving.max_context", message, fix, "warning")
@@ -78,7 +76,7 @@ def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
         return
     spare = fit.headroom - overhead.driver_bytes(subject)
     if subject.engine == "sglang":
-        needed = overhead.forward_bytes(subject, subject.shape, fit.work)
+        needed = overhead.forward_bytes(subject.shape, fit.work, fit.work.loads_encoder)
         needed += overhead.graph_bytes(subject, fit.work)
         what = "activations and graphs, which SGLang keeps outside it,"
     else:

@@ -1,11 +1,12 @@
 """The settings that decide memory, with each engine's defaults filled in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines
-from orchestrator.catalog.shape import Shape
+from orchestrator.catalog.shape import Shape, section
 from orchestrator.catalog.shape import shape as shape_of
 from orchestrator.checks.subject import Subject
+from orchestrator.engines.arguments import flag_values
 from orchestrator.profile.pins import weights_pin
 
 
@@ -33,13 +34,18 @@ class Workload(NamedTuple):
     # A cache format that `fit` does not know.
     other_cache: str | None
     loads_encoder: bool
+    # vLLM's --limit-mm-per-prompt.
+    media_limits: dict[str, Any]
     graphs: bool
     drafting: Drafting
 
 
-def workload(subject: Subject, shape: Shape) -> Workload:
+def workload(subject: Subject, shape: Shape, context: int | None = None) -> Workload:
+    """The profile's settings, or what they would be with another context."""
     serving = subject.profile.serving
-    context = _context(subject, shape)
+    context = context or _context(subject, shape)
+    engine = engines.engine(subject.engine)
+    flags = flag_values(subject.loaded, engine.settings(subject.loaded))
     sequences, batched_tokens = _batch_defaults(subject)
     if serving.chunked_prefill is False and context:
         batched_tokens = max(batched_tokens, context)
@@ -54,13 +60,14 @@ def workload(subject: Subject, shape: Shape) -> Workload:
         batched_tokens=int(
             subject.number("max-num-batched-tokens", "chunked-prefill-size") or batched_tokens
         ),
-        fraction=engines.engine(subject.engine).memory_fraction(subject.loaded),
+        fraction=engine.memory_fraction(subject.loaded),
         compute_bytes=compute_bytes,
         kv_bytes=kv_bytes,
         index_bytes=1 if _has_fp8_index(subject, kv_bytes == 1) else 2,
         other_cache=None if is_known else f"a cache of type {cache_type}",
         loads_encoder=bool(shape.vision_parameters)
         and not (serving.text_only or no_media or subject.arg("language-model-only") is True),
+        media_limits=section(flags, "limit-mm-per-prompt"),
         graphs=subject.arg("enforce-eager") is not True and subject.arg("disable-cuda-graph") is not True,
         drafting=_drafting(subject, shape),
     )
@@ -98,7 +105,7 @@ def _has_fp8_index(subject: Subject, fp8_cache: bool) -> bool:
         since = {"blackwell": "0.0", "hopper": "0.32.0", "gfx942": "0.35.0", "gfx950": "0.35.0"}.get(family)
         asked = str(subject.arg("attention-config.indexer_kv_dtype")).startswith("fp8")
         return asked and since is not None and not subject.is_before(since)
-    if subject.is_before("1.0.0"):
+    if subject.is_before("0.5.23"):
         return False
     on_trtllm = family == "blackwell" and subject.arg("attention-backend") in (None, "trtllm_mha")
     return family == "gfx950" or (fp8_cache and (family == "hopper" or on_trtllm))

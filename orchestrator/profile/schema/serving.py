@@ -99,6 +99,8 @@ class Serving(Section):
     """Images allowed in one request."""
     max_videos: Annotated[int, Field(ge=0)] | None = None
     """Videos allowed in one request."""
+    max_video_frames: Count | None = None
+    """The most frames taken from one video, spread over its length. Default: the engine's choice."""
     media_hosts: Annotated[list[Annotated[str, AfterValidator(_media_host)]], OneOrMore] = []
     """The only hosts from which a request's images, videos and audio are fetched. Default: none."""
     speculative: Speculative | None = None

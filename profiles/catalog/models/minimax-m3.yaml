@@ -12,6 +12,20 @@ thinking:
   enabled: {thinking_mode: enabled}
   disabled: {thinking_mode: disabled}
   adaptive: {thinking_mode: adaptive}
+vision:
+  width: 1280
+  token_pixels: 28
+  frames_per_token: 2
+  patches_per_token: 4
+  frames_per_second: 1
+  # From vLLM's mm_preprocess.py and processors, in 0.27.1, 0.32.0 and 0.35.0.
+  largest:
+    0.24.0:
+      image: {width: 672, height: 672, budget: 576}
+      video: {width: 896, height: 672, budget: 768, frames: 500}
+    0.35.0:
+      image: {width: 2016, height: 2016, budget: 16384}
+      video: {width: 672, height: 672, budget: 6084, frames: 63}
 licence: >-
   under the MiniMax Community License, commercial use needs attribution and a notice to MiniMax,
   or written permission above US$20M of yearly revenue

@@ -27,7 +27,9 @@ exec python3 -I "$M3_STATE"/deployments/m3-bf16-h200-ep/servers/engine-0/vllm_ac
   --enable-expert-parallel \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
+  --limit-mm-per-prompt '{"video":{"num_frames":64}}' \
   --max-model-len 131072 \
+  --media-io-kwargs '{"video":{"fps":1,"num_frames":64,"video_backend":"opencv"}}' \
   --port 8000 \
   --reasoning-parser minimax_m3 \
   --served-model-name MiniMaxAI/MiniMax-M3 \

@@ -26,7 +26,9 @@ exec python3 -I "$M3_STATE"/deployments/m3-bf16-h200/servers/engine-0/vllm_acces
   --enable-auto-tool-choice \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
+  --limit-mm-per-prompt '{"video":{"num_frames":64}}' \
   --max-model-len 131072 \
+  --media-io-kwargs '{"video":{"fps":1,"num_frames":64,"video_backend":"opencv"}}' \
   --port 8000 \
   --reasoning-parser minimax_m3 \
   --served-model-name MiniMaxAI/MiniMax-M3 \

@@ -30,7 +30,9 @@ exec python3 -I "$M3_STATE"/deployments/m3-mxfp4-mi355x/servers/engine-0/vllm_ac
   --enable-auto-tool-choice \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
+  --limit-mm-per-prompt '{"video":{"num_frames":64}}' \
   --max-model-len 1048576 \
+  --media-io-kwargs '{"video":{"fps":1,"num_frames":64,"video_backend":"opencv"}}' \
   --mm-encoder-attn-backend ROCM_AITER_FA \
   --mm-encoder-tp-mode data \
   --port 8000 \

@@ -29,7 +29,9 @@ exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-b200/servers/engine-0/vllm_acce
   --gpu-memory-utilization 0.9 \
   --host 127.0.0.1 \
   --kv-cache-dtype fp8 \
+  --limit-mm-per-prompt '{"video":{"num_frames":64}}' \
   --max-model-len 1048576 \
+  --media-io-kwargs '{"video":{"fps":1,"num_frames":64,"video_backend":"opencv"}}' \
   --port 8000 \
   --reasoning-parser minimax_m3 \
   --served-model-name MiniMaxAI/MiniMax-M3-MXFP8 \
