@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import Row, benchmark, median_seconds, medians, seconds
 from orchestrator.node.staging.hashing import in_parallel, matches, size_and_hash
-from orchestrator.node.staging.progress import Progress
+from orchestrator.node.staging.progress import JobProgress
 from tests.lab import images, models
 from tests.lab.lab import Lab
 from tests.lab.registry import reference
@@ -71,7 +71,7 @@ def verifying(runs):
         cores = len(os.sched_getaffinity(0))
 
         def ours():
-            assert all(in_parallel(lambda path: matches(path, *pins[path], Progress().count), paths))
+            assert all(in_parallel(lambda path: matches(path, *pins[path], JobProgress().count), paths))
 
         def openssl():
             commands = [

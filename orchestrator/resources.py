@@ -20,5 +20,5 @@ def texts_in(folder: Path, pattern: str) -> dict[str, str]:
 
 @cache
 def node_code() -> dict[str, str]:
-    """The source of what runs on a node."""
-    return texts_in(PACKAGE / "node", "*.py")
+    """The source of what runs on a node, by its path in this package and in a bundle."""
+    return texts_in(PACKAGE, "node/**/*.py") | texts_in(PACKAGE, "spec/**/*.py")

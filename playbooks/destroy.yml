@@ -7,5 +7,5 @@
     - name: Remove the deployment
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: releases.destroy
+        m3_op: ops.releases.destroy
         m3_op_args: "{{ m3_args | default({}) }}"

@@ -8,5 +8,5 @@
     - name: Install the release
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: releases.install
+        m3_op: ops.releases.install
         m3_op_args: "{{ m3_args | default({}) }}"

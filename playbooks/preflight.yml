@@ -10,7 +10,7 @@
           ansible.builtin.import_tasks: tasks/node.yml
           vars:
             m3_op: preflight.ops.survey
-            m3_op_args: {alone: true}
+            m3_op_args: {in_playbook: true}
 
         - name: Keep the survey for the other hosts to read
           ansible.builtin.set_fact:

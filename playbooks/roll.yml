@@ -23,7 +23,7 @@
         - name: Find the upstreams
           ansible.builtin.import_tasks: tasks/node.yml
           vars:
-            m3_op: alone.upstreams
+            m3_op: ops.site.upstreams
 
         - name: Keep them for the gateways to read
           ansible.builtin.set_fact:
@@ -33,7 +33,7 @@
           ansible.builtin.import_tasks: tasks/node.yml
           when: inventory_hostname in m3_gateways
           vars:
-            m3_op: alone.reroute
+            m3_op: ops.site.reroute
             m3_op_args:
               joining: "{{ ansible_play_hosts | map('extract', hostvars, 'm3_upstreams') | combine }}"
               leaving: null
@@ -41,5 +41,5 @@
     - name: Stop what the release no longer has, and record it
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: alone.finish
+        m3_op: ops.site.finish
         m3_op_args: {by: "{{ lookup('ansible.builtin.env', 'USER', default='unknown') }}"}

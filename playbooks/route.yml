@@ -7,5 +7,5 @@
     - name: Set the gateway's upstreams
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: routes.replace
+        m3_op: gateway.routes.replace
         m3_op_args: "{{ m3_args }}"

@@ -21,7 +21,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: alone.refusals
+        m3_op: ops.site.refusals
         m3_op_args: {values: "{{ m3_values }}", keep_unset: "{{ m3_keep_secrets | default(false) | bool }}"}
 
     - name: Refuse those that are unsafe
@@ -33,7 +33,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: alone.holdings
+        m3_op: ops.site.holdings
 
     - name: Keep them, with a new key that is the same for every host
       ansible.builtin.set_fact:
@@ -45,7 +45,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: alone.deliver
+        m3_op: ops.site.deliver
         m3_op_args:
           held: "{{ ansible_play_hosts | map('extract', hostvars, 'm3_held') }}"
           fresh: "{{ hostvars[ansible_play_hosts[0]].m3_fresh }}"
@@ -54,4 +54,4 @@
     - name: Check that none is missing
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: alone.require_secrets
+        m3_op: ops.site.require_secrets

@@ -7,5 +7,5 @@
     - name: Start servers
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: servers.start
+        m3_op: servers.lifecycle.start
         m3_op_args: "{{ m3_args }}"

@@ -7,5 +7,5 @@
     - name: Stop servers
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: servers.stop
+        m3_op: servers.lifecycle.stop
         m3_op_args: "{{ m3_args }}"

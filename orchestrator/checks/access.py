@@ -7,11 +7,11 @@ from typing import Any
 
 from orchestrator.engines.arguments import parsed_json
 from orchestrator.findings import Finding
-from orchestrator.node.spec import ServerSpec
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.source import Key, Value
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.servers import PORTS_PER_DEVICE
+from orchestrator.spec.server import ServerSpec
 
 # A plain "token" or "key" is as often a tokenizer's or a map's, so in flags it needs a qualifier.
 _QUALIFIED = r"(api|access|auth|hf|hub|bearer|secret|private|admin|license)_?(key|token)s?|secret|passw(or)?d"

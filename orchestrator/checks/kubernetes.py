@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from orchestrator import engines
 from orchestrator.findings import Finding, Refusal, waived
-from orchestrator.node.spec import FABRIC_ADDRESS
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.pins import weights_pin, wishes
+from orchestrator.profile.pins import weights_origins, weights_pin
 from orchestrator.resolve.checkpoints import WEIGHTS_KEYS, pin_findings, pinned_image
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 _BY_DIGEST = re.compile(r".+@sha256:[0-9a-f]{64}")
 
@@ -74,8 +74,8 @@ def _open_to_others(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def _unchecked_folders(loaded: LoadedProfile) -> Iterator[Finding]:
-    for role, wish in wishes(loaded).items():
-        if wish.path and weights_pin(loaded, role):
-            message = f"the lock holds the hashes of {wish.path}, and no pod would check the folder by them"
+    for role, origin in weights_origins(loaded).items():
+        if origin.path and weights_pin(loaded, role):
+            message = f"the lock holds the hashes of {origin.path}, and no pod would check the folder by them"
             fix = "Use a repository, whose download is checked, or waive unchecked-weights."
             yield loaded.finding("unchecked-weights", WEIGHTS_KEYS[role], message, fix)

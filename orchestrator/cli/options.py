@@ -43,8 +43,8 @@ class Source(NamedTuple):
 
         A host that the profile lists is reached as the profile says, and the layout stays whole.
         """
+        from orchestrator.monitor.members import host_names
         from orchestrator.resolve.addresses import listed_nodes
-        from orchestrator.rollout.members import host_names
 
         if self.nodes:
             with suppress(Refusal):  # the profile may list no nodes of its own

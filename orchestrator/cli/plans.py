@@ -29,7 +29,7 @@ def confirm_plan(plan: Plan, question: str, yes: bool, harmless: bool = False) -
 
 
 def conclude(cluster: Cluster, plan: Plan, output_format: str, reference: str) -> None:
-    from orchestrator.rollout.endpoint import curl_line, endpoint
+    from orchestrator.monitor.endpoint import curl_line, endpoint
 
     document = plan.target.spec
     reached = [(host, server) for host, server in plan.target.servers() if host not in cluster.excluded]

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from orchestrator.node.preflight.judge import CHECKS
-from orchestrator.rollout.preflight import NodeReport, Report
+from orchestrator.monitor.preflight import NodeReport, PreflightReport
+from orchestrator.spec.facts import CHECKS
 
 # Beyond this many, nodes with the same results share a row.
 MAX_SEPARATE_NODES = 16
@@ -49,7 +49,7 @@ def table(nodes: Sequence[NodeReport], width: int) -> list[str]:
     return lines
 
 
-def summary(report: Report) -> str:
+def summary(report: PreflightReport) -> str:
     failed = {finding.node for finding in report.findings if finding.severity == "error"}
     unknown = sum(
         list(node.checks.values()).count("unknown") for node in report.nodes if node.host not in failed

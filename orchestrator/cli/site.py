@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.members import connect
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.rollout.members import connect
 
 if TYPE_CHECKING:
     from orchestrator.rollout.change import Change

@@ -7,8 +7,8 @@ from orchestrator.engines.base import API_KEY, Command, Launch, Setting
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import has_data, is_before, table_for
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import FABRIC_ADDRESS
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
@@ -212,7 +212,7 @@ def _missing_protections(loaded: LoadedProfile) -> list[Finding]:
 def command(loaded: LoadedProfile, launch: Launch) -> Command:
     is_head = launch.rank == 0
     with_key = is_head and launch.with_key
-    meeting, meeting_ports = _meeting(loaded, launch)
+    rendezvous, rendezvous_ports = _rendezvous(loaded, launch)
     flags = [
         Setting(None, "served-model-name", launch.model_name),
         # The other ranks run a stub that passes any health check, so it is shown to nobody.
@@ -221,7 +221,7 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         Setting(None, "config", f"{launch.secret_folder}/{KEY_SECRET}" if with_key else None),
         *settings(loaded),
         Setting(None, "speculative-draft-model-path", launch.draft_folder),
-        *meeting,
+        *rendezvous,
     ]
     program = ["python3", "-m", "sglang.launch_server", "--model-path", launch.model_folder]
     return Command(
@@ -234,13 +234,13 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         },
         secret_env={},
         serves_http=is_head,
-        ports=[launch.port, *(meeting_ports if is_head else [])],
+        ports=[launch.port, *(rendezvous_ports if is_head else [])],
         secrets=[KEY_SECRET] if with_key else [],
         files={},
     )
 
 
-def _meeting(loaded: LoadedProfile, launch: Launch) -> tuple[list[Setting], list[int]]:
+def _rendezvous(loaded: LoadedProfile, launch: Launch) -> tuple[list[Setting], list[int]]:
     """How the ranks find each other, and the ports that the head opens for that."""
     port, groups = launch.rendezvous_port, attention_groups(loaded)
     ports = [port, *(port + offset for offset in ATTENTION_PORT_OFFSETS if groups > 1)]

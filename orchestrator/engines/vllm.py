@@ -7,9 +7,10 @@ from orchestrator.engines.base import API_KEY, Command, Launch, Setting
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import is_before
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import FABRIC_ADDRESS, VLLM_ACCESS
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resources import PACKAGE
+from orchestrator.spec.layout import VLLM_ACCESS
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
@@ -170,13 +171,13 @@ def _missing_protections(loaded: LoadedProfile) -> list[Finding]:
 
 def command(loaded: LoadedProfile, launch: Launch) -> Command:
     is_head = launch.rank == 0
-    meeting, meeting_ports = _meeting(loaded, launch)
+    rendezvous, rendezvous_ports = _rendezvous(loaded, launch)
     listening = [Setting(None, "host", launch.bind), Setting(None, "port", launch.port)]
     flags = [
         Setting(None, "served-model-name", launch.model_name),
         *(listening if is_head else [Setting(None, "headless", True)]),
         *(_with_draft(setting, launch) for setting in settings(loaded)),
-        *meeting,
+        *rendezvous,
     ]
     words = flag_words(loaded, flags, KEPT, leave_out=() if is_head else ("api-server-count",))
     with_key = is_head and launch.with_key
@@ -188,7 +189,7 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         env=_env(loaded, launch),
         secret_env={"VLLM_API_KEY": KEY_SECRET} if with_key else {},
         serves_http=is_head,
-        ports=[launch.port, *meeting_ports] if is_head else [],
+        ports=[launch.port, *rendezvous_ports] if is_head else [],
         secrets=[KEY_SECRET] if with_key else [],
         files={VLLM_ACCESS: (PACKAGE / "engines/vllm_access.py").read_text("utf-8")} if middleware else {},
     )
@@ -211,7 +212,7 @@ def _with_draft(setting: Setting, launch: Launch) -> Setting:
     return setting._replace(value={**setting.value, "model": launch.draft_folder})
 
 
-def _meeting(loaded: LoadedProfile, launch: Launch) -> tuple[list[Setting], list[int]]:
+def _rendezvous(loaded: LoadedProfile, launch: Launch) -> tuple[list[Setting], list[int]]:
     """How the ranks of a replica that spans nodes find each other, and the ports that its head opens."""
     if launch.nodes == 1:
         return [], []

@@ -9,13 +9,13 @@ from orchestrator.engines.flags import flag_table
 from orchestrator.findings import Finding
 from orchestrator.importer import layout, remainder, secrets, serving, weights
 from orchestrator.importer.document import nested, profile_text
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.options import read_options
 from orchestrator.importer.release import image_and_version
-from orchestrator.importer.report import Report
+from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import find_server
 from orchestrator.importer.shell.values import Word
-from orchestrator.node import spec
+from orchestrator.spec import placeholders
 
 MAX_BYTES = 256 << 10
 _OUR_HEADER = re.compile(
@@ -23,7 +23,13 @@ _OUR_HEADER = re.compile(
 )
 # A terminal's second prompt, or a Markdown quotation. To a shell it would be a redirection.
 _QUOTE_MARK = re.compile(r"^[ \t]*>(?=[ \t]+(--|(vllm|sglang|docker|python[\d.]*) ))", re.MULTILINE)
-_FACTS = (spec.STATE, spec.FABRIC_ADDRESS, spec.FABRIC_INTERFACE, spec.HEAD_ADDRESS, spec.ARCH)
+_FACTS = (
+    placeholders.STATE,
+    placeholders.FABRIC_ADDRESS,
+    placeholders.FABRIC_INTERFACE,
+    placeholders.HEAD_ADDRESS,
+    placeholders.ARCH,
+)
 # In this order: secrets go before anything is copied, and mounts depend on all that is kept.
 _STEPS = (
     secrets.take_secrets,
@@ -58,16 +64,16 @@ def import_script(
     variables: Mapping[str, str] | None = None,
 ) -> Imported:
     """Raises a Refusal if there is no server in it. Whatever else goes amiss is a finding."""
-    report = Report(file)
+    report = ImportReport(file)
     text = _script_text(content, report)
     ours = _OUR_HEADER.search(text)
-    facts = {spec.fact_variable(fact[2:-1]): fact for fact in _FACTS} if ours else {}
+    facts = {placeholders.fact_variable(fact[2:-1]): fact for fact in _FACTS} if ours else {}
     server = find_server(text, {**facts, **(variables or {})}, report)
     named = Word(ours[2], 0) if ours and ours[2] else server.container and server.container.image
     image, version = image_and_version(server, named or None, version, accelerator, report)
     table = flag_table(server.engine, version)
     options = read_options(server.arguments, table, report)
-    draft = Draft(server, table, accelerator, options, dict(server.env), report, is_ours=bool(ours))
+    draft = ProfileDraft(server, table, accelerator, options, dict(server.env), report, is_ours=bool(ours))
     draft.put("name", ours and ours[1])
     draft.put("hardware.accelerator", accelerator and accelerator.id)
     draft.settings |= {"engine.name": server.engine, "engine.version": version}
@@ -80,7 +86,7 @@ def import_script(
     return Imported(nested(draft.settings), report.findings)
 
 
-def _script_text(content: bytes, report: Report) -> str:
+def _script_text(content: bytes, report: ImportReport) -> str:
     if len(content) > MAX_BYTES:
         message = f"this is larger than {MAX_BYTES >> 10} KiB"
         report.refuse("too-large", None, message, "Give only the lines that start the server.")

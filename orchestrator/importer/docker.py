@@ -38,13 +38,13 @@ _DOCKER_WORD = re.compile(
 )
 
 
-class Option(NamedTuple):
+class DockerOption(NamedTuple):
     name: str
     value: str
     line: int
 
 
-class Volume(NamedTuple):
+class DockerVolume(NamedTuple):
     source: str
     target: str
     read_only: bool
@@ -52,14 +52,14 @@ class Volume(NamedTuple):
 
 
 @dataclass
-class Container:
+class DockerRun:
     # For `docker exec`, the container's name.
     image: Word | None = None
     command: list[Word] = field(default_factory=list)
     env: dict[str, Word] = field(default_factory=dict)
-    volumes: list[Volume] = field(default_factory=list)
+    volumes: list[DockerVolume] = field(default_factory=list)
     # All that is not a variable or a volume.
-    options: list[Option] = field(default_factory=list)
+    options: list[DockerOption] = field(default_factory=list)
     # Unknown variables that stood where options do.
     unresolved: list[Word] = field(default_factory=list)
 
@@ -67,14 +67,14 @@ class Container:
         return [option.value for option in self.options if option.name in names]
 
 
-def read_container(arguments: list[Word], host_variables: Mapping[str, Word]) -> Container:
+def read_container(arguments: list[Word], host_variables: Mapping[str, Word]) -> DockerRun:
     """`arguments` are those after `run` or `exec`."""
-    container, words = Container(), deque(arguments)
+    container, words = DockerRun(), deque(arguments)
     while words and container.image is None:
         word = words.popleft()
         if word.text.startswith("-"):
             for name, value in _options(word.text, words):
-                _keep(container, Option(name, value, word.line), host_variables)
+                _keep(container, DockerOption(name, value, word.line), host_variables)
         elif _stands_for_options(word, words):
             container.unresolved.append(word)
         else:
@@ -108,7 +108,7 @@ def _stands_for_options(word: Word, following: deque[Word]) -> bool:
     return bool(re.search("OPT|ARG|FLAG|MOUNT|@", source) or _DOCKER_WORD.match(after))
 
 
-def _keep(container: Container, option: Option, host_variables: Mapping[str, Word]) -> None:
+def _keep(container: DockerRun, option: DockerOption, host_variables: Mapping[str, Word]) -> None:
     name, value, line = option
     if name == "env":
         variable, equals, text = value.partition("=")
@@ -116,12 +116,12 @@ def _keep(container: Container, option: Option, host_variables: Mapping[str, Wor
         container.env[variable] = Word(text, line) if equals else passed_on
     elif name == "volume":
         source, target, mode = [*value.split(":"), "", ""][:3]
-        container.volumes.append(Volume(source, target or source, "ro" in mode.split(","), line))
+        container.volumes.append(DockerVolume(source, target or source, "ro" in mode.split(","), line))
     elif name == "mount":
         fields = {key: text for key, _, text in (part.partition("=") for part in value.split(","))}
         source = fields.get("source") or fields.get("src") or ""
         target = fields.get("target") or fields.get("dst") or fields.get("destination") or ""
         read_only = fields.get("readonly", fields.get("ro", "false")) not in ("false", "0")
-        container.volumes.append(Volume(source, target, read_only, line))
+        container.volumes.append(DockerVolume(source, target, read_only, line))
     else:
         container.options.append(option)

@@ -7,19 +7,19 @@ from orchestrator.catalog import Accelerator
 from orchestrator.engines.arguments import as_word, size
 from orchestrator.engines.flags import FlagTable
 from orchestrator.importer.options import Option
-from orchestrator.importer.report import Report
-from orchestrator.importer.server import Server
+from orchestrator.importer.report import ImportReport
+from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, gaps
 
 
 @dataclass
-class Draft:
-    server: Server
+class ProfileDraft:
+    server: ServerCommand
     table: FlagTable
     accelerator: Accelerator | None
     options: dict[str, Option]
     env: dict[str, Word]
-    report: Report
+    report: ImportReport
     # Whether the input is a launch script that m3deploy rendered.
     is_ours: bool
     # By dotted key.

@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.engines.flags import FlagTable
-from orchestrator.node.spec import NODE_FACT
+from orchestrator.spec.placeholders import NODE_FACT
 
 _SWITCH = re.compile(r"|[01]|true|false|yes|no|on|off|none|debug|info|warn(ing)?|error", re.IGNORECASE)
 # A longer one could be a numeric password.

@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.shell.values import has_gap, shown
 from orchestrator.importer.weights import as_text
 from orchestrator.profile.hosts import MAX_NODES
@@ -12,7 +12,7 @@ _RANK_FLAGS = ("node-rank", "headless", "master-port", "data-parallel-rpc-port",
 _ADDRESS_FLAGS = ("master-addr", "data-parallel-address", "dist-init-addr")
 
 
-def take_layout(draft: Draft) -> None:
+def take_layout(draft: ProfileDraft) -> None:
     tensor, pipeline, data, expert = (
         _vllm_sizes(draft) if draft.table.engine == "vllm" else _sglang_sizes(draft)
     )
@@ -42,7 +42,7 @@ def take_layout(draft: Draft) -> None:
         draft.report.replaced(line, message, "List the real hosts in `nodes`. The first by name is the head.")
 
 
-def _unknown_tensor(draft: Draft) -> str | None:
+def _unknown_tensor(draft: ProfileDraft) -> str | None:
     """Left out, it would make a profile for one device that might pass every check."""
     flag = "tensor-parallel-size" if draft.table.engine == "vllm" else "tp-size"
     if not has_gap(text := as_text(draft.peek(flag))):
@@ -51,12 +51,12 @@ def _unknown_tensor(draft: Draft) -> str | None:
     return shown(text)
 
 
-def _exceeds_one_node(draft: Draft, devices: int, usual: int | None) -> bool:
+def _exceeds_one_node(draft: ProfileDraft, devices: int, usual: int | None) -> bool:
     """A CPU node has as many "devices" as there are ranks to run."""
     return draft.settings.get("hardware.accelerator") == "cpu" and devices > (usual or 1)
 
 
-def _take_backend(draft: Draft, nodes_stated: bool) -> None:
+def _take_backend(draft: ProfileDraft, nodes_stated: bool) -> None:
     if nodes_stated:
         draft.take_if("distributed-executor-backend", "mp")
     for flag in ("distributed-executor-backend", "data-parallel-backend"):
@@ -76,14 +76,14 @@ def _fabric_address(text: str) -> str | None:
     return None
 
 
-def _vllm_sizes(draft: Draft) -> tuple[int, int, int, bool]:
+def _vllm_sizes(draft: ProfileDraft) -> tuple[int, int, int, bool]:
     tensor, pipeline, data = (
         draft.take_count(f"{kind}-parallel-size") or 1 for kind in ("tensor", "pipeline", "data")
     )
     return tensor, pipeline, data, draft.take("enable-expert-parallel") is True
 
 
-def _sglang_sizes(draft: Draft) -> tuple[int, int, int, bool]:
+def _sglang_sizes(draft: ProfileDraft) -> tuple[int, int, int, bool]:
     whole, pipeline, copies = (draft.take_count(f"{kind}-size") or 1 for kind in ("tp", "pp", "dp"))
     groups = draft.take_count("attn-dp-size") or 1
     if draft.take("enable-dp-attention") is True and groups == 1:

@@ -4,12 +4,13 @@ import ipaddress
 import re
 from typing import NamedTuple
 
-from orchestrator.importer.draft import Draft
-from orchestrator.importer.server import Server
+from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import has_gap
 from orchestrator.importer.weights import as_text
-from orchestrator.node.spec import EVERYWHERE, FABRIC_ADDRESS
 from orchestrator.profile.schema.serving import Serving, bind_address
+from orchestrator.spec.addresses import EVERYWHERE
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 SGLANG_PORT = 30000
 LOOPBACK = "127.0.0.1"
@@ -35,7 +36,7 @@ class Published(NamedTuple):
     port: int
 
 
-def take_listener(draft: Draft) -> None:
+def take_listener(draft: ProfileDraft) -> None:
     line, host = draft.line("host"), as_text(draft.peek("host"))
     port = draft.take_count("port") or (_DEFAULT_PORT if draft.table.engine == "vllm" else SGLANG_PORT)
     if not has_gap(host):
@@ -59,7 +60,7 @@ def take_listener(draft: Draft) -> None:
 
 
 def _reason_for_loopback(
-    draft: Draft, host: str, address: str, is_contained: bool, published: Published | None
+    draft: ProfileDraft, host: str, address: str, is_contained: bool, published: Published | None
 ) -> str | None:
     """Why an address that the command names beyond loopback is not kept."""
     bind = bind_address(address)
@@ -78,25 +79,25 @@ def _reason_for_loopback(
     return None
 
 
-def _listened_everywhere(draft: Draft, host: str) -> bool:
+def _listened_everywhere(draft: ProfileDraft, host: str) -> bool:
     """With no --host, vLLM does and SGLang does not."""
     return bind_address(host) in EVERYWHERE if host else draft.table.engine == "vllm"
 
 
-def _has_own_network(server: Server) -> bool:
+def _has_own_network(server: ServerCommand) -> bool:
     if server.container is None:
         return server.wrapper in _CONTAINER_TOOLS
     return server.container.values("network", "net")[-1:] != ["host"]
 
 
-def _published(server: Server, port: int) -> Published | None:
+def _published(server: ServerCommand, port: int) -> Published | None:
     for value in server.container.values("publish") if server.container else []:
         if match := re.fullmatch(rf"(?:(.+):)?(\d{{1,5}}):{port}(?:/tcp)?", value):
             return Published(match[1] or "", int(match[2]))
     return None
 
 
-def _leave_out_further_listeners(draft: Draft) -> None:
+def _leave_out_further_listeners(draft: ProfileDraft) -> None:
     for flag in _FURTHER_LISTENERS:
         if flag in draft.options:
             message = f"--{flag} is left out: its port would be open on the node, outside the container"

@@ -9,7 +9,7 @@ from orchestrator.checks.access import is_secret_flag
 from orchestrator.engines.arguments import argument, overlaid, parsed_json, size
 from orchestrator.engines.flags import Flag, FlagTable, flag_table, versions
 from orchestrator.engines.moves import moved
-from orchestrator.importer.report import Report
+from orchestrator.importer.report import ImportReport
 from orchestrator.importer.shell.values import Word, gaps, has_gap, whole_gap
 
 MAX_KEY_DEPTH = 16
@@ -23,7 +23,7 @@ class Option:
     line: int
 
 
-def read_options(arguments: list[Word], table: FlagTable, report: Report) -> dict[str, Option]:
+def read_options(arguments: list[Word], table: FlagTable, report: ImportReport) -> dict[str, Option]:
     """By long name. The last of a repeated flag counts, and a bare first word is the model."""
     options: dict[str, Option] = {}
     model_flag = "model" if table.engine == "vllm" else "model-path"
@@ -51,7 +51,7 @@ def read_options(arguments: list[Word], table: FlagTable, report: Report) -> dic
     return options
 
 
-def _report_stray(word: Word, report: Report) -> None:
+def _report_stray(word: Word, report: ImportReport) -> None:
     if source := whole_gap(word.text):
         fix = "Give it with --var NAME=VALUE, or add those flags to engine.args."
         report.add("unresolved-variable", word.line, f"{source} may hold more flags", fix, "warning")

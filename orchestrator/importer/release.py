@@ -5,8 +5,8 @@ import re
 from orchestrator import catalog, engines
 from orchestrator.catalog import Accelerator
 from orchestrator.engines.flags import flag_table, is_before, release, versions
-from orchestrator.importer.report import Report
-from orchestrator.importer.server import Server
+from orchestrator.importer.report import ImportReport
+from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, has_gap, shown
 from orchestrator.profile.load import load_profile
 
@@ -24,7 +24,11 @@ _TAG_VERSION = re.compile(r"(?:^|vllm[_-]?|sglang[_-]?)v?([01]\.\d+\.\d+(?:rc\d+
 
 
 def image_and_version(
-    server: Server, image: Word | None, version: str | None, accelerator: Accelerator | None, report: Report
+    server: ServerCommand,
+    image: Word | None,
+    version: str | None,
+    accelerator: Accelerator | None,
+    report: ImportReport,
 ) -> tuple[str | None, str]:
     title = engines.engine(server.engine).TITLE
     usual_image, usual_version = _usual(server.engine, accelerator.platform if accelerator else "nvidia")
@@ -60,7 +64,7 @@ def _usual(engine: str, platform: str) -> tuple[str | None, str]:
     return bundled.engine.image if matches else None, bundled.engine.version
 
 
-def _fitting(server: Server, usual: str) -> str:
+def _fitting(server: ServerCommand, usual: str) -> str:
     """The usual version, unless the command has flags that came later."""
     heads = (re.match(r"--([\w-]+)", word.text) for word in server.arguments)
     names = {head[1].replace("_", "-") for head in heads if head}

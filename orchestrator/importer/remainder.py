@@ -5,19 +5,19 @@ import re
 from typing import Any
 
 from orchestrator import catalog, engines, platforms
-from orchestrator.checks.flags_hidden import hidden_name
-from orchestrator.checks.flags_names import unknown_flag, variable_problem
+from orchestrator.checks.flags.hidden import hidden_name
+from orchestrator.checks.flags.names import unknown_flag, variable_problem
 from orchestrator.engines import common, sglang
 from orchestrator.engines.arguments import argument, as_word, overlaid, parsed_json
 from orchestrator.engines.flags import has_data
 from orchestrator.engines.moves import moved
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.harmless import is_harmless
 from orchestrator.importer.options import Option
 from orchestrator.importer.shell.values import Word, has_gap
-from orchestrator.node.spec import LAUNCH_VARIABLES, NODE_FACT
 from orchestrator.platforms.base import LOOPBACK
 from orchestrator.profile.scalars import Plain, typed
+from orchestrator.spec.placeholders import LAUNCH_VARIABLES, NODE_FACT
 
 MAX_JSON_DEPTH = 16
 # Variables that m3deploy sets to these values anyway.
@@ -57,7 +57,7 @@ _DOCKER_HANDLED = {
 }
 
 
-def follow_moves(draft: Draft) -> None:
+def follow_moves(draft: ProfileDraft) -> None:
     """Where this version has another place for an old flag's or variable's value, it goes there."""
     table = draft.table
     if not has_data(table.engine, draft.settings["engine.version"]):
@@ -77,7 +77,7 @@ def follow_moves(draft: Draft) -> None:
         draft.report.replaced(line, f"{name} has become part of --{move.flag}", "Nothing more is needed.")
 
 
-def report_gaps(draft: Draft) -> None:
+def report_gaps(draft: ProfileDraft) -> None:
     for name, option in list(draft.options.items()):
         texts = option.value if isinstance(option.value, list) else [option.value]
         if text := "".join(_text_with_gaps(item) for item in texts):
@@ -92,7 +92,7 @@ def _text_with_gaps(value: Any) -> str:
     return value if isinstance(value, str) and has_gap(value) else ""
 
 
-def take_flags(draft: Draft) -> None:
+def take_flags(draft: ProfileDraft) -> None:
     table, report = draft.table, draft.report
     owned, is_exact = (
         engines.engine(table.engine).OWNED,
@@ -134,7 +134,7 @@ def _survives_yaml(value: Any, depth: int) -> bool:
     return isinstance(value, str) or (value is not None and typed(Plain(json.dumps(value))) == value)
 
 
-def take_variables(draft: Draft) -> None:
+def take_variables(draft: ProfileDraft) -> None:
     device_variables = {
         name
         for platform in {accelerator.platform for accelerator in catalog.accelerators().values()}
@@ -167,7 +167,7 @@ def take_variables(draft: Draft) -> None:
         del draft.env[name]
 
 
-def _value_or_reference(draft: Draft, name: str, word: Word) -> str | dict[str, str]:
+def _value_or_reference(draft: ProfileDraft, name: str, word: Word) -> str | dict[str, str]:
     if is_harmless(draft.table, name, word.text):
         return word.text
     message = f"the value of {name} could be a secret, so it is not copied"
@@ -176,7 +176,7 @@ def _value_or_reference(draft: Draft, name: str, word: Word) -> str | dict[str, 
     return {"env": name}
 
 
-def _is_implied(draft: Draft, name: str, word: Word) -> bool:
+def _is_implied(draft: ProfileDraft, name: str, word: Word) -> bool:
     """Whether m3deploy sets it anyway, or it was only the script's own."""
     if _DEFAULTS.get(name) == word.text:
         return True
@@ -197,7 +197,7 @@ def _is_our_folder(word: Word) -> bool:
     return word.text.startswith("/root/.cache/") or bool(NODE_FACT.search(word.text))
 
 
-def _removal(draft: Draft, name: str) -> tuple[str, str] | None:
+def _removal(draft: ProfileDraft, name: str) -> tuple[str, str] | None:
     problem = has_data(draft.table.engine, draft.settings["engine.version"]) and variable_problem(
         draft.table, name
     )
@@ -206,7 +206,7 @@ def _removal(draft: Draft, name: str) -> tuple[str, str] | None:
     return None
 
 
-def report_container(draft: Draft) -> None:
+def report_container(draft: ProfileDraft) -> None:
     container = draft.server.container
     for word in container.unresolved if container else []:
         draft.unresolved("a Docker option", word.text, word.line)

@@ -5,7 +5,7 @@ from typing import NoReturn
 from orchestrator.findings import Finding, Refusal, Severity
 
 
-class Report:
+class ImportReport:
     def __init__(self, file: str) -> None:
         self.file = file
         self._findings: dict[Finding, None] = {}

@@ -4,9 +4,9 @@ import re
 
 from orchestrator.checks.access import is_secret_flag, is_secret_variable
 from orchestrator.engines.arguments import as_word
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.shell.values import Word, has_gap, whole_gap
-from orchestrator.node.spec import STATE
+from orchestrator.spec.placeholders import STATE
 
 API_KEY_VARIABLE = "M3_API_KEY"
 _TOKEN_VARIABLES = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_HUB_TOKEN", "MODELSCOPE_API_TOKEN")
@@ -16,7 +16,7 @@ _PAIR = re.compile(r"([\w-]{1,64})[\"']?\s?[:=]\s?[\"']?([^\"',]*)")
 _MIN_TRACED_LENGTH = 8
 
 
-def take_secrets(draft: Draft) -> None:
+def take_secrets(draft: ProfileDraft) -> None:
     literals = [
         *_take_reference(draft, "serving.api_key", "api-key", ("VLLM_API_KEY",), API_KEY_VARIABLE),
         *_take_reference(draft, "model.token", "hf-token", _TOKEN_VARIABLES, "HF_TOKEN"),
@@ -47,7 +47,9 @@ def _holds_pair(text: str) -> bool:
     return any(is_secret_flag(key, value) for key, value in _PAIR.findall(text))
 
 
-def _take_reference(draft: Draft, key: str, flag: str, variables: tuple[str, ...], default: str) -> list[str]:
+def _take_reference(
+    draft: ProfileDraft, key: str, flag: str, variables: tuple[str, ...], default: str
+) -> list[str]:
     """Gives the values that it took. As in the engines, the flag comes before the variables."""
     line, value = draft.line(flag), draft.take(flag, [])
     texts = [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
@@ -64,7 +66,7 @@ def _take_reference(draft: Draft, key: str, flag: str, variables: tuple[str, ...
     return [word.text for word in words]
 
 
-def _reference(draft: Draft, what: str, word: Word, default_variable: str) -> dict[str, str]:
+def _reference(draft: ProfileDraft, what: str, word: Word, default_variable: str) -> dict[str, str]:
     source = whole_gap(word.text) or ""
     if re.fullmatch(r"\$[A-Za-z_]\w*", source):
         return {"env": source[1:]}

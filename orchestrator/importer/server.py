@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from orchestrator.importer.docker import Container, read_container
-from orchestrator.importer.report import Report
-from orchestrator.importer.shell.script import ASSIGNMENT, Call, Script
+from orchestrator.importer.docker import DockerRun, read_container
+from orchestrator.importer.report import ImportReport
+from orchestrator.importer.shell.script import ASSIGNMENT, Invocation, Script
 from orchestrator.importer.shell.values import ShellError, Word, has_gap, shown
 
 MAX_INNER_SCRIPTS = 32
@@ -43,7 +43,7 @@ _REQUIREMENT = re.compile(r"[a-z]\w*==\d\S*")
 _COMMAND_NAME = re.compile(r"[a-z][a-z_.-]{0,19}3?|\.")
 
 
-class Server(NamedTuple):
+class ServerCommand(NamedTuple):
     engine: str
     arguments: list[Word]
     line: int
@@ -51,12 +51,12 @@ class Server(NamedTuple):
     # Variables that the script itself expands.
     script_variables: set[str]
     folder: str | None
-    container: Container | None
+    container: DockerRun | None
     wrapper: str | None
     reached: bool
 
 
-def find_server(text: str, given: Mapping[str, str], report: Report) -> Server:
+def find_server(text: str, given: Mapping[str, str], report: ImportReport) -> ServerCommand:
     search = _Search(report)
     try:
         servers = list(search.script(Script(report, given), text, 1, None))
@@ -95,14 +95,16 @@ def program(word: Word) -> str:
 
 
 class _Search:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ImportReport) -> None:
         self.report = report
         self.unused: dict[str, int] = {}
         # A container that was started with a shell or a sleep, for a later command to run in.
-        self.waiting: Container | None = None
+        self.waiting: DockerRun | None = None
         self.scripts = 0
 
-    def script(self, script: Script, text: str, line: int, container: Container | None) -> Iterator[Server]:
+    def script(
+        self, script: Script, text: str, line: int, container: DockerRun | None
+    ) -> Iterator[ServerCommand]:
         self.scripts += 1
         if self.scripts > MAX_INNER_SCRIPTS:
             raise ShellError(f"it holds over {MAX_INNER_SCRIPTS} inner scripts", code="too-large")
@@ -119,7 +121,7 @@ class _Search:
             if not found and call.reached and name not in _IDLE and self.waiting is waiting:
                 self.unused.setdefault(name if _COMMAND_NAME.fullmatch(name) else "...", call.words[0].line)
 
-    def call(self, call: Call, container: Container | None) -> Iterator[Server]:
+    def call(self, call: Invocation, container: DockerRun | None) -> Iterator[ServerCommand]:
         words, env = call.words, dict(call.env)
         first = program(words[0]) if words else ":"
         if first in _NOT_WRAPPERS:
@@ -135,7 +137,7 @@ class _Search:
                 engine, length = started
                 arguments = words[index + length :]
                 if not {"-h", "--help"} & {argument.text for argument in arguments}:
-                    yield Server(
+                    yield ServerCommand(
                         engine,
                         arguments,
                         word.line,
@@ -164,8 +166,8 @@ class _Search:
                 )
                 return
 
-    def container(self, call: Call, given: Container, is_new: bool) -> Iterator[Server]:
-        container = given if is_new else self.waiting or Container()
+    def container(self, call: Invocation, given: DockerRun, is_new: bool) -> Iterator[ServerCommand]:
+        container = given if is_new else self.waiting or DockerRun()
         env = {**container.env, **given.env}
         line = call.words[0].line
         entrypoint = [Word(part, line) for value in given.values("entrypoint")[-1:] for part in value.split()]
@@ -174,7 +176,7 @@ class _Search:
         if not servers and is_new and not entrypoint and (engine := _by_entrypoint(given)):
             arguments = given.command[given.command[0].text == "serve" :]
             servers = [
-                Server(engine, arguments, line, env, set(), call.folder, container, None, call.reached)
+                ServerCommand(engine, arguments, line, env, set(), call.folder, container, None, call.reached)
             ]
         if not servers and is_new:
             self.waiting = given
@@ -202,7 +204,7 @@ def _is_script(text: str) -> bool:
     return bool(re.search(r"(vllm|sglang)\s+serve\s|(api|launch)_server\s|\bdocker\s+run\s", text))
 
 
-def _by_entrypoint(container: Container) -> str | None:
+def _by_entrypoint(container: DockerRun) -> str | None:
     """vLLM's own images start the server themselves, and are given only its arguments."""
     texts = [word.text for word in container.command]
     if (

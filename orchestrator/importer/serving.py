@@ -4,7 +4,7 @@ import re
 
 from orchestrator.catalog.entries import listing
 from orchestrator.engines import common, vllm
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.listener import take_listener
 from orchestrator.importer.weights import as_text
 from orchestrator.profile.schema.operations import Rollout
@@ -25,7 +25,7 @@ _DEFAULTS = {
 }
 
 
-def take_serving(draft: Draft) -> None:
+def take_serving(draft: ProfileDraft) -> None:
     (_vllm if draft.table.engine == "vllm" else _sglang)(draft)
     _take_thinking(draft)
     take_listener(draft)
@@ -37,7 +37,7 @@ def take_serving(draft: Draft) -> None:
         draft.take_if(flag, value)
 
 
-def _vllm(draft: Draft) -> None:
+def _vllm(draft: ProfileDraft) -> None:
     draft.put("serving.max_context", draft.take_count("max-model-len"))
     draft.put("serving.max_sequences", draft.take_count("max-num-seqs"))
     _take_fraction(draft, "gpu-memory-utilization")
@@ -54,7 +54,7 @@ def _vllm(draft: Draft) -> None:
     _take_media_limits(draft, "limit-mm-per-prompt")
 
 
-def _sglang(draft: Draft) -> None:
+def _sglang(draft: ProfileDraft) -> None:
     draft.put("serving.max_context", draft.take_count("context-length"))
     groups = draft.settings.get("parallel.data", 1) if draft.settings.get("parallel.expert") else 1
     requests = as_text(draft.peek("max-running-requests"))
@@ -74,24 +74,24 @@ def _sglang(draft: Draft) -> None:
         draft.take_if("device", "cpu")
 
 
-def _is_parser(draft: Draft, flag: str) -> bool:
+def _is_parser(draft: ProfileDraft, flag: str) -> bool:
     return bool(re.fullmatch(r"[\w.-]+", as_text(draft.peek(flag))))
 
 
-def _take_fraction(draft: Draft, flag: str) -> None:
+def _take_fraction(draft: ProfileDraft, flag: str) -> None:
     text = as_text(draft.peek(flag))
     if re.fullmatch(r"0?\.\d*[1-9]\d*|1(\.0*)?", text, re.ASCII):
         draft.put("serving.memory_fraction", float(draft.take(flag)))
 
 
-def _take_cache_type(draft: Draft, usual_fp8: str) -> None:
+def _take_cache_type(draft: ProfileDraft, usual_fp8: str) -> None:
     if as_text(draft.peek("kv-cache-dtype")).startswith("fp8"):
         draft.put("serving.kv_cache_dtype", "fp8")
     for value in (usual_fp8, "auto"):
         draft.take_if("kv-cache-dtype", value)
 
 
-def _take_media_limits(draft: Draft, flag: str) -> None:
+def _take_media_limits(draft: ProfileDraft, flag: str) -> None:
     limits = draft.peek(flag)
     if re.fullmatch(r"\w+=\d{1,9}(,\w+=\d{1,9})*", as_text(limits)):
         # As vLLM took it before it took JSON.
@@ -105,7 +105,7 @@ def _take_media_limits(draft: Draft, flag: str) -> None:
     draft.take_if(flag, {})
 
 
-def _take_thinking(draft: Draft) -> None:
+def _take_thinking(draft: ProfileDraft) -> None:
     listed = listing(draft.settings.get("model.repo"))
     for mode, switch in (listed[0].thinking if listed else {}).items():
         if draft.take_if("default-chat-template-kwargs", switch):

@@ -6,12 +6,12 @@ from typing import Any
 
 from orchestrator import catalog
 from orchestrator.engines.arguments import as_word
-from orchestrator.importer.docker import Volume
-from orchestrator.importer.draft import Draft
+from orchestrator.importer.docker import DockerVolume
+from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.harmless import is_harmless
 from orchestrator.importer.shell.values import has_gap, shown
-from orchestrator.node.spec import STATE
 from orchestrator.profile.schema.model import COMMIT, REPO
+from orchestrator.spec.placeholders import STATE
 
 _STAGED = re.compile(
     r"(.*)/([\w.-]+?)(?:--([\w.-]+))?/([0-9a-f]{40}|unpinned|content-\w+|[0-9a-f]{40}-\w{8})"
@@ -25,7 +25,7 @@ _FILE_FLAGS = re.compile(
 )
 
 
-def take_model(draft: Draft) -> None:
+def take_model(draft: ProfileDraft) -> None:
     flag = "model" if draft.table.engine == "vllm" else "model-path"
     line, given = draft.line(flag), draft.take(flag)
     revision = None if has_gap(as_text(draft.peek("revision"))) else as_text(draft.take("revision")) or None
@@ -52,7 +52,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _take_name(draft: Draft, model: str, default: str) -> None:
+def _take_name(draft: ProfileDraft, model: str, default: str) -> None:
     """With no name given, the engines serve the model under its argument, and clients know it by that."""
     names = draft.peek("served-model-name") or model
     names = names if isinstance(names, list) else [names]
@@ -64,7 +64,7 @@ def _take_name(draft: Draft, model: str, default: str) -> None:
         draft.take("served-model-name")
 
 
-def _located(draft: Draft, given: str, line: int) -> tuple[str, str, str | None]:
+def _located(draft: ProfileDraft, given: str, line: int) -> tuple[str, str, str | None]:
     """Whether it is a `repo` or a `path`, its name, and its commit."""
     if draft.is_ours and (staged := _STAGED.fullmatch(given)):
         root, owner, name, version = staged.groups()
@@ -85,7 +85,7 @@ def _located(draft: Draft, given: str, line: int) -> tuple[str, str, str | None]
     return "path", path, None
 
 
-def _on_node(draft: Draft, path: str) -> str:
+def _on_node(draft: ProfileDraft, path: str) -> str:
     container = draft.server.container
     folders = container.values("workdir") if container else []
     if not path.startswith("/") and not has_gap(path[:1]) and "://" not in path:
@@ -98,11 +98,11 @@ def _on_node(draft: Draft, path: str) -> str:
     return volume.source.rstrip("/") + path[len(volume.target.rstrip("/")) :]
 
 
-def _holds(volume: Volume, path: str) -> bool:
+def _holds(volume: DockerVolume, path: str) -> bool:
     return f"{path}/".startswith(f"{volume.target.rstrip('/')}/")
 
 
-def take_eagle(draft: Draft) -> None:
+def take_eagle(draft: ProfileDraft) -> None:
     """Other kinds of speculation stay flags."""
     if draft.table.engine == "vllm":
         config, line = draft.peek("speculative-config"), draft.line("speculative-config")
@@ -132,7 +132,7 @@ def take_eagle(draft: Draft) -> None:
     draft.put("serving.speculative.tokens", tokens)
 
 
-def take_caches(draft: Draft) -> None:
+def take_caches(draft: ProfileDraft) -> None:
     """Weights that the old server downloaded need not be fetched again."""
     named = [draft.env.pop(name).text for name in _CACHE_VARIABLES if name in draft.env]
     folders = [_on_node(draft, folder) for folder in (*named, as_text(draft.take("download-dir"))) if folder]
@@ -141,7 +141,7 @@ def take_caches(draft: Draft) -> None:
     draft.put("storage.caches", sorted(set(filter(_is_node_path, folders))) or None)
 
 
-def take_mounts(draft: Draft) -> None:
+def take_mounts(draft: ProfileDraft) -> None:
     wanted = (volume for volume in _volumes(draft) if _is_needed(draft, volume))
     mounts = [mount for volume in wanted for mount in _mount(draft, volume)]
     if not draft.server.container and not draft.is_ours:
@@ -160,11 +160,11 @@ def take_mounts(draft: Draft) -> None:
     draft.put("engine.mounts", mounts or None)
 
 
-def _volumes(draft: Draft) -> list[Volume]:
+def _volumes(draft: ProfileDraft) -> list[DockerVolume]:
     return draft.server.container.volumes if draft.server.container else []
 
 
-def _is_needed(draft: Draft, volume: Volume) -> bool:
+def _is_needed(draft: ProfileDraft, volume: DockerVolume) -> bool:
     """m3deploy itself mounts the weights, the vendor's driver and a cache."""
     texts = [as_word(option.value) for option in draft.options.values()] + [
         w.text for w in draft.env.values()
@@ -181,7 +181,7 @@ def _is_needed(draft: Draft, volume: Volume) -> bool:
     return not holds_weights and not _CACHE.search(volume.target.rstrip("/"))
 
 
-def _mount(draft: Draft, volume: Volume) -> list[dict[str, Any]]:
+def _mount(draft: ProfileDraft, volume: DockerVolume) -> list[dict[str, Any]]:
     if has_gap(volume.source + volume.target):
         draft.unresolved("a mount", volume.source + volume.target, volume.line)
         return []

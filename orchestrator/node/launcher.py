@@ -39,13 +39,13 @@ def gather(group: str, size: int, address: tuple[str, int]) -> list[socket.socke
     peers: dict[int, socket.socket] = {}
     with socket.create_server(
         address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-    ) as door:
+    ) as listener:
         while len(peers) < size - 1:
-            readable = select.select([door, *peers.values()], [], [])[0]
+            readable = select.select([listener, *peers.values()], [], [])[0]
             peers = {rank: peer for rank, peer in peers.items() if peer not in readable}
-            if door in readable:
+            if listener in readable:
                 with suppress(OSError, KeyError):  # whoever else knocks is ignored
-                    peer = door.accept()[0]
+                    peer = listener.accept()[0]
                     peer.settimeout(5)
                     with peer.makefile("rb") as greeting:
                         rank = ranks[greeting.readline(1024)]

@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.node.staging.listing import total_bytes
-from orchestrator.node.staging.progress import size_text
 from orchestrator.profile.lockfile import Lock, WeightsPin
+from orchestrator.spec.listing import total_bytes
+from orchestrator.spec.text import size_text
 
 
-class Entry(NamedTuple):
+class PinChange(NamedTuple):
     what: str
     # new, kept, changed or removed
     state: str
     pin: str
 
 
-def entries(before: Lock | None, after: Lock) -> Iterator[Entry]:
+def entries(before: Lock | None, after: Lock) -> Iterator[PinChange]:
     old, new = _pins(before) if before else {}, _pins(after)
     for what, (identity, text) in new.items():
         state = "new" if what not in old else "kept" if old[what][0] == identity else "changed"
         if before and state == "changed" and what in after.weights:
             text += f"; {_difference(before.weights[what], after.weights[what])}"
-        yield Entry(what, state, text)
-    yield from (Entry(what, "removed", text) for what, (_, text) in old.items() if what not in new)
+        yield PinChange(what, state, text)
+    yield from (PinChange(what, "removed", text) for what, (_, text) in old.items() if what not in new)
 
 
 def _pins(lock: Lock) -> dict[str, tuple[object, str]]:
@@ -30,7 +30,7 @@ def _pins(lock: Lock) -> dict[str, tuple[object, str]]:
     if lock.parent:
         pins["parent"] = ((lock.parent[0], lock.parent[1].plain()), lock.parent[0])
     for role, pin in lock.weights.items():
-        name = f"{pin.wish.repo or pin.wish.source or pin.wish.path} at {pin.commit or 'these hashes'}"
+        name = f"{pin.origin.repo or pin.origin.source or pin.origin.path} at {pin.commit or 'these hashes'}"
         name += f", a copy of {pin.copy_of}" if pin.copy_of else ""
         size = f"{len(pin.files)} files, {size_text(total_bytes(pin.files))}"
         pins[role] = ((pin.commit, pin.files), f"{name} ({size})")

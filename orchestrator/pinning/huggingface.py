@@ -7,16 +7,16 @@ from huggingface_hub import HfApi, RepoFile, errors, get_token, hf_hub_url, set_
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff, httpx  # type: ignore[attr-defined]
 
 from orchestrator.pinning.listed import PinError, access_error, outage_error, pin_listing
-from orchestrator.profile.lockfile import WeightsPin, Wish
+from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 from orchestrator.profile.schema.model import COMMIT
 from orchestrator.resolve.checkpoints import ENDPOINTS
 
 TIMEOUT_SECONDS = 30
 
 
-def pin(wish: Wish, revision: str, endpoint: str, token: str | None) -> WeightsPin:
-    assert wish.repo
-    repo = wish.repo
+def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) -> WeightsPin:
+    assert origin.repo
+    repo = origin.repo
     # The operator's own login is for the hub alone, never for a mirror.
     token = token or (get_token() if endpoint == ENDPOINTS["huggingface"] else None)
     set_client_factory(_client)
@@ -41,7 +41,7 @@ def pin(wish: Wish, revision: str, endpoint: str, token: str | None) -> WeightsP
             if isinstance(entry, RepoFile)
         }
         return pin_listing(
-            wish,
+            origin,
             commit,
             listed,
             lambda path: get(hf_hub_url(repo, path, revision=commit, endpoint=endpoint)).content,

@@ -4,10 +4,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.node.staging.hashing import Hasher
-from orchestrator.node.staging.listing import flaw, needed
-from orchestrator.node.staging.spec import Files
-from orchestrator.profile.lockfile import WeightsPin, Wish
+from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
+from orchestrator.spec.hashes import Hasher
+from orchestrator.spec.listing import Files, flaw, needed
 
 MAX_CONFIG_BYTES = 32 << 20
 # A quantized model's config.json can list 20,000 layers, of which sizing needs none.
@@ -25,26 +24,26 @@ class PinError(Exception):
 
 
 def pin_listing(
-    wish: Wish, commit: str | None, listed: Files, download: Callable[[str], bytes]
+    origin: WeightsOrigin, commit: str | None, listed: Files, download: Callable[[str], bytes]
 ) -> WeightsPin:
-    files = {path: listed[path] for path in needed(listed, wish.include)}
+    files = {path: listed[path] for path in needed(listed, origin.include)}
     config = None
     # First, since a gated repository lists its files, with masked hashes, and refuses only a download.
     if "config.json" in files and files["config.json"][0] <= MAX_CONFIG_BYTES:
         config = download("config.json")
     elif files and any("*" in checksum for _, checksum in files.values()):
         download(min(files, key=lambda path: files[path][0]))
-    require_usable(files, f"the listing of {wish.repo}")
+    require_usable(files, f"the listing of {origin.repo}")
     if config is not None:
         size, checksum = files["config.json"]
         hasher = Hasher(checksum, size)
         hasher.state.update(config)
         if hasher.result() != checksum:
-            message = f"the config.json of {wish.repo} does not have the hash that the hub lists"
+            message = f"the config.json of {origin.repo} does not have the hash that the hub lists"
             raise PinError(
                 "corrupt-download", message, "Try again. If it lasts, suspect the mirror or proxy."
             )
-    return WeightsPin(wish, commit, files, dimensions(config))
+    return WeightsPin(origin, commit, files, dimensions(config))
 
 
 def require_usable(files: Files, what: str) -> None:

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.operations import Call, Result
-from orchestrator.node.staging import describe
-from orchestrator.node.staging.listing import needed
-from orchestrator.node.staging.shards import summary
 from orchestrator.pinning.listed import PinError, dimensions, require_usable
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.lockfile import ImagePin, Lock, WeightsPin, Wish, lock_path
-from orchestrator.profile.pins import image_pin, weights_pin, wishes
+from orchestrator.profile.lockfile import ImagePin, Lock, WeightsOrigin, WeightsPin, lock_path
+from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.resolve import checkpoints
+from orchestrator.spec.listing import needed
+from orchestrator.spec.text import summary
 
 
 class Disks(Protocol):
     """This machine and the nodes. Both raise Refusal for what they find and cannot use."""
 
-    def describe(self, call: Call[Result]) -> Result | None:
-        """Make a call of node/staging/describe.py where its path exists. None if that is nowhere."""
+    def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
+        """Its files, hashed as in `like`, and its config.json. None if the path exists nowhere."""
+
+    def archive(self, path: str) -> dict[str, list[str]] | None:
+        """The tags of each image in it, by id. None if the path exists nowhere."""
 
     def image_id(self, reference: str) -> str | None:
         """Of an image that a node's Docker has loaded."""
@@ -47,11 +48,11 @@ class Locker(NamedTuple):
         if findings:
             raise Refusal(*findings)
         weights, images = {}, {}
-        for role, wish in wishes(loaded).items():
+        for role, origin in weights_origins(loaded).items():
             try:
-                is_new = self.new_weights and not wish.repo
-                if pin := (None if is_new else weights_pin(loaded, role)) or self._weights(role, wish):
-                    weights[role] = pin._replace(wish=wish)
+                is_new = self.new_weights and not origin.repo
+                if pin := (None if is_new else weights_pin(loaded, role)) or self._weights(role, origin):
+                    weights[role] = pin._replace(origin=origin)
             except PinError as error:
                 section = "model" if error.key in ("token", "endpoint") else checkpoints.WEIGHTS_KEYS[role]
                 findings.append(self._finding(error, f"{section}.{error.key}"))
@@ -70,46 +71,48 @@ class Locker(NamedTuple):
     def _finding(self, error: PinError, key: str) -> Finding:
         return self.loaded.finding(error.code, key, str(error), error.fix)._replace(detail=error.detail)
 
-    def _weights(self, role: str, wish: Wish) -> WeightsPin | None:
+    def _weights(self, role: str, origin: WeightsOrigin) -> WeightsPin | None:
         earlier = self.before.weights.get(role) if self.before else None
-        if folder := wish.source or wish.path:
-            if earlier and (earlier.wish.repo or earlier.copy_of) and not self.new_weights:
-                return self._copy(wish, folder, earlier)
-            return self._folder(wish, folder) if wish.source or self.hash_paths or self.new_weights else None
-        commit = checkpoints.known_commit(role, wish)
+        if folder := origin.source or origin.path:
+            if earlier and (earlier.origin.repo or earlier.copy_of) and not self.new_weights:
+                return self._copy(origin, folder, earlier)
+            return (
+                self._folder(origin, folder) if origin.source or self.hash_paths or self.new_weights else None
+            )
+        commit = checkpoints.known_commit(role, origin)
         if self.offline and commit:
             # A commit's hashes cannot change, and could not be had again here.
-            is_same = earlier and earlier.wish._replace(revision=earlier.commit) == wish._replace(
+            is_same = earlier and earlier.origin._replace(revision=earlier.commit) == origin._replace(
                 revision=commit
             )
             return earlier if is_same else None
         if self.offline:
             fix = "Lock once without --offline, or name a folder in model.source or model.path."
-            raise PinError("unpinned-revision", f"{wish.repo} cannot be pinned without asking its hub", fix)
-        revision = commit or wish.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
-        if wish.hub == "modelscope":
+            raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
+        revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
+        if origin.hub == "modelscope":
             from orchestrator.pinning.modelscope import pin
         else:
             from orchestrator.pinning.huggingface import pin
-        return pin(wish, revision, checkpoints.endpoint(self.loaded), self.secret(("model", "token")))
+        return pin(origin, revision, checkpoints.endpoint(self.loaded), self.secret(("model", "token")))
 
-    def _folder(self, wish: Wish, folder: str) -> WeightsPin:
-        pin = self._read(wish, folder, {})
+    def _folder(self, origin: WeightsOrigin, folder: str) -> WeightsPin:
+        pin = self._read(origin, folder, {})
         if pin is None:
             message = f"{folder} is neither on this machine nor on a node"
-            raise PinError("model-path", message, "Check the path.", "source" if wish.source else "path")
+            raise PinError("model-path", message, "Check the path.", "source" if origin.source else "path")
         return pin
 
-    def _copy(self, wish: Wish, folder: str, original: WeightsPin) -> WeightsPin:
+    def _copy(self, origin: WeightsOrigin, folder: str, original: WeightsPin) -> WeightsPin:
         """Pin a folder to a hub's hashes. If it cannot be found yet, staging is the first to compare them."""
         copy_of = (
             original.copy_of
-            or f"{original.wish.repo}@{original.commit or original.wish.revision or 'master'}"
+            or f"{original.origin.repo}@{original.commit or original.origin.revision or 'master'}"
         )
-        expected = {path: original.files[path] for path in needed(original.files, wish.include)}
-        pin = self._read(wish, folder, {path: checksum for path, (_, checksum) in expected.items()})
+        expected = {path: original.files[path] for path in needed(original.files, origin.include)}
+        pin = self._read(origin, folder, {path: checksum for path, (_, checksum) in expected.items()})
         if pin is None:
-            return WeightsPin(wish, None, expected, original.config, copy_of)
+            return WeightsPin(origin, None, expected, original.config, copy_of)
         differences = [
             f"{path} {'has another hash' if path in pin.files else 'is missing'}"
             for path in expected
@@ -118,19 +121,19 @@ class Locker(NamedTuple):
         if differences:
             message = f"{folder} differs from {copy_of}, which the lock pins: {summary(differences)}"
             fix = "Copy those files again. If these are other weights on purpose, add --new-weights."
-            raise PinError("corrupt-download", message, fix, "source" if wish.source else "path")
+            raise PinError("corrupt-download", message, fix, "source" if origin.source else "path")
         return pin._replace(copy_of=copy_of)
 
-    def _read(self, wish: Wish, folder: str, like: dict[str, str]) -> WeightsPin | None:
-        found = self.disks.describe(describe.folder.given(folder, list(wish.include), like))
+    def _read(self, origin: WeightsOrigin, folder: str, like: dict[str, str]) -> WeightsPin | None:
+        found = self.disks.folder(folder, list(origin.include), like)
         if found is None:
             return None
         files = {path: (size, checksum) for path, (size, checksum) in found["files"].items()}
         require_usable(files, folder)
-        return WeightsPin(wish, None, files, dimensions(found["config"]))
+        return WeightsPin(origin, None, files, dimensions(found["config"]))
 
     def _archive(self, path: str) -> dict[str, list[str]]:
-        found = self.disks.describe(describe.archive.given(path))
+        found = self.disks.archive(path)
         if found is None:
             message = f"{path} is neither on this machine nor on a node"
             raise PinError("image-not-found", message, "Check storage.image_archives.")

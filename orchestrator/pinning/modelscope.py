@@ -6,14 +6,14 @@ from modelscope_hub import HubApi, errors
 from requests import RequestException
 
 from orchestrator.pinning.listed import PinError, access_error, outage_error, pin_listing
-from orchestrator.profile.lockfile import WeightsPin, Wish
+from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 
 RETRY_SECONDS = (1, 2, 4, 8)
 
 
-def pin(wish: Wish, revision: str, endpoint: str, token: str | None) -> WeightsPin:
-    assert wish.repo
-    repo = wish.repo
+def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) -> WeightsPin:
+    assert origin.repo
+    repo = origin.repo
     # An empty token keeps the client from sending the operator's own to a mirror.
     api = HubApi(endpoint=endpoint, token=token or "")
     try:
@@ -25,7 +25,7 @@ def pin(wish: Wish, revision: str, endpoint: str, token: str | None) -> WeightsP
         if not listed:
             message = f"{repo} has no files at revision {revision}"
             raise PinError("model-not-found", message, "Check the branch or tag.", "revision")
-        return pin_listing(wish, None, listed, lambda path: _download(api, repo, revision, path))
+        return pin_listing(origin, None, listed, lambda path: _download(api, repo, revision, path))
     except errors.APIError as error:
         status = error.status_code
         if status in (401, 403, 404):

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.node.spec import ServerSpec
 from orchestrator.plan.differences import Difference, differences, server_differences
-from orchestrator.plan.downloads import Download, new_downloads
+from orchestrator.plan.downloads import PlannedDownload, new_downloads
 from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import Role, wanted
 from orchestrator.plan.swaps import batches, outages, paired
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.server import ServerSpec
 
 Action = Literal["create", "restart", "remove", "keep"]
 
@@ -47,7 +47,7 @@ class Replica(NamedTuple):
     differences: list[Difference]
 
 
-class Entry(NamedTuple):
+class ReplicaGroup(NamedTuple):
     """Replicas to which the same thing happens."""
 
     action: Action
@@ -69,7 +69,7 @@ class Changes:
     settings: list[Difference]
     # Every replica of either side, as the specs alone decide. `entries` adds `restarts`.
     replicas: list[Replica]
-    downloads: list[Download]
+    downloads: list[PlannedDownload]
     # Of weights, over all nodes. None if unknown.
     fetch_bytes: int | None
     drift: list[Drift] = field(default_factory=list)
@@ -94,16 +94,18 @@ class Changes:
         return deployment.name if deployment else ""
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ReplicaGroup]:
         """Equal replicas as one entry. Those that are left alone have the action `keep`."""
         drifted = {drift.replica for drift in self.drift}
-        entries: dict[str, Entry] = {}
+        entries: dict[str, ReplicaGroup] = {}
         for replica in self.replicas:
             reason = self.restarts.get(replica.name) or ("drift" if replica.name in drifted else None)
             action = "restart" if reason and replica.action == "keep" else replica.action
             shape = (len(replica.hosts), len(replica.devices)) if action == "create" else None
             key = json.dumps([action, replica.role, shape, reason, replica.differences], sort_keys=True)
-            entry = entries.setdefault(key, Entry(action, replica.role, [], replica.differences, reason))
+            entry = entries.setdefault(
+                key, ReplicaGroup(action, replica.role, [], replica.differences, reason)
+            )
             entry.replicas.append(replica)
         order = ("create", "restart", "remove", "keep")
         return sorted(entries.values(), key=lambda entry: (order.index(entry.action), entry.role))

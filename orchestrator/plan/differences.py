@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from orchestrator.node.spec import STATE, ServerSpec, digest, server_folder
+from orchestrator.spec.digest import digest
+from orchestrator.spec.layout import server_folder
+from orchestrator.spec.placeholders import STATE
+from orchestrator.spec.server import ServerSpec
 
 _FLAG = re.compile(r"(--[A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 

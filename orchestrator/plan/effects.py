@@ -2,13 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-from orchestrator.plan.changes import Changes, Entry, Replica
+from orchestrator.plan.changes import Changes, Replica, ReplicaGroup
 from orchestrator.plan.names import counted
 from orchestrator.plan.replicas import Role
 from orchestrator.resolve.deployment import Deployment
 
 
-class Endpoint(NamedTuple):
+class EndpointEffect(NamedTuple):
     state: Literal["untouched", "new", "up", "partly-down", "down", "removed"]
     why: str
 
@@ -24,38 +24,38 @@ class Pool(NamedTuple):
     groups: int
 
 
-def endpoint(changes: Changes) -> Endpoint:
+def endpoint(changes: Changes) -> EndpointEffect:
     entries = changes.entries
     engines, gateways = _by_action(entries, "engine"), _by_action(entries, "gateway")
     if changes.after is None:
-        return Endpoint("removed", "goes down for good")
+        return EndpointEffect("removed", "goes down for good")
     if changes.lacks_gateways:
-        return Endpoint("down", "may go down: every gateway is on an excluded node")
+        return EndpointEffect("down", "may go down: every gateway is on an excluded node")
     if not (engines["keep"] or engines["restart"] or engines["remove"] or "engine" in changes.outages):
-        return Endpoint("new", "comes up once the first replica has loaded")
+        return EndpointEffect("new", "comes up once the first replica has loaded")
     had_gateway = bool(gateways["keep"] or gateways["restart"] or gateways["remove"])
     has_gateway = bool(gateways["keep"] or gateways["restart"] or gateways["create"])
     if had_gateway != has_gateway:
         where = "to the new gateway" if has_gateway else "from the gateway to the replicas"
-        return Endpoint("down", f"goes down: clients have to move {where}")
+        return EndpointEffect("down", f"goes down: clients have to move {where}")
     stopped = len(engines["restart"]) + len(engines["remove"])
     is_only_replica = stopped == 1 and not engines["keep"]
     if "engine" in changes.outages and not is_only_replica:
-        return Endpoint("down", "goes down while a replica loads, since no other serves meanwhile")
+        return EndpointEffect("down", "goes down while a replica loads, since no other serves meanwhile")
     if has_gateway:
         return _behind_gateway(stopped, gateways, changes.outages, changes.after)
     if not stopped:
-        return Endpoint("untouched", "stays up")
+        return EndpointEffect("untouched", "stays up")
     if is_only_replica:
         if engines["remove"]:
-            return Endpoint("down", "goes down at its present address: the only replica moves")
-        return Endpoint("down", "goes down while the only replica loads again")
-    return Endpoint(
+            return EndpointEffect("down", "goes down at its present address: the only replica moves")
+        return EndpointEffect("down", "goes down while the only replica loads again")
+    return EndpointEffect(
         "partly-down", f"goes down for the clients of {counted(stopped, 'replica')}: there is no gateway"
     )
 
 
-def _by_action(entries: list[Entry], role: str) -> dict[str, list[Replica]]:
+def _by_action(entries: list[ReplicaGroup], role: str) -> dict[str, list[Replica]]:
     return {
         action: [
             r for entry in entries if (entry.action, entry.role) == (action, role) for r in entry.replicas
@@ -66,19 +66,19 @@ def _by_action(entries: list[Entry], role: str) -> dict[str, list[Replica]]:
 
 def _behind_gateway(
     stopped: int, gateways: dict[str, list[Replica]], outages: set[Role], after: Deployment
-) -> Endpoint:
+) -> EndpointEffect:
     if "engine" in outages:
-        return Endpoint("down", "goes down while the only replica loads again")
+        return EndpointEffect("down", "goes down while the only replica loads again")
     if not gateways["keep"] and not gateways["restart"]:
-        return Endpoint("down", "goes down at its present address: the gateway moves")
+        return EndpointEffect("down", "goes down at its present address: the gateway moves")
     if "gateway" in outages:
-        return Endpoint("down", "goes down for a moment, while the gateway is replaced")
+        return EndpointEffect("down", "goes down for a moment, while the gateway is replaced")
     if gateways["restart"] or gateways["remove"]:
-        return Endpoint("partly-down", "goes down at one gateway at a time; the others keep serving")
+        return EndpointEffect("partly-down", "goes down at one gateway at a time; the others keep serving")
     if not stopped:
-        return Endpoint("untouched", "stays up")
+        return EndpointEffect("untouched", "stays up")
     at_once = min(after.spec["rollout"]["max_unavailable"], stopped)
-    return Endpoint("up", f"stays up; replicas are drained first, {at_once} at a time")
+    return EndpointEffect("up", f"stays up; replicas are drained first, {at_once} at a time")
 
 
 def pool(deployment: Deployment | None) -> Pool | None:

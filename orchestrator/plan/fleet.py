@@ -5,26 +5,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from orchestrator.findings import Finding
-from orchestrator.node.faults import Fault, NodeFinding
-from orchestrator.node.observe import Observed, Seen, Upstream
-from orchestrator.node.record import Entry
 from orchestrator.plan import history
-from orchestrator.plan.replicas import Replica, Role, Server, grouped
+from orchestrator.plan.replicas import DeployedServer, Replica, Role, grouped
+from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.observed import ObservedNode, ObservedServer
+from orchestrator.spec.record import HistoryEntry
 
 _READ_LOG = "Mend the cause in its log."
 
 
 class Fleet:
-    def __init__(self, observed: Mapping[str, Observed], lost: Sequence[Finding] = ()) -> None:
+    def __init__(self, observed: Mapping[str, ObservedNode], lost: Sequence[Finding] = ()) -> None:
         """`lost` says why the other nodes did not reply."""
         self.observed, self.lost = observed, lost
         self.running = grouped(
-            Server(host, seen["release"], seen["spec"])
+            DeployedServer(host, seen["release"], seen["spec"])
             for host, node in observed.items()
             for seen in node["servers"].values()
         )
         self.last_proven = grouped(
-            Server(host, version["release"], version["spec"])
+            DeployedServer(host, version["release"], version["spec"])
             for host, node in observed.items()
             for version in node["last_proven"].values()
         )
@@ -46,7 +47,7 @@ class Fleet:
         return applied[-1] if applied else next(filter(None, [*recorded, *started]), None)
 
     @property
-    def unfinished(self) -> Entry | None:
+    def unfinished(self) -> HistoryEntry | None:
         """The change that began and has not ended. A restart since then does not end it."""
         for entry in reversed(self.history):
             if entry["outcome"] == "unfinished":
@@ -66,7 +67,7 @@ class Fleet:
         node = self.observed[host]
         return bool(node["record"] or node["is_record_damaged"] or node["strays"])
 
-    def seen(self, replica: Replica) -> list[Seen]:
+    def seen(self, replica: Replica) -> list[ObservedServer]:
         return [self.observed[server.host]["servers"][server.name] for server in replica.servers]
 
     def is_proven(self, replica: Replica) -> bool:
@@ -138,7 +139,7 @@ class Fleet:
         return next((seen["upstream"] for seen in self.seen(replica) if seen["upstream"]), None)
 
 
-def _setback(seen: Seen | None, restarts_count: bool) -> str | None:
+def _setback(seen: ObservedServer | None, restarts_count: bool) -> str | None:
     if not seen or not (instance := seen["instance"]):
         return "is gone"
     if not instance["running"]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from orchestrator.node.record import Entry, Record
+from orchestrator.spec.record import HistoryEntry, Record
 
 # Each node writes the entries of the bundle's site.yml for itself, with its own numbers.
 ALONE = "site.yml"
 
 
-def merged(records: Collection[Record]) -> list[Entry]:
+def merged(records: Collection[Record]) -> list[HistoryEntry]:
     """The newest node's history, with the changes and endings that only other nodes saw."""
     newest = max(records, key=lambda record: record["generation"], default=None)
     if newest is None or not newest["history"]:
@@ -36,11 +36,11 @@ def up_to_date(records: Collection[Record]) -> list[Record]:
     ]
 
 
-def described(entry: Entry) -> str:
+def described(entry: HistoryEntry) -> str:
     when = f" at {entry['at']}" if entry["at"] else ""
     return f"generation {entry['generation']}, by {entry['by']}{when}"
 
 
-def _change(entry: Entry) -> tuple[int, str, str, str, str]:
+def _change(entry: HistoryEntry) -> tuple[int, str, str, str, str]:
     """What tells one change from another, however it ended."""
     return entry["generation"], entry["at"], entry["by"], entry["action"], entry["release"]

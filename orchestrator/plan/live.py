@@ -4,11 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from orchestrator.node import spec
-from orchestrator.node.observe import Upstream
-from orchestrator.node.record import Entry
-from orchestrator.node.spec import DeploymentSpec, HostSpec, ReplicaSpec
-from orchestrator.node.staging.ops import is_complete
 from orchestrator.plan import remarks
 from orchestrator.plan.changes import Changes, Drift, compare
 from orchestrator.plan.fleet import Fleet
@@ -17,6 +12,11 @@ from orchestrator.plan.replicas import Replica, Role, by_host, desired_replicas
 from orchestrator.plan.survey import Survey
 from orchestrator.plan.swaps import Batch, Swap, batches, outages, paired
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec, ReplicaSpec
+from orchestrator.spec.digest import digest
+from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.record import HistoryEntry
+from orchestrator.spec.staging import is_complete
 
 
 class Steps(NamedTuple):
@@ -67,7 +67,7 @@ class Plan(NamedTuple):
         }
         drifted = sorted({(drift.host, drift.server) for drift in self.changes.drift})
         secrets, excluded = self.survey.secrets.changed, sorted(self.survey.excluded)
-        return spec.digest([fleet.generation, servers, drifted, fleet.routes, secrets, excluded])
+        return digest([fleet.generation, servers, drifted, fleet.routes, secrets, excluded])
 
     def is_as_reviewed(self, reviewed: "Plan") -> bool:
         """Whether it rests on the same nodes, and puts nothing more at stake."""
@@ -269,5 +269,5 @@ def _behind(plan: Plan) -> list[str]:
     ]
 
 
-def _ends_unfinished(history: list[Entry]) -> bool:
+def _ends_unfinished(history: list[HistoryEntry]) -> bool:
     return bool(history) and history[-1]["outcome"] == "unfinished"

@@ -24,7 +24,7 @@ class Side(NamedTuple):
 
 def load_at(ref: str, reference: str, nodes: Sequence[str]) -> LoadedProfile | None:
     """The profile at a commit, with that commit's parents, lock, files and inventory. None if absent."""
-    from orchestrator.plan.git import Commit
+    from orchestrator.profile.git import Commit
 
     path = locate(reference)
     commit = Commit(ref, Path() if is_bundled(path) else path.parent)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from orchestrator.node.spec import ServerSpec
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.server import ServerSpec
 
 Role = Literal["engine", "gateway"]
 
 
-class Server(NamedTuple):
+class DeployedServer(NamedTuple):
     host: str
     release: str
     spec: ServerSpec
@@ -23,7 +23,7 @@ class Server(NamedTuple):
 class Replica(NamedTuple):
     name: str
     # The head's come first.
-    servers: list[Server]
+    servers: list[DeployedServer]
 
     @property
     def is_gateway(self) -> bool:
@@ -34,7 +34,7 @@ class Replica(NamedTuple):
         return "gateway" if self.is_gateway else "engine"
 
     @property
-    def head(self) -> Server:
+    def head(self) -> DeployedServer:
         return self.servers[0]
 
     @property
@@ -58,11 +58,11 @@ class Replica(NamedTuple):
             yield from ((host, "port", number) for number in spec["ports"])
 
 
-def grouped(servers: Iterable[Server]) -> dict[str, Replica]:
-    def place(server: Server) -> tuple[int, str, str]:
+def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:
+    def place(server: DeployedServer) -> tuple[int, str, str]:
         return (server.spec["group"]["rank"] if server.spec["group"] else 0, server.host, server.name)
 
-    by_name: dict[str, list[Server]] = defaultdict(list)
+    by_name: dict[str, list[DeployedServer]] = defaultdict(list)
     for server in servers:
         by_name[server.spec["replica"]].append(server)
     for members in list(by_name.values()):
@@ -73,7 +73,7 @@ def grouped(servers: Iterable[Server]) -> dict[str, Replica]:
     return {name: Replica(name, sorted(by_name[name], key=place)) for name in sorted(by_name)}
 
 
-def _former_ranks(servers: list[Server]) -> list[Server]:
+def _former_ranks(servers: list[DeployedServer]) -> list[DeployedServer]:
     """A node that was replaced while it was away returns with a rank that its replica no longer has."""
     ranks = [(server, group) for server in servers if (group := server.spec["group"])]
     if any(server.spec["role"] == "engine" and not server.spec["group"] for server in servers):
@@ -84,8 +84,8 @@ def _former_ranks(servers: list[Server]) -> list[Server]:
     return []
 
 
-def by_host(replicas: Iterable[Replica]) -> dict[str, list[Server]]:
-    hosts: dict[str, list[Server]] = defaultdict(list)
+def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
+    hosts: dict[str, list[DeployedServer]] = defaultdict(list)
     for replica in replicas:
         for server in replica.servers:
             hosts[server.host].append(server)
@@ -93,7 +93,9 @@ def by_host(replicas: Iterable[Replica]) -> dict[str, list[Server]]:
 
 
 def wanted(deployment: Deployment) -> dict[str, Replica]:
-    return grouped(Server(host, deployment.spec["release"], spec) for host, spec in deployment.servers())
+    return grouped(
+        DeployedServer(host, deployment.spec["release"], spec) for host, spec in deployment.servers()
+    )
 
 
 def desired_replicas(deployment: Deployment, excluded: Collection[str]) -> dict[str, Replica]:

@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from orchestrator.node.secrets import Held, Version, latest, name_of
 from orchestrator.plan.fleet import Fleet
+from orchestrator.spec.secrets import HeldSecret, SecretVersion, latest, name_of
 
 
 class Copy(NamedTuple):
     host: str
     file: str
-    held: Held
+    held: HeldSecret
 
 
 class Standing(NamedTuple):
     # Every version that a node knows of.
-    known: list[Version]
+    known: list[SecretVersion]
     copies: list[Copy]
     # One with the latest value. None if no node that was reached has it, or if it is unclear which that is.
     current: Copy | None

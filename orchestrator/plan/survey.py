@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from orchestrator.node.readiness import needs
-from orchestrator.node.spec import DeploymentSpec
-from orchestrator.node.staging.ops import Missing
 from orchestrator.plan.changes import KeyCounts
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.replicas import Replica
+from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.staging import Missing, needs
 
 
 class SecretChanges(NamedTuple):

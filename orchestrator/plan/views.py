@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from orchestrator.plan.changes import Changes, Entry
+from orchestrator.plan.changes import Changes, ReplicaGroup
 from orchestrator.plan.differences import Difference
-from orchestrator.plan.downloads import Download
+from orchestrator.plan.downloads import PlannedDownload
 from orchestrator.plan.effects import Pool, endpoint, pool
 from orchestrator.plan.names import counted, listed, ranges
+from orchestrator.spec.text import size_text
 
 FORMAT = 1
 _LONGEST_VALUE = 160
@@ -25,7 +26,7 @@ class Code(str):
 Line = list[str]
 
 
-class Section(NamedTuple):
+class PlanSection(NamedTuple):
     title: Line
     lines: list[Line]
 
@@ -138,22 +139,22 @@ def _summary(changes: Changes) -> Line:
     return [Code(changes.name), f": {', '.join(parts)}, {counts['keep']:,} unchanged."]
 
 
-def _sections(changes: Changes) -> Iterator[Section]:
+def _sections(changes: Changes) -> Iterator[PlanSection]:
     if changes.drift:
-        yield Section(["Drift: changed on the nodes, and mended by apply"], _drift(changes))
+        yield PlanSection(["Drift: changed on the nodes, and mended by apply"], _drift(changes))
     if changes.settings:
-        yield Section(["Settings"], [_difference(change) for change in changes.settings])
+        yield PlanSection(["Settings"], [_difference(change) for change in changes.settings])
     for entry in changes.entries:
         if entry.action != "keep":
             yield _entry(entry)
     if changes.reloads:
-        yield Section(["Without a restart"], [[what] for what in changes.reloads])
+        yield PlanSection(["Without a restart"], [[what] for what in changes.reloads])
     if changes.changed:
-        yield Section(["Effects"], [*_clients(changes), *_fetch(changes), *_cache(changes)])
+        yield PlanSection(["Effects"], [*_clients(changes), *_fetch(changes), *_cache(changes)])
     if changes.risks:
-        yield Section(["Risks"], [[risk] for risk in changes.risks])
+        yield PlanSection(["Risks"], [[risk] for risk in changes.risks])
     if changes.notes:
-        yield Section(["Notes"], [[note] for note in changes.notes])
+        yield PlanSection(["Notes"], [[note] for note in changes.notes])
 
 
 def _hosts(hosts: list[str]) -> Code:
@@ -169,7 +170,7 @@ def _drift(changes: Changes) -> list[Line]:
     ]
 
 
-def _entry(entry: Entry) -> Section:
+def _entry(entry: ReplicaGroup) -> PlanSection:
     noun = "replica" if entry.role == "engine" else entry.role
     title: Line = [f"{entry.action.capitalize()} {counted(len(entry.replicas), noun)}"]
     first = entry.replicas[0]
@@ -180,7 +181,7 @@ def _entry(entry: Entry) -> Section:
     else:
         title += [" on ", _hosts(entry.hosts)]
     lines: list[Line] = [["because: ", Code(entry.reason)]] if entry.reason else []
-    return Section(title, lines + [_difference(change) for change in entry.differences])
+    return PlanSection(title, lines + [_difference(change) for change in entry.differences])
 
 
 def _difference(change: Difference) -> Line:
@@ -242,33 +243,26 @@ def _fetch(changes: Changes) -> Iterator[Line]:
     else:
         yield [f"Fetch: {_weights(downloads, total)}."]
     for download in downloads:
-        size = f" ({_size(download.bytes_each)})" if download.bytes_each else ""
+        size = f" ({size_text(download.bytes_each)})" if download.bytes_each else ""
         doubt = ", unless already there" if changes.is_offline else ""
         name = re.sub(r"(@sha256:\w{12})\w+", r"\1", download.name)
         where = f"{size} on {counted(len(download.hosts), 'node')}{doubt}."
         yield [f"{download.kind.capitalize()}: ", Code(name), where]
 
 
-def _weights(downloads: list[Download], total: int | None) -> str:
+def _weights(downloads: list[PlannedDownload], total: int | None) -> str:
     """One node of those that lack a file fetches it, and the others copy it."""
     if total is None:
         return "an unknown amount of weights"
     weights = [download for download in downloads if download.kind == "weights"]
     hosts = {host for download in weights for host in download.hosts}
     if len(hosts) < 2:
-        return f"{_size(total)} of weights"
+        return f"{size_text(total)} of weights"
     names = {download.name for download in weights}
     once = sum(max(each.bytes_each or 0 for each in weights if each.name == name) for name in names)
     # A live plan's total leaves out the files that a node already has.
-    return f"{_size(min(once, total))} of weights, once; with copies, {_size(total)} on {len(hosts)} nodes"
-
-
-def _size(size_bytes: int) -> str:
-    """In powers of 1,000, as the hubs count."""
-    power = min((len(str(size_bytes)) - 1) // 3, 5)
-    return (
-        f"{size_bytes / 1000**power:,.{1 if power else 0}f} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
-    )
+    fetched = size_text(min(once, total))
+    return f"{fetched} of weights, once; with copies, {size_text(total)} on {len(hosts)} nodes"
 
 
 def _cache(changes: Changes) -> Iterator[Line]:

@@ -1,6 +1,7 @@
-from orchestrator.node.spec import FABRIC_ADDRESS, Container
 from orchestrator.platforms.base import Share, plain_container, rank_interfaces, read_only, renumbered
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
+from orchestrator.spec.server import Container
 
 DEVICE_VARIABLES: tuple[str, ...] = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
 

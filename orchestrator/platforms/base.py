@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from orchestrator.node.spec import FABRIC_INTERFACE, Container, Mount
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.placeholders import FABRIC_INTERFACE
+from orchestrator.spec.server import Container, Mount
 
 # Docker takes the folder for every RDMA device in it.
 RDMA_DEVICES = "/dev/infiniband"

@@ -1,6 +1,6 @@
-from orchestrator.node.spec import Container
 from orchestrator.platforms.base import Share, plain_container, rank_interfaces
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.server import Container
 
 DEVICE_VARIABLES: tuple[str, ...] = ()
 

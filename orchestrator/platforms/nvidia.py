@@ -1,5 +1,4 @@
 from orchestrator import catalog
-from orchestrator.node.spec import Container
 from orchestrator.platforms.base import (
     LOOPBACK,
     RDMA_DEVICES,
@@ -9,6 +8,7 @@ from orchestrator.platforms.base import (
     rank_interfaces,
 )
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.server import Container
 
 DEVICE_VARIABLES: tuple[str, ...] = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 

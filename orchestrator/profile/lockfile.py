@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.findings import Refusal
-from orchestrator.node.staging.listing import flaw, total_bytes
-from orchestrator.node.staging.spec import Files
 from orchestrator.profile.scalars import Plain
 from orchestrator.profile.schema.model import COMMIT
 from orchestrator.profile.source import Position, Value, parse
+from orchestrator.spec.listing import Files, flaw, total_bytes
 
 FORMAT = 1
 MAX_BYTES = 8 << 20
@@ -20,7 +19,7 @@ HEADER = "# Written by `m3deploy lock`. Commit it with the profile, and do not e
 _REMEDY = "Restore it from git, or run `m3deploy lock --update`, which pins everything anew."
 
 
-class Wish(NamedTuple):
+class WeightsOrigin(NamedTuple):
     """What a profile says about a checkpoint. A pin holds only as long as this stays the same."""
 
     hub: str | None = None
@@ -32,7 +31,7 @@ class Wish(NamedTuple):
 
 
 class WeightsPin(NamedTuple):
-    wish: Wish
+    origin: WeightsOrigin
     # None where only the hashes pin the content.
     commit: str | None
     files: Files
@@ -131,9 +130,9 @@ def _weights(entry: Value) -> WeightsPin:
     except (ValueError, TypeError, RecursionError):
         raise _damaged(entry.position, "config is not a JSON object") from None
     include = _map(entry)["include"].plain() if "include" in _map(entry) else []
-    hub, repo, revision, source, path_on_nodes = (_optional(entry, key) for key in Wish._fields[:5])
-    wish = Wish(hub, repo, revision, source, path_on_nodes, tuple(map(str, include or [])))
-    return WeightsPin(wish, commit, files, dimensions, _optional(entry, "copy_of"))
+    hub, repo, revision, source, path_on_nodes = (_optional(entry, key) for key in WeightsOrigin._fields[:5])
+    origin = WeightsOrigin(hub, repo, revision, source, path_on_nodes, tuple(map(str, include or [])))
+    return WeightsPin(origin, commit, files, dimensions, _optional(entry, "copy_of"))
 
 
 def _image(entry: Value) -> ImagePin:
@@ -185,8 +184,8 @@ def lock_text(lock: Lock) -> str:
 
 
 def _weights_entry(pin: WeightsPin) -> dict[str, Any]:
-    entry = pin.wish._asdict() | {
-        "include": list(pin.wish.include),
+    entry = pin.origin._asdict() | {
+        "include": list(pin.origin.include),
         "commit": pin.commit,
         "copy_of": pin.copy_of,
         "config": pin.config and json.dumps(pin.config, sort_keys=True),

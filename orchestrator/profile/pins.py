@@ -1,28 +1,32 @@
 """Which of a lock's pins still hold for its profile."""
 
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.lockfile import ImagePin, WeightsPin, Wish
+from orchestrator.profile.lockfile import ImagePin, WeightsOrigin, WeightsPin
 
 
-def wishes(loaded: LoadedProfile) -> dict[str, Wish]:
+def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
     """By role. A folder is used instead of a repository, which a parent may still name."""
     model, speculative = loaded.profile.model, loaded.profile.serving.speculative
     include = tuple(model.include)
     if model.path or model.source:
-        wished = {"model": Wish(path=model.path, source=model.source, include=include)}
+        origins = {"model": WeightsOrigin(path=model.path, source=model.source, include=include)}
     else:
-        wished = {"model": Wish(model.hub, model.repo, model.revision, include=include)}
+        origins = {"model": WeightsOrigin(model.hub, model.repo, model.revision, include=include)}
     if speculative and speculative.draft.startswith("/"):
-        wished["draft"] = Wish(path=speculative.draft.rstrip("/"))
+        origins["draft"] = WeightsOrigin(path=speculative.draft.rstrip("/"))
     elif speculative:
-        wished["draft"] = Wish(model.hub, speculative.draft, speculative.revision)
-    return wished
+        origins["draft"] = WeightsOrigin(model.hub, speculative.draft, speculative.revision)
+    return origins
 
 
 def weights_pin(loaded: LoadedProfile, role: str) -> WeightsPin | None:
     """The lock's pin, if it is still for what the profile asks."""
-    pin, wish = loaded.lock.weights.get(role) if loaded.lock else None, wishes(loaded).get(role)
-    if pin and wish and wish in (pin.wish, pin.wish._replace(revision=pin.commit or pin.wish.revision)):
+    pin, origin = loaded.lock.weights.get(role) if loaded.lock else None, weights_origins(loaded).get(role)
+    if (
+        pin
+        and origin
+        and origin in (pin.origin, pin.origin._replace(revision=pin.commit or pin.origin.revision))
+    ):
         return pin
     return None
 

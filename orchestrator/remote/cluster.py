@@ -11,16 +11,17 @@ from contextlib import suppress
 from typing import Self, TypeVar
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.bootstrap import PYTHON_COMMAND
-from orchestrator.node.faults import NodeFinding
-from orchestrator.node.operations import Call
-from orchestrator.node.spec import Address, HostSpec, digest
+from orchestrator.node.system.operations import Call
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote import secrets
 from orchestrator.remote.session import SUDO_PROMPT, Session
 from orchestrator.remote.ssh import SshRoute
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resources import node_code
+from orchestrator.spec.deployment import Address, HostSpec
+from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import NodeFinding
+from orchestrator.spec.protocol import PYTHON_COMMAND
 
 HEARTBEAT_SECONDS = 2
 LOGIN_ATTEMPTS = 4

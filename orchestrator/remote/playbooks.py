@@ -13,23 +13,25 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import releases, routes, servers
-from orchestrator.node.bootstrap import MARK
-from orchestrator.node.operations import Call
+from orchestrator.node.gateway import routes
+from orchestrator.node.ops import releases
+from orchestrator.node.servers import lifecycle
 from orchestrator.node.staging import ops as staging
+from orchestrator.node.system.operations import Call
 from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.render.bundle import render_bundle, sent
 from orchestrator.render.inventory import connection, inventory
 from orchestrator.render.write import write_bundle
+from orchestrator.spec.protocol import MARK
 
 # The steps of a change, by the operation that each playbook runs.
 PLAYBOOKS = {
     releases.install.name: "install.yml",
     staging.begin.name: "stage.yml",
     routes.replace.name: "route.yml",
-    servers.stop.name: "stop.yml",
-    servers.start.name: "start.yml",
+    lifecycle.stop.name: "stop.yml",
+    lifecycle.start.name: "start.yml",
     releases.destroy.name: "destroy.yml",
 }
 # ansible-runner saves its whole environment in a file.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import SecretSpec
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.source import Key, Value
+from orchestrator.spec.deployment import SecretSpec
 
 MAX_BYTES = 1 << 16
 

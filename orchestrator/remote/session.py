@@ -13,8 +13,8 @@ from itertools import count
 from typing import Any
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.bootstrap import MARK, READY
 from orchestrator.remote.ssh import HOST_KEY_CHANGED, login_failure
+from orchestrator.spec.protocol import MARK, READY
 
 SUDO_PROMPT = "@m3deploy-sudo"
 Reply = Future[dict[str, Any]]

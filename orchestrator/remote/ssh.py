@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import Address
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote import secrets
+from orchestrator.spec.deployment import Address
 
 PASSWORD_VARIABLE = "M3DEPLOY_SSH_PASSWORD"
 # Any other question, such as whether to trust a new host key, is declined.

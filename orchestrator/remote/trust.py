@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.remote.trust_route import Endpoint, handshake
+from orchestrator.remote.trust_route import SshHop, handshake
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class HostKey(NamedTuple):
-    endpoint: Endpoint
+    endpoint: SshHop
     kind: str
     blob: str
     # "certified": a certificate authority in known_hosts vouches for the host, and ssh checks that by itself.
@@ -29,7 +29,7 @@ class HostKey(NamedTuple):
         return fingerprint(self.blob)
 
 
-class Entry(NamedTuple):
+class KnownHost(NamedTuple):
     """A line of known_hosts."""
 
     file: Path
@@ -57,7 +57,7 @@ def at_once(work: Callable[[T], R], items: Iterable[T], concurrency: int) -> tup
     return [outcome for outcome in outcomes if not isinstance(outcome, Refusal)], findings
 
 
-def rounds(nodes: Sequence[Endpoint]) -> Iterator[list[Endpoint]]:
+def rounds(nodes: Sequence[SshHop]) -> Iterator[list[SshHop]]:
     """Jump hosts come before what lies behind them: nothing logs in to a host that is not yet trusted."""
     everyone = {(node.label, node.key_name): node for node in nodes}
     for node in nodes:
@@ -69,7 +69,7 @@ def rounds(nodes: Sequence[Endpoint]) -> Iterator[list[Endpoint]]:
         yield [each for each in everyone.values() if each.depth == depth]
 
 
-def scan(target: Endpoint, env: Mapping[str, str], timeout_seconds: int) -> HostKey:
+def scan(target: SshHop, env: Mapping[str, str], timeout_seconds: int) -> HostKey:
     """Raises a Refusal if the host shows another key than the one that is pinned."""
     entries = list(_entries(target))
     pinned = [entry for entry in entries if not entry.marker]
@@ -133,7 +133,7 @@ def _is_known_hosts(content: bytes) -> bool:
     return not lines or any(re.match(rb"(@\S+\s+)?\S+\s+\S+\s+AAAA", line) for line in lines)
 
 
-def _entries(target: Endpoint) -> Iterator[Entry]:
+def _entries(target: SshHop) -> Iterator[KnownHost]:
     """ssh-keygen knows hashed names and patterns, and skips a line that ssh would."""
     for file in filter(Path.is_file, target.known_hosts):
         search = ["ssh-keygen", "-F", target.key_name, "-f", str(file)]
@@ -142,7 +142,7 @@ def _entries(target: Endpoint) -> Iterator[Entry]:
         ).stdout.splitlines():
             words = line.split() if line.lstrip().startswith("@") else ["", *line.split()]
             if not line.startswith("#") and len(words) >= 4 and _is_base64(words[3]):
-                yield Entry(file, words[0], words[2], words[3])
+                yield KnownHost(file, words[0], words[2], words[3])
 
 
 def _is_base64(text: str) -> bool:

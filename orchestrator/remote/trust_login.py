@@ -10,7 +10,7 @@ import paramiko
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.remote.trust import HostKey, changed
-from orchestrator.remote.trust_route import Endpoint, handshake
+from orchestrator.remote.trust_route import SshHop, handshake
 
 PUBLIC_KEY = re.compile(r"(ssh|ecdsa|sk)-\S+ [A-Za-z0-9+/=]+( [^\r\n]*)?")
 # One line, so that csh and fish can pass it on. Under SELinux a new file has a label that sshd may not read.
@@ -21,7 +21,7 @@ INSTALL = (
 )
 
 
-def public_key(target: Endpoint) -> str:
+def public_key(target: SshHop) -> str:
     """The first key that ssh would offer this host: from its identity files, or else from the agent."""
     for text in [*map(_public_half, target.identities), _output(["ssh-add", "-L"])]:
         if match := PUBLIC_KEY.match(text):
@@ -30,7 +30,7 @@ def public_key(target: Endpoint) -> str:
     raise Refusal(Finding("ssh-no-key", "there is no key to install", fix, node=target.label))
 
 
-def accepts_key(target: Endpoint, env: Mapping[str, str]) -> bool:
+def accepts_key(target: SshHop, env: Mapping[str, str]) -> bool:
     # The first value of an option wins. A shared connection would prove nothing.
     options = ["BatchMode=yes", "PreferredAuthentications=publickey", "ControlPath=none"]
     argv = [target.argv[0], *(f"-o{option}" for option in options), *target.argv[1:], "true"]

@@ -21,7 +21,7 @@ MAX_JUMPS = 8
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-class Endpoint(NamedTuple):
+class SshHop(NamedTuple):
     """A node, or a jump host on the way to one."""
 
     label: str
@@ -35,7 +35,7 @@ class Endpoint(NamedTuple):
     # The first is the one that ssh adds to.
     known_hosts: tuple[Path, ...]
     identities: tuple[Path, ...]
-    jump: "Endpoint | None"
+    jump: "SshHop | None"
     proxy_command: str | None
 
     @property
@@ -43,7 +43,7 @@ class Endpoint(NamedTuple):
         return self.jump.depth + 1 if self.jump else 0
 
 
-def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> Endpoint:
+def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> SshHop:
     done = subprocess.run(
         [argv[0], "-G", *argv[1:]], stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
@@ -73,7 +73,7 @@ def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> En
     # The list is printed unquoted, so a blank ends a path only where another one starts.
     files = re.split(" (?=[/~])", " ".join(settings["userknownhostsfile"] + settings["globalknownhostsfile"]))
     jumps, command = expanded("".join(settings["proxyjump"])), expanded("".join(settings["proxycommand"]))
-    return Endpoint(
+    return SshHop(
         label=label,
         argv=tuple(argv),
         hostname=hostname,
@@ -87,7 +87,7 @@ def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> En
     )
 
 
-def _jump(argv: Sequence[str], jumps: str, jumps_left: int) -> Endpoint:
+def _jump(argv: Sequence[str], jumps: str, jumps_left: int) -> SshHop:
     """Of its own options, ssh hands a jump host only -F."""
     earlier, _, last = jumps.rpartition(",")
     user, _, place = last.rpartition("@")
@@ -100,7 +100,7 @@ def _jump(argv: Sequence[str], jumps: str, jumps_left: int) -> Endpoint:
 
 @contextmanager
 def handshake(
-    target: Endpoint, env: Mapping[str, str], timeout_seconds: int, key_types: Sequence[str] = ()
+    target: SshHop, env: Mapping[str, str], timeout_seconds: int, key_types: Sequence[str] = ()
 ) -> Iterator[paramiko.Transport]:
     """A connection on which the host has proved its key, one of `key_types` if it has any. No login yet."""
     with ExitStack() as stack:
@@ -134,7 +134,7 @@ def handshake(
             raise Refusal(Finding("unreachable", message, fix, node=target.label, detail=detail)) from None
 
 
-def _proxy(target: Endpoint) -> list[str]:
+def _proxy(target: SshHop) -> list[str]:
     if target.jump is None:
         return ["sh", "-c", f"exec {target.proxy_command}"]
     program, *rest = target.jump.argv

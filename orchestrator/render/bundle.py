@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from orchestrator.node.bootstrap import PYTHON_COMMAND
-from orchestrator.node.spec import HostSpec
 from orchestrator.profile.schema.nodes import Ssh
 from orchestrator.render import monitoring
 from orchestrator.render.compose import compose_file
@@ -13,12 +11,14 @@ from orchestrator.render.systemd import unit
 from orchestrator.render.templates import as_document, render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resources import data_folder, node_code, texts_in
+from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.protocol import PYTHON_COMMAND
 
 
 def render_bundle(deployment: Deployment, ssh: Ssh) -> dict[str, str]:
     name = deployment.name
     files = texts_in(data_folder("playbooks"), "*.yml") | texts_in(data_folder("playbooks"), "*.cfg")
-    files |= {f"node/{path}": text for path, text in node_code().items()}
+    files |= node_code()
     files["deployment.json"] = as_document(deployment.spec)
     files["group_vars/all/bundle.yml"] = render_template(
         "ansible/variables.yml.j2", name=name, python=PYTHON_COMMAND, code=list(node_code())

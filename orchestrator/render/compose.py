@@ -2,21 +2,13 @@
 
 from typing import Any
 
-from orchestrator.node.spec import (
-    LAUNCHER,
-    SCRIPT,
-    SYSTEM_STATE,
-    Container,
-    HostSpec,
-    ServerSpec,
-    fact_variable,
-    facts_in,
-    fill,
-    server_folder,
-)
 from orchestrator.render.servers import LOG_LIMITS, start_command
 from orchestrator.render.templates import render_template
 from orchestrator.render.yaml_text import flow
+from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, server_folder
+from orchestrator.spec.placeholders import fact_variable, fill
+from orchestrator.spec.server import Container, ServerSpec, facts_in
 
 
 def compose_file(name: str, host: HostSpec) -> str:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.node.spec import Address
 from orchestrator.profile.schema.nodes import Ssh
 from orchestrator.render.templates import render_template
+from orchestrator.spec.deployment import Address
 
 
 def inventory(name: str, hosts: Mapping[str, Mapping[str, Any]]) -> str:

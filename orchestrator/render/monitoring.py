@@ -1,11 +1,12 @@
 """The bundle's scrape file for Prometheus."""
 
-from orchestrator.node import spec
-from orchestrator.node.gateway.spec import host_port
-from orchestrator.node.spec import EVERYWHERE, HostSpec, ServerSpec
 from orchestrator.render.templates import render_template
 from orchestrator.render.yaml_text import flow
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec import placeholders
+from orchestrator.spec.addresses import EVERYWHERE, host_port
+from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.server import ServerSpec
 
 
 def files(deployment: Deployment) -> dict[str, str]:
@@ -34,6 +35,6 @@ def files(deployment: Deployment) -> dict[str, str]:
 
 def _address(hostname: str, host: HostSpec, server: ServerSpec) -> str:
     bind = server["bind"]
-    if bind in EVERYWHERE or spec.NODE_FACT.search(bind):
+    if bind in EVERYWHERE or placeholders.NODE_FACT.search(bind):
         bind = host["fabric_address"] or hostname
     return host_port(bind, server["port"] or 0)

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from orchestrator.node import spec
-from orchestrator.node.spec import ServerSpec
 from orchestrator.render.templates import render_template
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.server import ServerSpec, facts_in
 
 LOG_LIMITS = {"max-size": "100m", "max-file": "3"}
 
 
 def launch_script(name: str, server: ServerSpec) -> str:
-    facts = spec.facts_in(server)
+    facts = facts_in(server)
     return render_template(
         "script/launch.sh.j2",
         name=name,
         server=server,
-        system_state=spec.SYSTEM_STATE,
-        required=[spec.fact_variable(fact) for fact in sorted(facts - {"state", "arch"})],
+        system_state=layout.SYSTEM_STATE,
+        required=[placeholders.fact_variable(fact) for fact in sorted(facts - {"state", "arch"})],
         needs_arch="arch" in facts,
         secret_files={
-            variable: spec.secret_path(name, secret)
+            variable: layout.secret_path(name, secret)
             for variable, secret in sorted(server["secret_env"].items())
         },
         lines=[*_launcher(name, server), *_flag_by_flag(server["argv"])],
@@ -27,7 +27,7 @@ def launch_script(name: str, server: ServerSpec) -> str:
 
 
 def start_command(name: str, server: ServerSpec) -> list[str]:
-    return ["/bin/sh", f"{spec.server_folder(name, server['name'])}/{spec.SCRIPT}"]
+    return ["/bin/sh", f"{layout.server_folder(name, server['name'])}/{layout.SCRIPT}"]
 
 
 def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
     ]
     gpus = {"Driver": "", "Count": 0, "DeviceIDs": container["gpus"], "Capabilities": [["gpu"]]}
     options = {
-        "name": spec.unit_name(name, server["name"]),
+        "name": layout.unit_name(name, server["name"]),
         "image": container["image"],
         "entrypoint": None if container["keep_entrypoint"] else [shell],
         "command": [shell, script] if container["keep_entrypoint"] else [script],
@@ -69,16 +69,16 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
 
 
 def _as_root(path: str) -> str:
-    return spec.fill(path, {"state": spec.SYSTEM_STATE})
+    return placeholders.fill(path, {"state": layout.SYSTEM_STATE})
 
 
 def _launcher(name: str, server: ServerSpec) -> list[list[str]]:
     if not (group := server["group"]):
         return []
-    launcher = f"{spec.server_folder(name, server['name'])}/{spec.LAUNCHER}"
+    launcher = f"{layout.server_folder(name, server['name'])}/{layout.LAUNCHER}"
     replica = "/".join(filter(None, [name, server["replica"], group.get("id")]))
     place = [replica, str(group["rank"]), str(group["size"])]
-    return [["python3", launcher], [*place, spec.HEAD_ADDRESS, str(group["watch_port"]), "--"]]
+    return [["python3", launcher], [*place, placeholders.HEAD_ADDRESS, str(group["watch_port"]), "--"]]
 
 
 def _flag_by_flag(argv: list[str]) -> list[list[str]]:

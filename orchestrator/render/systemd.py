@@ -1,8 +1,10 @@
 """The systemd unit of a server that runs as a process."""
 
-from orchestrator.node.spec import SYSTEM_STATE, ServerSpec, fill, server_folder, unit_name
 from orchestrator.render.servers import start_command
 from orchestrator.render.templates import render_template
+from orchestrator.spec.layout import SYSTEM_STATE, server_folder, unit_name
+from orchestrator.spec.placeholders import fill
+from orchestrator.spec.server import ServerSpec
 
 
 def unit(name: str, server: ServerSpec) -> str:

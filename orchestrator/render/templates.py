@@ -7,16 +7,16 @@ from typing import Any
 
 import jinja2
 
-from orchestrator.node import spec
 from orchestrator.render.yaml_text import flow
 from orchestrator.resources import data_folder
+from orchestrator.spec import placeholders
 
 
 def shell_word(text: str) -> str:
     """One word of a shell script, in which only node facts are expanded."""
-    parts = spec.NODE_FACT.split(text)
+    parts = placeholders.NODE_FACT.split(text)
     words = [
-        f'"${spec.fact_variable(part)}"' if index % 2 else shlex.quote(part)
+        f'"${placeholders.fact_variable(part)}"' if index % 2 else shlex.quote(part)
         for index, part in enumerate(parts)
         if part
     ]

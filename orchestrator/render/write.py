@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.system import write_file
+from orchestrator.node.system.files import write_file
 from orchestrator.render.templates import as_document
 
 MANIFEST = ".m3deploy-files"

@@ -7,11 +7,11 @@ hold that name. What only the nodes can tell, such as two aliases of one machine
 from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import Address
 from orchestrator.profile.hosts import MAX_NODES, HostError, Target, expand
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry, Ssh
 from orchestrator.profile.source import Key
+from orchestrator.spec.deployment import Address
 
 Socket = tuple[str, int]
 

@@ -7,17 +7,6 @@ from typing import Any
 
 from orchestrator import catalog, engines
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import spec
-from orchestrator.node.spec import (
-    DeploymentSpec,
-    HostSpec,
-    Probe,
-    ReplicaSpec,
-    Rollout,
-    SecretSpec,
-    ServerSpec,
-)
-from orchestrator.node.staging.spec import HUB_TOKEN, REGISTRY_PASSWORD
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve import gateway
@@ -26,6 +15,19 @@ from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.placement import Placed, place
 from orchestrator.resolve.requirements import requirements
 from orchestrator.resolve.servers import EngineServers, env_secret, with_own_mounts
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.deployment import (
+    FORMAT,
+    DeploymentSpec,
+    HostSpec,
+    Probe,
+    ReplicaSpec,
+    RolloutSpec,
+    SecretSpec,
+)
+from orchestrator.spec.digest import digest
+from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.staging import HUB_TOKEN, REGISTRY_PASSWORD
 
 # These say where a deployment runs or how the profile is written, and not what runs.
 _NOT_SETTINGS = {"version", "name", "extends", "nodes", "inventory", "ssh"}
@@ -43,13 +45,13 @@ def resolve(loaded: LoadedProfile, estimated_kv_tokens: int | None = None) -> De
     servers = [server for replica in placed for server in builder.of(replica)]
     members = {rank.machine.name: rank.machine.address for replica in placed for rank in replica.ranks}
     secrets = _secrets(loaded, servers)
-    if front := gateway.front(loaded, servers):
+    if front := gateway.gateway_parts(loaded, servers):
         servers, members, secrets = servers + front.servers, front.members | members, secrets | front.secrets
         if REGISTRY_PASSWORD in secrets:
             secrets[REGISTRY_PASSWORD]["hosts"] = sorted(members)
     hosts = _hosts(profile.name, placed, servers)
     document = DeploymentSpec(
-        format=spec.FORMAT,
+        format=FORMAT,
         name=profile.name,
         release="",
         engine=profile.engine.name,
@@ -62,7 +64,7 @@ def resolve(loaded: LoadedProfile, estimated_kv_tokens: int | None = None) -> De
         replicas=_replicas(servers),
         secrets=secrets,
         probe=_probe(loaded, engine.KEY_SECRET if profile.serving.api_key and front is None else None),
-        rollout=Rollout(
+        rollout=RolloutSpec(
             max_unavailable=profile.rollout.max_unavailable,
             drain_seconds=profile.rollout.drain_seconds,
             keep_releases=profile.rollout.keep_releases,
@@ -73,7 +75,7 @@ def resolve(loaded: LoadedProfile, estimated_kv_tokens: int | None = None) -> De
         gateway=front.spec if front else None,
     )
     # Neither the account that logs in nor a better estimate makes a new release.
-    document["release"] = spec.digest([{**document, "members": None}, list(map(spec.digest, hosts.values()))])
+    document["release"] = digest([{**document, "members": None}, list(map(digest, hosts.values()))])
     document["estimated_kv_tokens"] = estimated_kv_tokens
     return Deployment(document, hosts)
 
@@ -86,12 +88,12 @@ def _engine_findings(loaded: LoadedProfile) -> Iterator[Finding]:
     if engine.runtime == "process" and not engine.packages:
         fix = "List every package as NAME==VERSION in engine.packages, as `pip freeze` prints them."
         yield loaded.finding("missing-key", "engine.runtime", "the process runtime needs its packages", fix)
-    for variable in engine.env.keys() & spec.LAUNCH_VARIABLES:
+    for variable in engine.env.keys() & placeholders.LAUNCH_VARIABLES:
         message = f"the launch script itself uses {variable}"
         yield loaded.finding("invalid-value", ("engine", "env", variable), message, "Choose another name.")
     for name in engine.files:
-        if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) or name in spec.SERVER_FILES:
-            fix = f"Use letters, digits and . _ - only, and none of {', '.join(spec.SERVER_FILES)}."
+        if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) or name in layout.SERVER_FILES:
+            fix = f"Use letters, digits and . _ - only, and none of {', '.join(layout.SERVER_FILES)}."
             yield loaded.finding(
                 "invalid-value", ("engine", "files", name), f"{name!r} cannot name a file", fix
             )

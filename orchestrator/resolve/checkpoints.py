@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from orchestrator import catalog
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import STATE, digest
-from orchestrator.node.staging.listing import total_bytes
-from orchestrator.node.staging.spec import UNPINNED, Checkpoint, RegistryLogin, Staging
-from orchestrator.node.staging.store import folder_name
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.lockfile import Wish
-from orchestrator.profile.pins import image_pin, weights_pin, wishes
+from orchestrator.profile.lockfile import WeightsOrigin
+from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.profile.schema.model import COMMIT, REPO
+from orchestrator.spec.digest import digest
+from orchestrator.spec.layout import repository_folder
+from orchestrator.spec.listing import total_bytes
+from orchestrator.spec.placeholders import STATE
+from orchestrator.spec.staging import UNPINNED, CheckpointSpec, RegistryLoginSpec, Staging
 
 ENDPOINTS = {"huggingface": "https://huggingface.co", "modelscope": "https://modelscope.cn"}
 DEFAULT_BRANCHES = {"huggingface": "main", "modelscope": "master"}
@@ -42,13 +43,13 @@ def pinned_image(loaded: LoadedProfile, reference: str) -> str:
     return pin.digest if pin.is_id else f"{reference.partition('@')[0]}@{pin.digest}"
 
 
-def known_commit(role: str, wish: Wish) -> str | None:
+def known_commit(role: str, origin: WeightsOrigin) -> str | None:
     """The commit that needs no lock. ModelScope is not known to honour one."""
-    if wish.hub != "huggingface":
+    if origin.hub != "huggingface":
         return None
-    if wish.revision is None and role == "draft" and wish.repo:
-        return catalog.draft_revision(wish.repo)
-    return wish.revision if COMMIT.fullmatch(wish.revision or "") else None
+    if origin.revision is None and role == "draft" and origin.repo:
+        return catalog.draft_revision(origin.repo)
+    return origin.revision if COMMIT.fullmatch(origin.revision or "") else None
 
 
 def endpoint(loaded: LoadedProfile) -> str:
@@ -61,9 +62,11 @@ def staging(loaded: LoadedProfile) -> Staging:
     pins = [image_pin(loaded, reference) for reference in images(loaded).values()]
     login = None
     if storage.registry_login and (image := images(loaded).get("engine")):
-        login = RegistryLogin(registry=registry_of(image), user=storage.registry_login.user)
+        login = RegistryLoginSpec(registry=registry_of(image), user=storage.registry_login.user)
     return Staging(
-        checkpoints=[_checkpoint(loaded, role, wish, root) for role, wish in wishes(loaded).items()],
+        checkpoints=[
+            _checkpoint(loaded, role, origin, root) for role, origin in weights_origins(loaded).items()
+        ],
         root=root,
         caches=storage.caches,
         archives={pin.digest: pin.archive for pin in pins if pin and pin.archive},
@@ -78,26 +81,26 @@ def registry_of(reference: str) -> str:
     return first if slash and (re.search(r"[.:]", first) or first == "localhost") else "docker.io"
 
 
-def _checkpoint(loaded: LoadedProfile, role: str, wish: Wish, root: str) -> Checkpoint:
+def _checkpoint(loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: str) -> CheckpointSpec:
     pin = weights_pin(loaded, role)
-    commit = pin.commit if pin else known_commit(role, wish)
+    commit = pin.commit if pin else known_commit(role, origin)
     # A commit's folder is the same with and without a lock, so that locking restarts nothing.
     if commit:
-        version = f"{commit}-{digest(wish.include)[:8]}" if wish.include else commit
+        version = f"{commit}-{digest(origin.include)[:8]}" if origin.include else commit
     else:
         version = f"content-{digest(pin.files)}" if pin else UNPINNED
     given = loaded.profile.model.weights_bytes if role == "model" else None
-    return Checkpoint(
+    return CheckpointSpec(
         role=role,
-        folder=wish.path or f"{root.rstrip('/')}/{folder_name(wish.repo)}/{version}",
-        managed=wish.path is None,
-        repo=wish.repo,
-        revision=commit or wish.revision or DEFAULT_BRANCHES.get(wish.hub or ""),
-        total_bytes=total_bytes(pin.files) if pin else given or catalog.repository_bytes(wish.repo or ""),
+        folder=origin.path or f"{root.rstrip('/')}/{repository_folder(origin.repo)}/{version}",
+        managed=origin.path is None,
+        repo=origin.repo,
+        revision=commit or origin.revision or DEFAULT_BRANCHES.get(origin.hub or ""),
+        total_bytes=total_bytes(pin.files) if pin else given or catalog.repository_bytes(origin.repo or ""),
         hub=loaded.profile.model.hub,
-        endpoint=endpoint(loaded) if wish.repo else None,
-        source=wish.source,
-        include=list(wish.include),
+        endpoint=endpoint(loaded) if origin.repo else None,
+        source=origin.source,
+        include=list(origin.include),
         files=pin.files if pin else None,
     )
 
@@ -121,7 +124,7 @@ def name_findings(loaded: LoadedProfile) -> Iterator[Finding]:
             yield loaded.finding(
                 "invalid-value", IMAGE_KEYS[role], f"{reference!r} is not an image's name", fix
             )
-    draft = wishes(loaded).get("draft")
+    draft = weights_origins(loaded).get("draft")
     if draft and draft.repo and not REPO.fullmatch(draft.repo):
         message = f"{draft.repo!r} is neither a repository nor a folder"
         fix = "Write owner/name, or an absolute path on the nodes."
@@ -134,17 +137,17 @@ def _lock_command(loaded: LoadedProfile, offline: bool = False) -> str:
 
 
 def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
-    for role, wish in wishes(loaded).items():
-        if wish.path or weights_pin(loaded, role) or known_commit(role, wish):
+    for role, origin in weights_origins(loaded).items():
+        if origin.path or weights_pin(loaded, role) or known_commit(role, origin):
             continue
-        if wish.source:
-            key, message = "model.source", f"nothing says which bytes {wish.source} should hold"
-        elif wish.hub == "modelscope":
-            key, message = "model.hub", f"{wish.repo} is on ModelScope, where only a lock's hashes pin it"
+        if origin.source:
+            key, message = "model.source", f"nothing says which bytes {origin.source} should hold"
+        elif origin.hub == "modelscope":
+            key, message = "model.hub", f"{origin.repo} is on ModelScope, where only a lock's hashes pin it"
         else:
             key = f"{WEIGHTS_KEYS[role]}.revision"
-            message = f"{wish.repo} is not pinned: {wish.revision or 'main'} is not a full commit"
-        fix = f"Run {_lock_command(loaded, offline=bool(wish.source))}, and commit the lockfile."
+            message = f"{origin.repo} is not pinned: {origin.revision or 'main'} is not a full commit"
+        fix = f"Run {_lock_command(loaded, offline=bool(origin.source))}, and commit the lockfile."
         yield loaded.finding("unpinned-revision", key, message, fix)
     archives = loaded.profile.storage.image_archives
     for role, reference in images(loaded).items():
@@ -174,14 +177,14 @@ def _changes(loaded: LoadedProfile) -> Iterator[tuple[str, str]]:
     locked_parent, parent = (entry and entry[0] for entry in (lock.parent, loaded.bundled_parent))
     if locked_parent != parent:
         yield change("extends", locked_parent, parent)
-    wished = wishes(loaded)
+    origins = weights_origins(loaded)
     for role, section in WEIGHTS_KEYS.items():
-        before = lock.weights[role].wish if role in lock.weights else Wish()
-        now = wished.get(role, Wish())
+        before = lock.weights[role].origin if role in lock.weights else WeightsOrigin()
+        now = origins.get(role, WeightsOrigin())
         # A lock may leave out model.path, and a commit that it could not list offline.
         if weights_pin(loaded, role) or (role not in lock.weights and (now.path or known_commit(role, now))):
             continue
-        for field, locked, value in zip(Wish._fields, before, now, strict=True):
+        for field, locked, value in zip(WeightsOrigin._fields, before, now, strict=True):
             if locked != value and (field != "hub" or (locked and value)):
                 name = "draft" if role == "draft" and field in ("repo", "path") else field
                 yield change(f"{section}.{name}", locked, value)

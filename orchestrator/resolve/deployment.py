@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.node.spec import DeploymentSpec, HostSpec, ServerSpec
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec
+from orchestrator.spec.server import ServerSpec
 
 
 class Deployment(NamedTuple):

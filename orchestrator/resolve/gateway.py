@@ -6,18 +6,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.gateway import spec as shared
-from orchestrator.node.gateway.spec import Download, Fallback, GatewaySpec
-from orchestrator.node.network import PRIVATE_NETWORKS
-from orchestrator.node.spec import (
-    Address,
-    Container,
-    Mount,
-    SecretSpec,
-    ServerSpec,
-    deployment_folder,
-    server_folder,
-)
 from orchestrator.profile.hosts import Target, expand
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
@@ -25,6 +13,26 @@ from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.resolve import checkpoints
 from orchestrator.resolve.addresses import gateway_hosts
 from orchestrator.resources import PACKAGE
+from orchestrator.spec.addresses import PRIVATE_NETWORKS, host_port
+from orchestrator.spec.deployment import Address, SecretSpec
+from orchestrator.spec.gateway import (
+    CLIENT_KEYS,
+    FALLBACK_KEY,
+    GUARD_KEY,
+    GUARD_KEY_VARIABLE,
+    LISTEN_VARIABLE,
+    TLS_CERTIFICATE,
+    TLS_KEY,
+    CaddyDownload,
+    FallbackSpec,
+    GatewaySpec,
+    caddy_path,
+    gateway_folder,
+    status_log,
+    verdict_folder,
+)
+from orchestrator.spec.layout import deployment_folder, server_folder
+from orchestrator.spec.server import Container, Mount, ServerSpec
 
 GUARD_PORT_OFFSET = 100
 # An upper bound. Caddy's own wait is rollout.drain_seconds, which can thus change with no restart.
@@ -33,14 +41,14 @@ GATEWAY_STOP_SECONDS = 600
 HEALTH_PATHS = {"vllm": "/health", "sglang": "/v1/models"}
 
 
-class Front(NamedTuple):
+class GatewayParts(NamedTuple):
     spec: GatewaySpec
     servers: list[tuple[str, ServerSpec]]
     members: dict[str, Address]
     secrets: dict[str, SecretSpec]
 
 
-def front(loaded: LoadedProfile, engines: list[tuple[str, ServerSpec]]) -> Front | None:
+def gateway_parts(loaded: LoadedProfile, engines: list[tuple[str, ServerSpec]]) -> GatewayParts | None:
     gateway = loaded.profile.gateway
     if gateway is None:
         return None
@@ -59,8 +67,8 @@ def front(loaded: LoadedProfile, engines: list[tuple[str, ServerSpec]]) -> Front
         if secret
     }
     holders = sorted({host for host, _ in servers})
-    secrets[shared.GUARD_KEY] = SecretSpec(env=None, file=None, json_key=None, hosts=holders)
-    return Front(spec, servers, members, secrets)
+    secrets[GUARD_KEY] = SecretSpec(env=None, file=None, json_key=None, hosts=holders)
+    return GatewayParts(spec, servers, members, secrets)
 
 
 def rules(loaded: LoadedProfile) -> list[Finding]:
@@ -94,10 +102,10 @@ def _port(gateway: Gateway) -> int:
 
 def _secrets(loaded: LoadedProfile, gateway: Gateway) -> dict[str, Secret | None]:
     return {
-        shared.CLIENT_KEYS: loaded.profile.serving.api_key,
-        shared.FALLBACK_KEY: gateway.fallback.api_key if gateway.fallback else None,
-        shared.TLS_CERTIFICATE: gateway.tls.certificate,
-        shared.TLS_KEY: gateway.tls.key,
+        CLIENT_KEYS: loaded.profile.serving.api_key,
+        FALLBACK_KEY: gateway.fallback.api_key if gateway.fallback else None,
+        TLS_CERTIFICATE: gateway.tls.certificate,
+        TLS_KEY: gateway.tls.key,
     }
 
 
@@ -107,14 +115,14 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
     scheme = "http" if gateway.tls.mode == "off" else "https"
     fallback = gateway.fallback
     settings = GatewaySpec(
-        endpoint=f"{scheme}://{shared.host_port(name, _port(gateway))}/v1",
-        client_keys=shared.CLIENT_KEYS if loaded.profile.serving.api_key else None,
+        endpoint=f"{scheme}://{host_port(name, _port(gateway))}/v1",
+        client_keys=CLIENT_KEYS if loaded.profile.serving.api_key else None,
         tls=gateway.tls.mode,
         names=gateway.names,
         allow=gateway.allow,
         max_request_bytes=gateway.max_request_mib * 2**20,
         routes=sorted(set(gateway.routes)),
-        fallback=Fallback(url=fallback.url, with_key=bool(fallback.api_key)) if fallback else None,
+        fallback=FallbackSpec(url=fallback.url, with_key=bool(fallback.api_key)) if fallback else None,
         download=_download(loaded, gateway),
     )
     if gateway.max_held_mib:
@@ -122,7 +130,7 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
     return settings
 
 
-def _download(loaded: LoadedProfile, gateway: Gateway) -> Download | None:
+def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:
     if loaded.profile.engine.runtime == "docker":
         return None
     if gateway.download is None:
@@ -135,7 +143,7 @@ def _download(loaded: LoadedProfile, gateway: Gateway) -> Download | None:
                 "later, with its line of that release's checksums file.",
             )
         )
-    return Download(url=gateway.download.url, checksums=gateway.download.checksum)
+    return CaddyDownload(url=gateway.download.url, checksums=gateway.download.checksum)
 
 
 def _refuse_shared_ports(
@@ -157,20 +165,18 @@ class _Proxies:
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
         self.image = None if spec["download"] else checkpoints.pinned_image(loaded, gateway.image)
-        self.program = shared.caddy_path(spec["download"]) if spec["download"] else "caddy"
-        self.verdicts = shared.verdict_folder(self.profile.name)
+        self.program = caddy_path(spec["download"]) if spec["download"] else "caddy"
+        self.verdicts = verdict_folder(self.profile.name)
         self.watch_script = (PACKAGE / "node/gateway/watch.py").read_text(encoding="utf-8")
 
     def gateway_on(self, host: str) -> ServerSpec:
-        folder, port = shared.gateway_folder(self.profile.name), _port(self.gateway)
+        folder, port = gateway_folder(self.profile.name), _port(self.gateway)
         everywhere = ipaddress.ip_address(self.gateway.bind).is_unspecified
         # The whole folder, as a container would go on seeing the old file after a key is replaced.
         secrets = f"{deployment_folder(self.profile.name)}/secrets"
         mounts = [_mount(folder, read_only=False), _mount(secrets, read_only=True)]
         server = self._caddy("gateway", "gateway", f"{host}:gateway", port, folder, "caddy.json", mounts)
-        server["env"][shared.LISTEN_VARIABLE] = shared.host_port(
-            "" if everywhere else self.gateway.bind, port
-        )
+        server["env"][LISTEN_VARIABLE] = host_port("" if everywhere else self.gateway.bind, port)
         server["bind"] = self.gateway.bind
         server["stop_timeout_seconds"] = GATEWAY_STOP_SECONDS
         return server
@@ -179,7 +185,7 @@ class _Proxies:
         return [self._guard(engine), self._watcher(engine)]
 
     def _guard(self, engine: ServerSpec) -> ServerSpec:
-        from orchestrator.node.gateway import config
+        from orchestrator.spec.caddy import config
 
         first_port, engine_port = self.profile.serving.port, engine["port"] or 0
         port = (self.gateway.guard_port or first_port + GUARD_PORT_OFFSET) + engine_port - first_port
@@ -201,7 +207,7 @@ class _Proxies:
     def _watcher(self, engine: ServerSpec) -> ServerSpec:
         """It needs a Python, so it runs in the engine's image or environment, without the devices."""
         verdict = f"{self.verdicts}/{engine['name']}"
-        statuses = f"{self.verdicts}/{shared.status_log(engine['name'])}"
+        statuses = f"{self.verdicts}/{status_log(engine['name'])}"
         arguments = [str(engine["port"]), verdict, statuses, str(self.gateway.hang_seconds)]
         name = engine["name"].replace("engine", "watch")
         argv = ["python3", "-I", "-S", f"{server_folder(self.profile.name, name)}/watch.py", *arguments]
@@ -225,8 +231,8 @@ class _Proxies:
     ) -> ServerSpec:
         command = [self.program, "run", "--config", config_file]
         server = _server(name, role, replica, ["sh", "-c", 'cd "$0" && exec "$@"', folder, *command])
-        server["secret_env"] = {shared.GUARD_KEY_VARIABLE: shared.GUARD_KEY}
-        server["secrets"] = [shared.GUARD_KEY]
+        server["secret_env"] = {GUARD_KEY_VARIABLE: GUARD_KEY}
+        server["secrets"] = [GUARD_KEY]
         server["bind"], server["port"], server["ports"] = "0.0.0.0", port, [port]
         server["container"] = _container(self.image, mounts) if self.image else None
         return server

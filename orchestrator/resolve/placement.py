@@ -4,12 +4,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.spec import Address
 from orchestrator.profile.hosts import MAX_NODES
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry
 from orchestrator.profile.source import Key
 from orchestrator.resolve.addresses import listed_nodes
+from orchestrator.spec.deployment import Address
 
 
 class Machine(NamedTuple):

@@ -5,8 +5,8 @@ import re
 from orchestrator import catalog
 from orchestrator.engines import engine
 from orchestrator.engines.flags import is_before
-from orchestrator.node.preflight.spec import Requirements
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.requirements import Requirements
 
 # From these releases on, an image or wheel that does not say otherwise is known to be built for CUDA 13.0.
 CUDA_13_SINCE = {"vllm": (0, 24, 0), "sglang": (0, 5, 22)}

@@ -3,13 +3,14 @@
 from orchestrator import catalog, engines, platforms
 from orchestrator.engines.base import Launch
 from orchestrator.engines.common import asks_for_key
-from orchestrator.node import spec
-from orchestrator.node.spec import Group, Mount, ServerSpec, VirtualEnv
-from orchestrator.node.staging.spec import Staging
 from orchestrator.platforms.base import Share
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.checkpoints import pinned_image
 from orchestrator.resolve.placement import Placed, Rank
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.digest import digest
+from orchestrator.spec.server import Group, Mount, ServerSpec, VirtualEnv
+from orchestrator.spec.staging import Staging
 
 RENDEZVOUS_PORT = 29500
 PORTS_PER_DEVICE = 20
@@ -49,13 +50,11 @@ class EngineServers:
         env |= {variable: value for variable, value in own.items() if isinstance(value, str)}
         watch_port = launch.rendezvous_port + PORTS_PER_DEVICE - 1
         hosts = [each.machine.name for each in replica.ranks]
-        group = Group(
-            rank=index, size=launch.nodes, head=hosts[0], watch_port=watch_port, id=spec.digest(hosts)
-        )
+        group = Group(rank=index, size=launch.nodes, head=hosts[0], watch_port=watch_port, id=digest(hosts))
         known = _known_facts(replica, rank)
 
         def filled(text: str) -> str:
-            return spec.fill(text, known).replace(FILES, spec.server_folder(profile.name, name))
+            return placeholders.fill(text, known).replace(FILES, layout.server_folder(profile.name, name))
 
         server = ServerSpec(
             name=name,
@@ -97,23 +96,23 @@ class EngineServers:
             rank=index,
             nodes=len(replica.ranks),
             devices_here=len(rank.devices),
-            head_address=head.machine.entry.fabric_address or spec.HEAD_ADDRESS,
+            head_address=head.machine.entry.fabric_address or placeholders.HEAD_ADDRESS,
             rendezvous_port=RENDEZVOUS_PORT + PORTS_PER_DEVICE * head.devices[0],
-            secret_folder=f"{spec.deployment_folder(profile.name)}/secrets",
+            secret_folder=f"{layout.deployment_folder(profile.name)}/secrets",
             files_folder=FILES,
             with_key=asks_for_key(self.loaded),
         )
 
     def _cache_env(self) -> dict[str, str]:
         """Triton and Inductor keep their kernels outside ~/.cache, where a new container would lose them."""
-        folder = "/root/.cache" if self.in_container else spec.cache_folder(self.profile.name)
+        folder = "/root/.cache" if self.in_container else layout.cache_folder(self.profile.name)
         caches = {"TRITON_CACHE_DIR": f"{folder}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
         return caches if self.in_container else caches | {"XDG_CACHE_HOME": folder}
 
     def _mounts(self) -> list[Mount]:
         mounts = [Mount(source=folder, target=folder, read_only=True) for folder in self.folders.values()]
         mounts.append(
-            Mount(source=spec.cache_folder(self.profile.name), target="/root/.cache", read_only=False)
+            Mount(source=layout.cache_folder(self.profile.name), target="/root/.cache", read_only=False)
         )
         for own in self.profile.engine.mounts:
             mounts.append(Mount(source=own.source, target=own.target or own.source, read_only=own.read_only))
@@ -134,8 +133,8 @@ def with_own_mounts(deployment: str, server: ServerSpec) -> ServerSpec:
     """Show a container its launch script and its secrets. Of two mounts on one target, the later wins."""
     if server["container"] is None:
         return server
-    paths = [spec.server_folder(deployment, server["name"])]
-    paths += [spec.secret_path(deployment, secret) for secret in server["secrets"]]
+    paths = [layout.server_folder(deployment, server["name"])]
+    paths += [layout.secret_path(deployment, secret) for secret in server["secrets"]]
     mounts = [*server["container"]["mounts"], *(Mount(source=p, target=p, read_only=True) for p in paths)]
     by_target = {mount["target"]: mount for mount in mounts}
     return {**server, "container": {**server["container"], "mounts": list(by_target.values())}}

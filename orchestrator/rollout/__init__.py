@@ -1,1 +1,1 @@
-"""Commands that read or change a running deployment."""
+"""Commands that change the nodes."""

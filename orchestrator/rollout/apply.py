@@ -3,18 +3,20 @@
 from collections.abc import Callable, Collection
 
 from orchestrator.findings import Refusal
-from orchestrator.node import releases, servers
-from orchestrator.node.staging.spec import HUB_TOKEN, REGISTRY_PASSWORD
+from orchestrator.monitor import survey
+from orchestrator.node.ops import releases
+from orchestrator.node.servers import lifecycle
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import Plan
 from orchestrator.plan.names import counted, listed, ranges
 from orchestrator.plan.replicas import by_host
 from orchestrator.remote.cluster import Cluster
-from orchestrator.rollout import keepers, survey
+from orchestrator.rollout import keepers, planning
 from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.roller import Roller
+from orchestrator.spec.staging import HUB_TOKEN, REGISTRY_PASSWORD
 
 STAGING_SECRETS = (HUB_TOKEN, REGISTRY_PASSWORD)
 
@@ -43,7 +45,7 @@ def apply(
 
 
 def _plan(cluster: Cluster, keys: Secrets, forget: Collection[str]) -> Plan:
-    plan = survey.plan(cluster, keys)
+    plan = planning.plan(cluster, keys)
     plan.changes.reloads.extend(f"{host} is forgotten, and is not cleaned" for host in sorted(forget))
     if plan.changes.changed:
         keys.require(plan.survey.fleet, keys.specs)
@@ -97,7 +99,7 @@ def _prepare(change: Change, plan: Plan, keys: Secrets) -> None:
 
 def _preflight(change: Change, plan: Plan) -> None:
     """Check the nodes where something starts: a fault on another is no reason to hold this change up."""
-    from orchestrator.rollout.preflight import preflight
+    from orchestrator.monitor.preflight import preflight
 
     hosts = sorted(by_host(replica for swap in plan.swaps for replica in swap.new))
     if hosts:
@@ -126,7 +128,7 @@ def _clean(change: Change, plan: Plan) -> bool:
         host: [name for name in fleet.observed[host]["strays"] if (host, name) not in replaced]
         for host in change.hosts
     }
-    change.play({host: servers.stop.given(names) for host, names in strays.items() if names})
+    change.play({host: lifecycle.stop.given(names) for host, names in strays.items() if names})
     if plan.leaving:
         change.say(f"Cleaning {listed(ranges(plan.leaving))}")
         keepers.save_authorities(change, fleet, plan.leaving)

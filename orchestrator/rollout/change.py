@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import lock, record, releases
-from orchestrator.node.record import Entry, Outcome
+from orchestrator.monitor.namesakes import refuse_strangers
+from orchestrator.node.ops import releases
+from orchestrator.node.state import lock, record
 from orchestrator.plan.fleet import Fleet
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.rollout.namesakes import refuse_strangers
+from orchestrator.spec.record import HistoryEntry, Outcome
 
 # A silent holder takes half a minute to lose the lock, and its last step may be stopping a server.
 LOCK_SECONDS = 900
@@ -51,7 +52,7 @@ class Change:
         # What any refusal that ends this change has to repeat.
         self.remarks: list[Finding] = []
         # From `begin` on: the history up to this change's own entry, and the hosts that keep it.
-        self._history: list[Entry] = []
+        self._history: list[HistoryEntry] = []
         self._historians: list[str] = []
         token = secrets.token_hex(16)
         acquire = lock.acquire.given(token, self.by, action, self.since)
@@ -84,7 +85,7 @@ class Change:
 
     def begin(self, fleet: Fleet, release: str, summary: str, hosts: Collection[str]) -> list[Finding]:
         """Write this change into these hosts' history as unfinished, before it touches anything."""
-        entry = Entry(
+        entry = HistoryEntry(
             generation=fleet.generation + 1,
             release=release,
             action=self.action,
@@ -102,7 +103,7 @@ class Change:
 
     def finish(self, outcome: Outcome, gone: Collection[str] = ()) -> list[Finding]:
         """Write down how it ended. The hosts that are `gone` are no longer members."""
-        entry: Entry = {**self._history[-1], "outcome": outcome}
+        entry: HistoryEntry = {**self._history[-1], "outcome": outcome}
         members = {host: address for host, address in self.cluster.addresses.items() if host not in gone}
         reached = entry["release"] if outcome == "applied" and self.action != "restart" else None
         call = releases.finish.given([*self._history[:-1], entry], members, reached)

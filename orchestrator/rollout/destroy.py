@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from orchestrator.node import releases
+from orchestrator.monitor.survey import look
+from orchestrator.node.ops import releases
 from orchestrator.plan.names import listed, ranges
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.change import Reporter, locked
 from orchestrator.rollout.ending import saying_what_runs
-from orchestrator.rollout.survey import look
 
 
 class Removal(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.survey import examine
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import Replica
@@ -13,7 +14,6 @@ from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.rollout.change import Change, Interrupted, Reporter
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.roller import Roller
-from orchestrator.rollout.survey import examine
 from orchestrator.rollout.way_back import WayBack
 
 LOADING_POLL_SECONDS = 2

@@ -3,13 +3,13 @@
 The first few listed nodes keep those for the others.
 """
 
-from orchestrator.node import stored
+from orchestrator.monitor.history import find_release
 from orchestrator.node.gateway import authority
-from orchestrator.node.stored import Release
+from orchestrator.node.state import stored
+from orchestrator.node.state.stored import Release
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.remarks import keeper_of, without_authority
 from orchestrator.rollout.change import Change
-from orchestrator.rollout.history import find_release
 
 KEEPERS = 3
 

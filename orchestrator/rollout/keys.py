@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Collection
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import credentials
-from orchestrator.node import secrets as node_secrets
-from orchestrator.node.gateway.spec import CLIENT_KEYS, listed_keys
-from orchestrator.node.secrets import Version, fingerprint, is_version, latest, name_of, version_for
+from orchestrator.node.gateway import credentials
+from orchestrator.node.state import secrets as node_secrets
 from orchestrator.plan.changes import KeyCounts
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.secrets import Copy, Standing, standing
 from orchestrator.plan.survey import SecretChanges
 from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
+from orchestrator.spec.gateway import CLIENT_KEYS, listed_keys
+from orchestrator.spec.secrets import SecretVersion, fingerprint, is_version, latest, name_of, version_for
 
 
 class Secrets:
@@ -26,7 +26,7 @@ class Secrets:
         self.salt = entropy.token_hex()
         self.local = secrets.values(cluster.loaded, self.specs)
         # The value that this change has replaced, and the version that replaced it.
-        self._replaced: dict[str, tuple[str, Version]] = {}
+        self._replaced: dict[str, tuple[str, SecretVersion]] = {}
         if not prefer_nodes:
             self._refuse_unsafe(self.local)
 
@@ -79,7 +79,7 @@ class Secrets:
     def deliver(self, fleet: Fleet, files: Collection[str]) -> None:
         """Over the sessions' standard input, so that neither Ansible nor a process list sees them."""
         values: dict[str, str] = {}
-        versions: dict[str, Version] = {}
+        versions: dict[str, SecretVersion] = {}
         for file in files:
             stand = standing(fleet, file)
             is_local, newest = self._uses_local(file, stand), latest(stand.known)
@@ -109,7 +109,9 @@ class Secrets:
         }
         return self._send(fleet, values, versions)
 
-    def _send(self, fleet: Fleet, values: dict[str, str], versions: dict[str, Version]) -> list[Finding]:
+    def _send(
+        self, fleet: Fleet, values: dict[str, str], versions: dict[str, SecretVersion]
+    ) -> list[Finding]:
         """Each value to the hosts that need it, and the versions to all."""
         news = {name_of(file): version for file, version in versions.items()}
         calls = {

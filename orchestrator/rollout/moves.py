@@ -4,14 +4,14 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import probe, readiness, servers
-from orchestrator.node.gateway.spec import GUARD_KEY
+from orchestrator.node.servers import lifecycle, probe, readiness
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.replicas import Replica, by_host, releases_by_host
 from orchestrator.plan.secrets import standing
 from orchestrator.rollout.change import Change
 from orchestrator.rollout.proof import prove
 from orchestrator.rollout.routes import Routes
+from orchestrator.spec.gateway import GUARD_KEY
 
 DRAIN_POLL_SECONDS = 0.3
 
@@ -47,20 +47,22 @@ class Moves:
                 self.routes.gateways.pop(replica.head.host, None)
         for host in names:
             self.change.progress(host, "stopping")
-        self.change.play({host: servers.stop.given(sorted(own)) for host, own in names.items()})
+        self.change.play({host: lifecycle.stop.given(sorted(own)) for host, own in names.items()})
         for host in names:
             self.change.progress(host, "stopped")
 
     def start(self, replicas: Sequence[Replica]) -> None:
         self._add_gateways(replicas)
-        heads = {it.head.host: servers.address.given(it.head.release) for it in replicas if len(it.hosts) > 1}
+        heads = {
+            it.head.host: lifecycle.address.given(it.head.release) for it in replicas if len(it.hosts) > 1
+        }
         addresses = self.cluster.call(heads)
         calls = {}
         for host, own in by_host(replicas).items():
             self.change.progress(host, "starting")
             own_heads = [group["head"] for server in own if (group := server.spec["group"])]
             releases = {server.name: server.release for server in own}
-            calls[host] = servers.start.given(releases, {head: addresses[head] for head in own_heads})
+            calls[host] = lifecycle.start.given(releases, {head: addresses[head] for head in own_heads})
         self.change.play(calls)
 
     def admit(

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.diagnose import diagnose
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import logs, probe, stored
-from orchestrator.node.faults import Fault, NodeFinding
-from orchestrator.node.observe import Upstream
-from orchestrator.node.spec import Probe
-from orchestrator.plan.replicas import Replica, Server, by_host
+from orchestrator.node.servers import logs, probe
+from orchestrator.node.state import stored
+from orchestrator.plan.replicas import DeployedServer, Replica, by_host
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.rollout.change import Change
+from orchestrator.spec.deployment import Probe
+from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.gateway import Upstream
 
 ROUND_SECONDS = 2
 LOG_END_LINES = 25
@@ -39,7 +40,7 @@ def prove(change: Change, replicas: Sequence[Replica], may_stop: bool) -> dict[s
     return {name: upstream for upstreams in accepted.values() for name, upstream in upstreams.items()}
 
 
-def _probe(change: Change, server: Server) -> Probe:
+def _probe(change: Change, server: DeployedServer) -> Probe:
     """A version that is put back gets its own timeouts: the new ones may be what failed."""
     document = change.deployment.spec
     if server.release != document["release"]:

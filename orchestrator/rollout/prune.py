@@ -4,9 +4,9 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from orchestrator.node.staging import prune
-from orchestrator.node.staging.prune import Held, Options, Survey
 from orchestrator.node.staging.store import claims_folder
 from orchestrator.remote.cluster import Cluster
+from orchestrator.spec.prune import PruneOptions, StoredItem, StoreSurvey
 
 SURVEY_SECONDS = 600
 REMOVE_SECONDS = 3600
@@ -27,11 +27,11 @@ class Item(NamedTuple):
     removed: bool = False
 
 
-def survey(cluster: Cluster, hosts: list[str], options: Options) -> list[Item]:
+def survey(cluster: Cluster, hosts: list[str], options: PruneOptions) -> list[Item]:
     return judge(cluster.call(prune.survey.given(options), hosts, SURVEY_SECONDS), options)
 
 
-def judge(surveys: dict[str, Survey], options: Options) -> list[Item]:
+def judge(surveys: dict[str, StoreSurvey], options: PruneOptions) -> list[Item]:
     items = []
     for host, found in surveys.items():
         items += [
@@ -41,7 +41,7 @@ def judge(surveys: dict[str, Survey], options: Options) -> list[Item]:
     return items
 
 
-def remove(cluster: Cluster, hosts: list[str], items: list[Item], options: Options) -> list[Item]:
+def remove(cluster: Cluster, hosts: list[str], items: list[Item], options: PruneOptions) -> list[Item]:
     """Returns what became of each. A node looks again first, and only one removes a shared revision."""
 
     def unused(kind: Kind, host: str) -> list[str]:
@@ -55,7 +55,7 @@ def remove(cluster: Cluster, hosts: list[str], items: list[Item], options: Optio
     return [_after(item, revisions[item.host] | images[item.host]) for item in items]
 
 
-def _with_others(held: Held, surveys: dict[str, Survey], options: Options) -> Held:
+def _with_others(held: StoredItem, surveys: dict[str, StoreSurvey], options: PruneOptions) -> StoredItem:
     """Take in what the other nodes say of a folder of the same name, which may be the same folder."""
     released = {claim for found in surveys.values() for claim in found["releases"].get(held["name"], [])}
     twins = [
@@ -68,7 +68,7 @@ def _with_others(held: Held, surveys: dict[str, Survey], options: Options) -> He
     return merged
 
 
-def _item(kind: Kind, host: str, held: Held) -> Item:
+def _item(kind: Kind, host: str, held: StoredItem) -> Item:
     kept_for, reason = [], held["doubt"]
     if held["users"]:
         kept_for, reason = held["users"], f"for {', '.join(held['users'])}"

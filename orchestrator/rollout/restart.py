@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.history import not_deployed, stored_release
+from orchestrator.monitor.survey import current_release, examine_all, named
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import Steps
 from orchestrator.plan.names import listed, ranges
@@ -13,9 +15,7 @@ from orchestrator.plan.swaps import Swap, batches, outages
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.change import Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
-from orchestrator.rollout.history import not_deployed, stored_release
 from orchestrator.rollout.roller import Roller
-from orchestrator.rollout.survey import current_release, examine_all, named
 
 
 class Restart(NamedTuple):

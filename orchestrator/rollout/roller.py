@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Collection
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import readiness
+from orchestrator.monitor.survey import examine
+from orchestrator.node.servers import readiness
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import Steps
 from orchestrator.plan.names import listed
@@ -14,7 +15,6 @@ from orchestrator.rollout.change import Change
 from orchestrator.rollout.moves import Moves, refuse_outage
 from orchestrator.rollout.proof import explain
 from orchestrator.rollout.routes import Routes
-from orchestrator.rollout.survey import examine
 
 
 class Roller:

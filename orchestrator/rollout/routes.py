@@ -4,9 +4,9 @@ import time
 from collections.abc import Collection, Mapping
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import routes
-from orchestrator.node.observe import Upstream
+from orchestrator.node.gateway import routes
 from orchestrator.rollout.change import Change
+from orchestrator.spec.gateway import Upstream
 
 REACH_SECONDS = 30
 POLL_SECONDS = 0.2

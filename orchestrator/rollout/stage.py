@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from orchestrator.findings import Finding, Refusal
 from orchestrator.node.staging import claims, ops
 from orchestrator.node.staging.chain import arrange
-from orchestrator.node.staging.ops import is_complete
-from orchestrator.node.staging.progress import Status, size_text
+from orchestrator.node.staging.progress import JobStatus
 from orchestrator.remote.cluster import finding
+from orchestrator.spec.staging import is_complete
+from orchestrator.spec.text import duration_text, size_text
 
 if TYPE_CHECKING:
     from orchestrator.rollout.change import Change
@@ -49,7 +50,7 @@ def stage(change: "Change", verify: bool = False) -> list[Staged]:
     return [staged[host] for host in hosts if host in staged]
 
 
-def _round(change: "Change", hosts: list[str], verify: bool) -> dict[str, Status]:
+def _round(change: "Change", hosts: list[str], verify: bool) -> dict[str, JobStatus]:
     # The password goes over SSH's standard input, since ansible-runner writes its variables to disk.
     offers = change.cluster.call(ops.offer.given(password=secrets.token_hex()), hosts)
     orders = arrange(offers, verify)
@@ -66,8 +67,8 @@ def _round(change: "Change", hosts: list[str], verify: bool) -> dict[str, Status
     return {host: status for host, status in statuses.items() if verify or offers[host]["has_work"]}
 
 
-def _watch(change: "Change", hosts: list[str]) -> tuple[dict[str, Status], list[Finding]]:
-    statuses: dict[str, Status] = {}
+def _watch(change: "Change", hosts: list[str]) -> tuple[dict[str, JobStatus], list[Finding]]:
+    statuses: dict[str, JobStatus] = {}
     failures: list[Finding] = []
     deadline = None
     while hosts and (deadline is None or time.monotonic() < deadline):
@@ -86,7 +87,7 @@ def _watch(change: "Change", hosts: list[str]) -> tuple[dict[str, Status], list[
     return statuses, failures
 
 
-def _still_running(statuses: dict[str, Status]) -> list[Finding]:
+def _still_running(statuses: dict[str, JobStatus]) -> list[Finding]:
     fix = "The next `stage` or `apply` attaches to it; `destroy` ends it."
     return [
         Finding("staging-continues", "staging goes on in the background", fix, "note", node=host)
@@ -95,7 +96,7 @@ def _still_running(statuses: dict[str, Status]) -> list[Finding]:
     ]
 
 
-def describe(status: Status) -> str:
+def describe(status: JobStatus) -> str:
     if status["state"] != "running":
         return "staged" if status["state"] == "done" else "staging failed"
     words = status["doing"]
@@ -105,10 +106,3 @@ def describe(status: Status) -> str:
         if rate >= 1 and done < total:
             words += f" at {size_text(rate)}/s, {duration_text((total - done) / rate)} left"
     return "; ".join(filter(None, [words, status["preparing"]])) or "staging"
-
-
-def duration_text(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"

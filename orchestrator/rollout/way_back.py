@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node.observe import Upstream
+from orchestrator.monitor.survey import examine
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed
 from orchestrator.plan.replicas import Replica
@@ -11,7 +11,7 @@ from orchestrator.plan.swaps import Batch, Swap, batches
 from orchestrator.rollout.moves import Moves, refuse_outage
 from orchestrator.rollout.roller import Roller
 from orchestrator.rollout.routes import Routes
-from orchestrator.rollout.survey import examine
+from orchestrator.spec.gateway import Upstream
 
 
 class WayBack:

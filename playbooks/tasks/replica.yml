@@ -4,7 +4,7 @@
   ansible.builtin.import_tasks: nodes.yml
   vars:
     m3_hosts: "{{ m3_replica.hosts }}"
-    m3_op: alone.examine
+    m3_op: ops.site.examine
     m3_op_args: {replica: "{{ m3_replica.name }}"}
 
 - name: Keep what was found
@@ -21,7 +21,7 @@
       ansible.builtin.import_tasks: nodes.yml
       vars:
         m3_hosts: "{{ m3_replaced | default([]) | map(attribute='hosts') | map('first') | unique }}"
-        m3_op: alone.confirm
+        m3_op: ops.site.confirm
         m3_op_args: {replicas: "{{ m3_replaced | map(attribute='name') }}"}
 
     - name: Leave the gateway
@@ -29,24 +29,24 @@
       when: m3_replica.role == 'engine'
       vars:
         m3_hosts: "{{ m3_gateways }}"
-        m3_op: alone.reroute
+        m3_op: ops.site.reroute
         m3_op_args: {joining: {}, leaving: "{{ m3_found | map(attribute='leaving') | flatten }}"}
 
     - name: Drain and stop
       ansible.builtin.import_tasks: nodes.yml
       vars:
-        m3_op: alone.retire
+        m3_op: ops.site.retire
 
     - name: Start
       ansible.builtin.import_tasks: nodes.yml
       vars:
-        m3_op: alone.start
+        m3_op: ops.site.start
         m3_op_args: {replica: "{{ m3_replica.name }}", head_address: "{{ m3_found[0].address }}"}
 
     - name: Wait for a correct answer
       ansible.builtin.import_tasks: nodes.yml
       vars:
-        m3_op: alone.prove
+        m3_op: ops.site.prove
 
     - name: Note that it was replaced
       ansible.builtin.set_fact:
@@ -57,7 +57,7 @@
       when: m3_replica.role == 'engine' and m3_gateways | length > 0
       vars:
         m3_hosts: "{{ m3_replica.hosts[:1] }}"
-        m3_op: alone.upstreams
+        m3_op: ops.site.upstreams
         m3_op_args: {}
 
     - name: Keep its upstream
@@ -70,5 +70,5 @@
       when: m3_replica.role == 'engine'
       vars:
         m3_hosts: "{{ m3_gateways }}"
-        m3_op: alone.reroute
+        m3_op: ops.site.reroute
         m3_op_args: {joining: "{{ m3_joining }}", leaving: []}

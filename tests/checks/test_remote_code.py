@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.checks.remote_code import remote_code_findings
 from orchestrator.profile.load import bundled_names, load_profile
-from orchestrator.profile.lockfile import Lock, WeightsPin, Wish, lock_text
+from orchestrator.profile.lockfile import Lock, WeightsOrigin, WeightsPin, lock_text
 from tests.checks.cases import found
 from tests.profile.texts import load
 
@@ -60,7 +60,7 @@ def test_a_lock_s_copy_of_the_parent_is_still_a_parent():
 )
 def test_a_copy_with_the_repository_s_hashes_is_the_same_code(key, copy_of, is_trusted):
     parent, files = load(TRUSTING), {"config.json": (2, "sha256:" + "0" * 64)}
-    pin = WeightsPin(Wish(**{key: "/mnt/copy"}), None, files, None, copy_of)
+    pin = WeightsPin(WeightsOrigin(**{key: "/mnt/copy"}), None, files, None, copy_of)
     lock = lock_text(Lock(parent.path, parent.bundled_parent, {"model": pin}, {}))
     expected = [] if is_trusted else [f"model.{key}"]
     assert blamed(TRUSTING, [f"model.{key}=/mnt/copy"], prod_lock=lock) == expected

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 
 from orchestrator import engines, platforms
 from orchestrator.engines.base import Launch
-from orchestrator.node import web
+from orchestrator.node.system import web
 from orchestrator.platforms.base import Share
+from orchestrator.spec.addresses import host_port
 from tests.engines.support import load_text
 from tests.lab import real
 from tests.lab.lab import merged
@@ -65,7 +66,7 @@ def running(name, folder, model, serving, args=None):
     assert KEY not in " ".join(command.argv)
     with open(folder / "log", "w") as log:
         server = subprocess.Popen(command.argv, env=env, stdout=log, stderr=log, start_new_session=True)
-    url = f"http://{web.authority(bind, port)}"
+    url = f"http://{host_port(bind, port)}"
     try:
         while web.request(f"{url}/health").status != 200:
             assert server.poll() is None, (folder / "log").read_text()[-4000:]

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orchestrator.node import web
+from orchestrator.node.system import web
 from tests.engines.servers import running
 from tests.lab import real
 

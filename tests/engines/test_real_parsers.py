@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator import engines
-from orchestrator.checks.flags_values import value_problems
+from orchestrator.checks.flags.values import value_problems
 from orchestrator.engines.arguments import argument, option_words
 from orchestrator.engines.flags import nearest, table_for, versions
 from scripts.extract_flags import FLAGS, ask_parser, reviewable

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator import engines
-from orchestrator.node import web
+from orchestrator.node.system import web
 from tests.engines.servers import KEY, free_port, running
 from tests.lab import real
 

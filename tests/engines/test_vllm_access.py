@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 from orchestrator.engines import vllm_access
-from orchestrator.node import network
 from orchestrator.render.compose import compose_file
 from orchestrator.render.kubernetes import manifests
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.addresses import PRIVATE_NETWORKS
 from tests.engines.support import load, servers
 from tests.render import pods
 
@@ -83,7 +83,7 @@ def test_a_root_path_opens_nothing_more(outcome):
 
 
 def test_keyless_metrics_are_for_private_addresses(outcome):
-    assert sorted(vllm_access.PRIVATE_NETWORKS) == sorted(network.PRIVATE_NETWORKS)
+    assert sorted(vllm_access.PRIVATE_NETWORKS) == sorted(PRIVATE_NETWORKS)
     for client in ("127.0.0.1", "::1", "::ffff:10.1.2.3", "fd00::1"):
         assert outcome("GET /metrics", client=client) == "passed"
     for client in ("203.0.113.5", "::ffff:203.0.113.5", "2001:db8::1", "unknown"):

@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 import yaml
 
-from orchestrator.node import spec, system
-from orchestrator.node.context import Node
 from orchestrator.node.gateway import ops
-from orchestrator.node.gateway.spec import caddy_path
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import write_file
 from orchestrator.profile.load import load_profile
 from orchestrator.render.servers import launch_script
 from orchestrator.resolve.build import resolve
+from orchestrator.spec import layout
+from orchestrator.spec.gateway import caddy_path
 from tests.lab import gateway
 from tests.lab.host import wait_until
 from tests.lab.lab import merged
@@ -48,7 +49,7 @@ def node_of(deployment, root, host="node"):
     files = {"deployment.json": json.dumps(deployment.spec), "host.json": json.dumps(deployment.hosts[host])}
     node = Node(deployment.name, files)
     node.root = root
-    node.folder = node.path(spec.deployment_folder(node.name))
+    node.folder = node.path(layout.deployment_folder(node.name))
     return node
 
 
@@ -164,12 +165,12 @@ class Rig:
         self.servers = {server["name"]: server for server in self.node.host["servers"]}
 
     def deliver(self, name, value):
-        system.write_file(self.node.path(spec.secret_path("demo", name)), value, 0o600)
+        write_file(self.node.path(layout.secret_path("demo", name)), value, 0o600)
 
     def start(self, name):
-        server, folder = self.servers[name], self.node.path(spec.server_folder("demo", name))
+        server, folder = self.servers[name], self.node.path(layout.server_folder("demo", name))
         for file, text in {**server["files"], "start.sh": launch_script("demo", server)}.items():
-            system.write_file(folder / file, text)
+            write_file(folder / file, text)
         ops.prepare(self.node, server)
         with open(self.folder / f"{name}.log", "a") as log:
             options = {"stdout": log, "stderr": subprocess.STDOUT, "env": {"M3_STATE": str(self.node.root)}}

@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-from orchestrator.node.faults import Fault
 from orchestrator.node.gateway import client, ops
 from orchestrator.render import monitoring
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.findings import Fault
 from tests.gateway.rig import KEY, Recorder, Rig, loaded
 from tests.lab.gateway import Load, certificate
 from tests.lab.host import checked, wait_until

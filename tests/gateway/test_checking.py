@@ -10,9 +10,10 @@ import zlib
 
 import pytest
 
-from orchestrator.node.checking import bench as node_bench
-from orchestrator.node.checking.verify import red_square
-from orchestrator.remote import bench, verify
+from orchestrator.monitor import bench, verify
+from orchestrator.node.ops import bench as node_bench
+from orchestrator.node.ops.verify import red_square
+from orchestrator.resources import node_code
 from tests.gateway.rig import loaded
 from tests.lab import vendors
 from tests.lab.host import wait_until
@@ -69,7 +70,7 @@ def test_the_report_names_the_replicas_own_devices_and_driver(tmp_path, monkeypa
 def test_a_benchmark_ends_with_the_session_that_started_it():
     order = {"argv": ["sh", "-c", "echo started; exec sleep 600"], "env": {}, "result": node_bench.RESULT}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", node_bench.RUNNER], **pipes) as runner:
+    with subprocess.Popen([sys.executable, "-c", node_code()[node_bench.RUNNER]], **pipes) as runner:
         print(json.dumps(order), file=runner.stdin, flush=True)
         assert runner.stdout.readline() == "started\n"
         # The output ends only when the benchmark, which shares it, is gone too.

@@ -12,8 +12,9 @@ import pytest
 from cryptography import x509
 
 from orchestrator.findings import Refusal
-from orchestrator.node import alone, credentials, system
-from orchestrator.node.gateway import certificates
+from orchestrator.node.gateway import certificates, credentials
+from orchestrator.node.ops import site
+from orchestrator.node.system.files import write_file
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.build import resolve
 from orchestrator.rollout.keys import Secrets
@@ -150,18 +151,18 @@ def test_a_certificate_has_to_be_one_and_to_belong_to_its_key(refusal):
 def test_the_bundle_checks_half_a_pair_against_the_nodes_half(tmp_path):
     node = node_of(resolve(loaded(tmp_path, gateway={"tls": OWN, "names": "localhost"})), tmp_path / "state")
     held, expired = certificate(), certificate(days=(-9, -1))
-    system.write_file(node.folder / "secrets/tls-certificate", held.public)
-    assert alone.refusals(node, {"tls-certificate": False, "tls-key": held.key}, True) == []
-    assert "its key" in alone.refusals(node, {"tls-certificate": False, "tls-key": expired.key}, True)[0]
-    system.write_file(node.folder / "secrets/tls-certificate", expired.public)
-    assert alone.refusals(node, {"api-key": KEY}, False) == []
+    write_file(node.folder / "secrets/tls-certificate", held.public)
+    assert site.refusals(node, {"tls-certificate": False, "tls-key": held.key}, True) == []
+    assert "its key" in site.refusals(node, {"tls-certificate": False, "tls-key": expired.key}, True)[0]
+    write_file(node.folder / "secrets/tls-certificate", expired.public)
+    assert site.refusals(node, {"api-key": KEY}, False) == []
 
 
 def test_the_bundle_refuses_an_empty_secret_and_one_that_is_not_set(tmp_path):
     node = node_of(resolve(loaded(tmp_path)), tmp_path / "state")
-    assert "is not set" in alone.refusals(node, {"api-key": False}, keep_unset=False)[0]
-    assert alone.refusals(node, {"api-key": False}, keep_unset=True) == []
-    assert "is empty" in alone.refusals(node, {"api-key": " \n"}, keep_unset=True)[0]
+    assert "is not set" in site.refusals(node, {"api-key": False}, keep_unset=False)[0]
+    assert site.refusals(node, {"api-key": False}, keep_unset=True) == []
+    assert "is empty" in site.refusals(node, {"api-key": " \n"}, keep_unset=True)[0]
 
 
 def test_names_fit_as_for_a_client():

@@ -7,11 +7,10 @@ import tarfile
 
 import pytest
 
-from orchestrator.node import system
-from orchestrator.node.faults import Fault
-from orchestrator.node.gateway import ops
 from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.staging import absent, caddy
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.findings import Fault
 from tests.gateway.rig import loaded, node_of
 
 
@@ -35,7 +34,7 @@ def test_routes_are_exact_and_a_kill_never_misroutes(tmp_path, monkeypatch):
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
 
-    monkeypatch.setattr(system, "write_file", write)
+    monkeypatch.setattr("orchestrator.node.gateway.slots.write_file", write)
     before = {}
     for turn in range(40):
         wanted = upstreams(chance.sample(range(50), chance.randrange(turn + 2)))
@@ -77,10 +76,10 @@ def node_with(tmp_path):
 
 def test_caddy_is_unpacked_where_its_servers_expect_it(node_with):
     node = node_with(release("v2.11.2"))
-    assert not ops.is_staged(node)
-    ops.stage(node)
+    assert absent.lacks_gateway(node)
+    caddy.stage_caddy(node)
     (program,) = (node.root / "bin").iterdir()
-    assert ops.is_staged(node) and program in map(node.path, node.server("gateway")["argv"])
+    assert not absent.lacks_gateway(node) and program in map(node.path, node.server("gateway")["argv"])
 
 
 @pytest.mark.parametrize(
@@ -98,5 +97,5 @@ def test_caddy_is_unpacked_where_its_servers_expect_it(node_with):
 def test_a_wrong_download_leaves_nothing(node_with, content, checksum, words):
     node = node_with(content, checksum)
     with pytest.raises(Fault, match=words):
-        ops.stage(node)
+        caddy.stage_caddy(node)
     assert not list(node.root.glob("bin/*"))

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from orchestrator.node.gateway.spec import listed_keys
+from orchestrator.spec.gateway import listed_keys
 from tests.gateway.rig import GUARD_KEY, KEY, Rig
 from tests.lab.host import wait_until
 

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.findings import Refusal
 from orchestrator.importer import MAX_BYTES, import_script
-from orchestrator.importer.report import Report
+from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import find_server
 from tests.importer.support import imported, said
 
@@ -98,7 +98,7 @@ def test_words_expand_as_bash_expands_them():
     run = subprocess.run(
         ["bash", "-fc", "vllm() { printf '%s\\0' \"${@:2}\"; }\n" + script], env={}, capture_output=True
     )
-    ours = "".join(f"{word.text}\0" for word in find_server(script, {}, Report("")).arguments)
+    ours = "".join(f"{word.text}\0" for word in find_server(script, {}, ImportReport("")).arguments)
     pairs = zip(words, ours.split("next\0"), run.stdout.decode().split("next\0"), strict=True)
     assert [(word, got, wanted) for word, got, wanted in pairs if got != wanted] == []
 

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from orchestrator.node.gateway.spec import OLDEST_CADDY, REPLICA_HEADER
+from orchestrator.spec.gateway import OLDEST_CADDY, REPLICA_HEADER
 from tests.lab import images
 from tests.lab.cache import built, on_host
 from tests.lab.host import wait_until

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from orchestrator.node import virtualenv
+from orchestrator.node.runtimes import virtualenv
 from tests.lab import images
 from tests.lab.cache import BUILDS_ON_HOST, REPOSITORY, built, on_host
 from tests.lab.lab import merged

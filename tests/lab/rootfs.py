@@ -6,7 +6,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from orchestrator.node.spec import SYSTEM_STATE
+from orchestrator.spec.layout import SYSTEM_STATE
 from tests.lab.cache import built
 
 SSH_PASSWORD = "lab-password"

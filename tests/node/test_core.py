@@ -9,18 +9,21 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.node import bootstrap, context, health, lock, record, secrets
-from orchestrator.node.engine import Engine, cache_tokens
-from orchestrator.node.faults import Fault
-from orchestrator.node.web import TIMED_OUT, Reply
+from orchestrator.node.servers import health
+from orchestrator.node.servers.engine import EngineClient, cache_tokens
+from orchestrator.node.state import lock, record, secrets
+from orchestrator.node.system import context
+from orchestrator.node.system.web import TIMED_OUT, Reply
 from orchestrator.resources import node_code
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.protocol import ENTRY, PYTHON_OPTIONS
 
 
 @pytest.fixture
 def node(tmp_path, monkeypatch):
     monkeypatch.setattr(context, "state_root", lambda: tmp_path)
-    monkeypatch.setattr(lock.serve, "on_exit", [])
-    monkeypatch.setattr(lock.serve, "on_heartbeat", [])
+    monkeypatch.setattr(lock.session, "on_exit", [])
+    monkeypatch.setattr(lock.session, "on_heartbeat", [])
     return context.Node("demo", {})
 
 
@@ -31,14 +34,14 @@ def oldest_python():
 
 def test_every_module_imports_from_memory_on_python_3_8():
     modules = [path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in node_code()]
-    probe = "from importlib import import_module\nfrom .operations import operation\n"
+    probe = "from importlib import import_module\nfrom orchestrator.node.system.operations import operation\n"
     probe += "@operation\ndef run(node, names):\n"
-    probe += "    return len([import_module('m3node.' + name) for name in names])"
-    order = {"name": "demo", "files": {}, "code": {**node_code(), "all.py": probe}, "op": "all.run"}
-    order["args"] = {"names": [name for name in modules if name != "__init__"]}
-    command = [oldest_python(), *bootstrap.PYTHON_OPTIONS, bootstrap.ENTRY]
+    probe += "    return len([import_module('orchestrator.' + name) for name in names])"
+    order = {"name": "demo", "files": {}, "code": {**node_code(), "node/all.py": probe}, "op": "all.run"}
+    order["args"] = {"names": modules}
+    command = [oldest_python(), *PYTHON_OPTIONS, ENTRY]
     result = subprocess.run(command, input=json.dumps(order), capture_output=True, text=True)
-    assert result.stdout.splitlines()[-1] == f'@m3deploy {{"result": {len(modules) - 1}}}', result.stderr
+    assert result.stdout.splitlines()[-1] == f'@m3deploy {{"result": {len(modules)}}}', result.stderr
 
 
 def test_node_code_uses_nothing_that_python_3_8_lacks():
@@ -124,7 +127,7 @@ def answer(content, finish="stop"):
     ],
 )
 def test_only_a_correct_answer_proves_a_server(reply, code):
-    engine = object.__new__(Engine)
+    engine = object.__new__(EngineClient)
     engine.probe, engine.request = {"request": {}, "expect": "Paris"}, lambda *_: reply
     try:
         engine.check_answer(1)
@@ -149,7 +152,7 @@ def test_the_secret_of_a_failed_change_is_masked_until_the_change_ends(node):
 
 
 def test_one_machine_under_two_names_is_told_from_a_colleagues_lock(node, monkeypatch):
-    monkeypatch.setattr(lock.serve, "SILENCE_SECONDS", -5)
+    monkeypatch.setattr(lock.session, "SILENCE_SECONDS", -5)
     lock.acquire(node, "token", "ada@laptop", "apply", "noon")
     with pytest.raises(Fault, match="are one machine"):
         lock.acquire(context.Node("demo", {}), "token", "ada@laptop", "apply", "noon")
@@ -162,8 +165,8 @@ def test_one_machine_under_two_names_is_told_from_a_colleagues_lock(node, monkey
     [(Reply(0, TIMED_OUT), True), (Reply(500, "broken"), False), (answer(None, "length"), False)],
 )
 def test_progress_excuses_a_late_answer_and_no_other_failure(node, monkeypatch, reply, healthy):
-    engine, tokens = object.__new__(Engine), count()
+    engine, tokens = object.__new__(EngineClient), count()
     engine.probe, engine.request = {"request": {}, "expect": "Paris"}, lambda *_: reply
     engine.metrics, engine.load = lambda: dict.fromkeys(health.PROGRESS, next(tokens)), lambda _: [1, 0]
-    monkeypatch.setattr(health, "Engine", lambda *_: engine)
+    monkeypatch.setattr(health, "EngineClient", lambda *_: engine)
     assert (health._engine(node, "engine-0", 1)["problem"] is None) == healthy

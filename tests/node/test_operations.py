@@ -6,9 +6,9 @@ from importlib import import_module
 import pytest
 import yaml
 
-from orchestrator.node import serve
-from orchestrator.node.context import Node
-from orchestrator.node.operations import Operation
+from orchestrator.node.ops import serve
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import Operation
 from orchestrator.remote.playbooks import PLAYBOOKS
 from orchestrator.resources import data_folder, texts_in
 
@@ -52,5 +52,5 @@ def test_every_step_of_a_change_is_in_its_playbook():
 
 
 def test_a_node_runs_only_declared_operations(tmp_path):
-    reply = serve.perform(Node("demo", {}, root=tmp_path), "folders.names", {})
+    reply = serve.perform(Node("demo", {}, root=tmp_path), "state.folders.names", {})
     assert "is not declared as an operation" in reply["fault"]["detail"]

@@ -7,19 +7,12 @@ from functools import cache
 
 import pytest
 
-from orchestrator.node import (
-    context,
-    logs,
-    network,
-    probe,
-    processes,
-    record,
-    releases,
-    secrets,
-    servers,
-    stored,
-)
-from orchestrator.node.runtimes import detached, docker
+from orchestrator.node.ops import releases
+from orchestrator.node.runtimes import detached, ownership
+from orchestrator.node.runtimes.docker import containers
+from orchestrator.node.servers import lifecycle, logs, probe
+from orchestrator.node.state import record, secrets, stored
+from orchestrator.node.system import context, network, processes
 from orchestrator.profile.load import load_profile
 from orchestrator.render.bundle import host_files
 from orchestrator.resolve.build import resolve
@@ -38,8 +31,8 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(context, "state_root", lambda: tmp_path)
     monkeypatch.setattr(network, "fabric", lambda _: {"address": "192.0.2.1"})
     monkeypatch.setattr(logs, "tail", lambda *_: [])
-    monkeypatch.setattr(docker, "existing", lambda _: [])
-    monkeypatch.setattr(docker, "remove", lambda *_: None)
+    monkeypatch.setattr(containers, "existing", lambda _: [])
+    monkeypatch.setattr(containers, "remove", lambda *_: None)
 
 
 def install(own):
@@ -78,7 +71,7 @@ def finish(node, outcome="applied"):
 
 def applied(own):
     node = install(own)
-    servers.stop(node, list(record.started(node)))
+    lifecycle.stop(node, list(record.started(node)))
     start(node)
     finish(node)
     return node
@@ -88,7 +81,7 @@ def test_what_a_failed_change_added_is_nothing_to_return_to():
     old, new = applied(files()), install(files(GATEWAY))
     start(new, "gateway")
     start(new, "engine-0", "guard-0", "watch-0")
-    servers.stop(new, ["gateway", "engine-0", "guard-0", "watch-0"])
+    lifecycle.stop(new, ["gateway", "engine-0", "guard-0", "watch-0"])
     start(old)
     assert sorted(record.read(old)["last_proven"]) == ["engine-0", "gateway"]
     finish(new, "rolled back")
@@ -120,11 +113,11 @@ def test_a_key_is_kept_for_rollback_unless_it_is_now_rotated_elsewhere(sets, pro
 
 def test_destroy_removes_roots_files_after_the_servers_are_gone(monkeypatch):
     node = applied(files())
-    servers.stop(node, ["engine-0"])
+    lifecycle.stop(node, ["engine-0"])
     (node.folder / "releases/damaged.json").write_text("{")
     used = []
-    monkeypatch.setattr(servers, "_has_foreign_files", lambda _: True)
-    monkeypatch.setattr(docker, "change_owner", lambda _, image: used.append(image))
+    monkeypatch.setattr(ownership, "_has_foreign_files", lambda _: True)
+    monkeypatch.setattr(containers, "change_owner", lambda _, image: used.append(image))
     releases.destroy(node)
     assert used == [node.server("engine-0")["container"]["image"]]
 
@@ -162,7 +155,7 @@ def test_a_failed_server_is_stopped_although_its_log_cannot_be_kept(monkeypatch)
     node = install(files())
     start(node, proven=False)
     monkeypatch.setattr(logs, "write_file", full_disk)
-    servers.stop(node, ["engine-0"])
+    lifecycle.stop(node, ["engine-0"])
     assert record.started(node) == {}
 
 
@@ -173,5 +166,5 @@ def test_a_process_that_cannot_be_noted_does_not_stay(monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: children.append(popen(*a, **k)) or children[0])
     monkeypatch.setattr(detached, "write_json", full_disk)
     with pytest.raises(OSError, match="No space"):
-        detached.start(node, node.server("engine-0"), {})
+        detached.start(node, node.server("engine-0"), {}, [])
     assert processes.find(children[0].pid) is None

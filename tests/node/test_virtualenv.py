@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator.node import context, virtualenv
-from orchestrator.node.faults import Fault
+from orchestrator.node.runtimes import virtualenv
+from orchestrator.node.system import context
+from orchestrator.spec.findings import Fault
 from tests.lab.images import write_wheel
 
 ASKS_FOR_VLLM = "from importlib.metadata import version\ndef main(): print(version('vllm'))\n"

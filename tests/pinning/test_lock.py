@@ -55,7 +55,7 @@ def test_keeps_its_pins_until_told_to_update(cli, hub, profile):
     second = hub.add(TINY, tiny_model() | {"chat_template.jinja": b"new"})
     cli("lock", path)
     assert pinned(path).commit == first
-    assert "3 B of it new" in cli("lock", path, "--update").stdout
+    assert "3 bytes of it new" in cli("lock", path, "--update").stdout
     assert pinned(path).commit == second
 
 

@@ -5,19 +5,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.findings import Refusal
-from orchestrator.node.staging.listing import flaw
 from orchestrator.profile.load import bundled_names, load_profile
-from orchestrator.profile.lockfile import ImagePin, Lock, WeightsPin, Wish, lock_text, parse_lock, read_lock
+from orchestrator.profile.lockfile import (
+    ImagePin,
+    Lock,
+    WeightsOrigin,
+    WeightsPin,
+    lock_text,
+    parse_lock,
+    read_lock,
+)
 from orchestrator.profile.scalars import typed
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import parse
+from orchestrator.spec.listing import flaw
 
 HASH = "sha256:" + "0" * 64
 PATH = Path("demo.lock")
 
 
 def lock_of(files, config=None):
-    pin = WeightsPin(Wish("huggingface", "a/b", include=("*.pt",)), "1" * 40, files, config)
+    pin = WeightsPin(WeightsOrigin("huggingface", "a/b", include=("*.pt",)), "1" * 40, files, config)
     return Lock(PATH, None, {"model": pin}, {"engine": ImagePin("e:1", HASH, True, "/a b.tar")})
 
 

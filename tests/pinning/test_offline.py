@@ -115,7 +115,7 @@ def test_a_copy_that_is_not_there_yet_gets_the_hubs_hashes(cli, profile):
     listed = load_profile("demo.yaml").lock.weights["model"]
     assert cli("lock", profile(model={"source": "/mnt/usb/inside"})).exit_code == 0
     pin = load_profile("demo.yaml").lock.weights["model"]
-    assert (pin.wish.source, pin.files, pin.config) == ("/mnt/usb/inside", listed.files, listed.config)
+    assert (pin.origin.source, pin.files, pin.config) == ("/mnt/usb/inside", listed.files, listed.config)
 
 
 @pytest.mark.parametrize("spelling", ['"quickstart"', "quickstart"])

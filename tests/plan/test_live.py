@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.findings import Refusal
-from orchestrator.plan import saved
+from orchestrator.monitor.history import rollback_target
+from orchestrator.monitor.status import status
 from orchestrator.plan.changes import compare
 from orchestrator.plan.effects import endpoint
 from orchestrator.plan.fleet import Fleet
@@ -17,9 +18,8 @@ from orchestrator.plan.survey import SecretChanges, Survey
 from orchestrator.plan.swaps import batches
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
-from orchestrator.rollout.history import rollback_target
+from orchestrator.rollout import saved
 from orchestrator.rollout.restart import chosen
-from orchestrator.rollout.status import status
 
 
 @cache

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from orchestrator.node.preflight.read import amd, ascend, cambricon, hccn, nvidia, rdma
-from orchestrator.node.preflight.read.tools import dig, pcie_pairs
+from orchestrator.node.preflight.read.tools import pcie_pairs
+from orchestrator.node.system.tools import dig
 from tests.lab import vendors
 
 MIB = 1 << 20

@@ -245,4 +245,4 @@ def test_a_part_that_could_not_be_read_is_unknown_and_never_ok(site, part):
     del node.facts[part]
     node.facts["unread"][part] = "no answer in time"
     assert set(node.outcome()) == {"warning check-unknown"}
-    assert False in node.verdict().told.values()
+    assert False in node.verdict().decided.values()

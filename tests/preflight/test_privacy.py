@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.node.faults import Fault
 from orchestrator.node.preflight import ops
 from orchestrator.node.preflight.judge import privacy
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.findings import Fault
 from tests.profile.texts import PARENT, load
 
 KEY = "serving.api_key.env=KEY"
@@ -31,9 +31,9 @@ def test_which_addresses_are_public(addresses, is_public):
 @pytest.fixture
 def node(monkeypatch):
     """The host `a` of a profile, whose fabric address is public."""
-    monkeypatch.setattr("orchestrator.node.network.fabric", lambda node: {"address": PUBLIC})
-    monkeypatch.setattr("orchestrator.node.network.interfaces", list)
-    monkeypatch.setattr("orchestrator.node.network.on_default_route", list)
+    monkeypatch.setattr("orchestrator.node.system.network.fabric", lambda node: {"address": PUBLIC})
+    monkeypatch.setattr("orchestrator.node.system.network.interfaces", list)
+    monkeypatch.setattr("orchestrator.node.system.network.on_default_route", list)
 
     def make(sets):
         deployment = resolve(load(PARENT + "nodes: [a]\nreplicas: auto", sets.split()))
@@ -69,9 +69,9 @@ def test_what_would_use_a_public_address(node, sets, kinds):
 
 @pytest.mark.parametrize("sets", ["serving.bind=0.0.0.0", "gateway.hosts=a gateway.tls=off"])
 def test_a_private_fabric_does_not_hide_a_listener_on_every_address(node, monkeypatch, sets):
-    monkeypatch.setattr("orchestrator.node.network.fabric", lambda node: {"address": "10.0.0.5"})
+    monkeypatch.setattr("orchestrator.node.system.network.fabric", lambda node: {"address": "10.0.0.5"})
     ops.require_privacy(node(f"{KEY} {sets}"))
-    monkeypatch.setattr("orchestrator.node.network.interfaces", lambda: [{"address": PUBLIC}])
+    monkeypatch.setattr("orchestrator.node.system.network.interfaces", lambda: [{"address": PUBLIC}])
     with pytest.raises(Fault, match=f"{PUBLIC} is a public address"):
         ops.require_privacy(node(f"{KEY} {sets}"))
 

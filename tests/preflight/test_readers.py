@@ -7,7 +7,8 @@ import time
 import pytest
 
 from orchestrator.node.preflight.read import amd, ascend, cambricon, hccn, nvidia, rdma
-from orchestrator.node.preflight.read.tools import NO_ANSWER, pcie_pairs, together
+from orchestrator.node.preflight.read.tools import pcie_pairs
+from orchestrator.node.system.tools import NO_ANSWER, together
 from tests.lab import vendors
 
 READERS = {"h200": nvidia, "mi355x": amd, "ascend-910b": ascend, "mlu590": cambricon}

@@ -3,8 +3,8 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.preflight_view import table
 from orchestrator.findings import Finding
-from orchestrator.node.preflight.judge import CHECKS
-from orchestrator.rollout.preflight import NodeReport
+from orchestrator.monitor.preflight import NodeReport
+from orchestrator.spec.facts import CHECKS
 
 
 def node(host, state="ok", **others):

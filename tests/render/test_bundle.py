@@ -43,7 +43,7 @@ def read(folder):
 
 
 def is_own(path):
-    """Whether a file depends on the profile. The others are copies of playbooks/ and orchestrator/node/."""
+    """Whether a file depends on the profile. The others are copies of playbooks/, node/ and spec/."""
     return path.startswith("hosts/") or path in ("deployment.json", "inventory.yml", "prometheus.yml")
 
 

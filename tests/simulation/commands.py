@@ -14,7 +14,11 @@ from unittest import mock
 
 from orchestrator.cli.main import cli
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import context, record, serve, spec
+from orchestrator.node.ops import serve
+from orchestrator.node.state import record
+from orchestrator.node.system import context
+from orchestrator.node.system.session import on_exit, on_heartbeat
+from orchestrator.spec import layout
 from tests.simulation import wiring
 from tests.simulation.promises import Promises
 from tests.simulation.series import DEVICES, HOSTS, Command
@@ -153,7 +157,10 @@ class Run:
         self.world.here = machine
         self.world.promises.before_call(machine, op)
         node = context.Node(
-            self.step.profile.name, files, session.token if session else token, {spec.LAUNCHER: ""}
+            self.step.profile.name,
+            files,
+            session.token if session else token,
+            {f"node/{layout.LAUNCHER}": ""},
         )
         try:
             reply = _sent(serve.perform(node, op, json.loads(json.dumps(args))))
@@ -165,10 +172,10 @@ class Run:
             if session:
                 session.token, session.on_exit = (
                     node.token,
-                    [*session.on_exit, *serve.on_exit] * session.is_open,
+                    [*session.on_exit, *on_exit] * session.is_open,
                 )
-            serve.on_exit.clear()
-            serve.on_heartbeat.clear()
+            on_exit.clear()
+            on_heartbeat.clear()
         self.world.promises.after_call(machine, op, args, reply)
         return reply
 

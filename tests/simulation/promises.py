@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 
-from orchestrator.node import record
+from orchestrator.node.state import record
 from orchestrator.plan.names import listed
 from tests.simulation.series import Command
 from tests.simulation.stops import Stops
@@ -12,7 +12,12 @@ from tests.simulation.watching import Broken, require
 
 __all__ = ["Broken", "Promises"]
 CHANGING = ("apply", "rollback", "restart")
-_TOUCHING = ("servers.stop", "servers.start", "routes.replace", "releases.destroy")
+_TOUCHING = (
+    "servers.lifecycle.stop",
+    "servers.lifecycle.start",
+    "gateway.routes.replace",
+    "ops.releases.destroy",
+)
 
 
 class Promises:
@@ -79,21 +84,21 @@ class Promises:
         fault = reply and reply.get("fault")
         require(not fault or fault["code"] != "internal-error", "no traceback", fault and fault["detail"])
         done = reply is not None and not fault
-        if op == "health.examine" and done:
+        if op == "servers.health.examine" and done:
             self.stops.looked(machine)
-        elif op == "releases.begin":
+        elif op == "ops.releases.begin":
             self._began(machine, args)
-        elif op == "secrets.deliver":
+        elif op == "state.secrets.deliver":
             self._delivered(machine, args, done)
-        elif op == "probe.accept":
+        elif op == "servers.probe.accept":
             self._accepted(machine, args["servers"])
-        elif op == "routes.replace" and done:
+        elif op == "gateway.routes.replace" and done:
             self.left_out[self.team].discard(machine.name)
-        elif op == "releases.destroy" and not self._folder(machine.name, self.name).exists():
+        elif op == "ops.releases.destroy" and not self._folder(machine.name, self.name).exists():
             self._forget(machine.name, self.name)
         if op in _TOUCHING:
             self._only_proven_are_routed()
-        if op in ("secrets.deliver", "servers.start"):
+        if op in ("state.secrets.deliver", "servers.lifecycle.start"):
             self._no_key_returns(machine)
 
     def after_playbook(self, op):
@@ -112,7 +117,7 @@ class Promises:
         self.stops.on_stop(container)
 
     def on_unverified_weights(self, folder):
-        if self.run.op == "servers.start":
+        if self.run.op == "servers.lifecycle.start":
             self.stops.on_failed_start(folder)
 
     def _began(self, machine, args):

@@ -10,8 +10,14 @@ BAD_VERSIONS = ("CRASH", "NONSENSE", "HANG", "DIES_LATER")
 
 # A fault is tied to the nth call of one operation. Half come where most is at stake: at one of these,
 # each with about how often a rollout calls it.
-_BUSIEST = {"health.examine": 18, "servers.stop": 3, "servers.start": 4, "probe.wait": 6, "probe.accept": 4}
-_BUSIEST |= {"routes.replace": 6, "secrets.deliver": 3}
+_BUSIEST = {
+    "servers.health.examine": 18,
+    "servers.lifecycle.stop": 3,
+    "servers.lifecycle.start": 4,
+    "servers.probe.wait": 6,
+    "servers.probe.accept": 4,
+}
+_BUSIEST |= {"gateway.routes.replace": 6, "state.secrets.deliver": 3}
 # About how many kinds of call each command makes.
 _KINDS_OF_CALL = {"apply": 28, "rollback": 28, "restart": 18, "stage": 12, "destroy": 6}
 FAULTS = (

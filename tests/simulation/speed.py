@@ -8,8 +8,10 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from types import SimpleNamespace
 
-from orchestrator.node import context, lock, record, spec, stored, system
 from orchestrator.node.gateway import slots
+from orchestrator.node.state import lock, record, stored
+from orchestrator.node.system import context, files
+from orchestrator.spec import placeholders
 
 
 def wire(replace):
@@ -20,13 +22,17 @@ def wire(replace):
     replace(Path, "read_text", lambda path, *_, **__: _read(path).decode())
     replace(Path, "read_bytes", _read)
     # Indented JSON is written in Python, and ten times as slowly.
-    replace(system, "json", SimpleNamespace(dumps=lambda document, **_: json.dumps(document, sort_keys=True)))
+    replace(
+        files,
+        "json",
+        SimpleNamespace(loads=json.loads, dumps=lambda document, **_: json.dumps(document, sort_keys=True)),
+    )
     # Nothing edits a release that it has read, so all readers can share one.
     replace(context, "json", SimpleNamespace(loads=lru_cache(512)(json.loads)))
     replace(stored, "_document", lambda path: _once_for_each_content(path, _parsed))
     # A record that has been checked once is whole the next time too.
     replace(record, "_load", _record_loader(record._load))
-    real = system.read_json
+    real = files.read_json
     for module in list(sys.modules.values()):
         if vars(module).get("read_json") is real:
             replace(module, "read_json", _read_json)
@@ -34,7 +40,7 @@ def wire(replace):
 
 @lru_cache(4096)
 def _filled(root, text):
-    return Path(spec.fill(text, {"state": str(root)}))
+    return Path(placeholders.fill(text, {"state": str(root)}))
 
 
 def _read(path):

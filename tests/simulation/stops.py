@@ -2,8 +2,8 @@
 
 import re
 
-from orchestrator.node import record
 from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.state import record
 from tests.simulation.watching import require
 from tests.simulation.world import LOAD_SECONDS
 
@@ -109,7 +109,7 @@ class Stops:
         self.down = [head for head in self.down if head.place.isdisjoint(place)]
 
     def after_playbook(self, op):
-        if op != "servers.stop":
+        if op != "servers.lifecycle.stop":
             return
         self.has_looked_again = False
         document, servers = self.run.target

@@ -2,9 +2,10 @@
 
 import pytest
 
+from orchestrator.monitor import members, namesakes
 from orchestrator.plan import secrets as plan_secrets
 from orchestrator.plan.fleet import Fleet
-from orchestrator.rollout import apply, ending, keys, members, moves, namesakes, restart, roller, way_back
+from orchestrator.rollout import apply, ending, keys, moves, restart, roller, way_back
 from tests.simulation import wiring
 from tests.simulation.search import report, run_series
 from tests.simulation.series import Command, draw_series

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.node import record
 from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.state import record
 from tests.lab import gateway, models
 from tests.lab.host import wait_until
 from tests.lab.lab import M3DEPLOY, merged
@@ -25,8 +25,19 @@ from tests.simulation.series import DEVICES, HOSTS, Command, Fault, draw_series
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 SERIES, COMMANDS, MOST_PLAYBOOK_CALLS = 20, 4, 40
 EVENTS = ("node reboots", "weights touched", "record lost", "record damaged")
-KILLED_AT = ("secrets.deliver", "servers.stop", "servers.start", "releases.finish")
-PLAYED = ("releases.install", "staging.ops.begin", "routes.replace", "servers.stop", "servers.start")
+KILLED_AT = (
+    "state.secrets.deliver",
+    "servers.lifecycle.stop",
+    "servers.lifecycle.start",
+    "ops.releases.finish",
+)
+PLAYED = (
+    "ops.releases.install",
+    "staging.ops.begin",
+    "gateway.routes.replace",
+    "servers.lifecycle.stop",
+    "servers.lifecycle.start",
+)
 
 
 def drawn(seed):
@@ -85,7 +96,7 @@ def series():
 
     def is_worth_it(taken):
         runs = [run for _, run, _ in taken if run]
-        changes = sum(bool(run.counts["releases.begin"]) for run in runs)
+        changes = sum(bool(run.counts["ops.releases.begin"]) for run in runs)
         return changes > 2 and sum(run.counts[op] for run in runs for op in PLAYED) <= MOST_PLAYBOOK_CALLS
 
     every = (simulated(list(drawn(seed))) for seed in itertools.count())

@@ -9,9 +9,20 @@ pytestmark = pytest.mark.usefixtures("simulation")
 ALL, AT_ONCE = 10_000, 100
 # The operations that write on a node, where its power can fail between two writes.
 WRITING = {
-    *("lock.acquire", "releases.install", "releases.begin", "releases.finish", "releases.destroy"),
-    *("secrets.deliver", "stored.keep_copies", "gateway.authority.keep", "readiness.check"),
-    *("routes.replace", "servers.stop", "servers.start", "probe.accept"),
+    *(
+        "state.lock.acquire",
+        "ops.releases.install",
+        "ops.releases.begin",
+        "ops.releases.finish",
+        "ops.releases.destroy",
+    ),
+    *(
+        "state.secrets.deliver",
+        "state.stored.keep_copies",
+        "gateway.authority.keep",
+        "servers.readiness.check",
+    ),
+    *("gateway.routes.replace", "servers.lifecycle.stop", "servers.lifecycle.start", "servers.probe.accept"),
 }
 
 

@@ -22,33 +22,26 @@ import yaml
 import orchestrator
 from orchestrator.cli.options import Source
 from orchestrator.findings import Finding, Refusal
-from orchestrator.node import (
-    context,
-    health,
-    identity,
-    lock,
-    logs,
-    network,
-    observe,
-    record,
-    servers,
-    spec,
-    system,
-    web,
-)
-from orchestrator.node.faults import Fault
+from orchestrator.monitor import preflight
 from orchestrator.node.gateway import client
 from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.preflight import ops as preflight_ops
-from orchestrator.node.runtimes import docker, systemd
+from orchestrator.node.runtimes import systemd
+from orchestrator.node.runtimes.docker import containers
+from orchestrator.node.servers import health, lifecycle, logs, observe
 from orchestrator.node.staging import claims, damage, store
 from orchestrator.node.staging import ops as staging
+from orchestrator.node.state import identity, lock, record
+from orchestrator.node.system import context, network, web
+from orchestrator.node.system import files as node_files
 from orchestrator.profile.load import load_profile
 from orchestrator.remote import cluster, playbooks, ssh
 from orchestrator.render.bundle import host_files, sent
 from orchestrator.resolve.build import resolve
 from orchestrator.resources import data_folder
-from orchestrator.rollout import preflight
+from orchestrator.spec import layout
+from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import Fault
 from tests.simulation import speed
 
 # The world of the series that is running.
@@ -81,10 +74,10 @@ class _CurrentClock:
 
 
 def _wire_time(replace):
-    for package in ("node", "rollout", "remote"):
+    for package in ("node", "rollout", "monitor", "remote"):
         prefix = f"orchestrator.{package}."
         for found in walk_packages([f"{orchestrator.__path__[0]}/{package}"], prefix):
-            if ".runtimes." in found.name or found.name.count(".") == 2:
+            if ".preflight." not in found.name:
                 import_module(found.name)
         for name, module in list(sys.modules.items()):
             if name.startswith(prefix) and getattr(module, "time", None) is time:
@@ -102,7 +95,7 @@ def _wire_operator(replace):
     serial_pool = SimpleNamespace(map=map, shutdown=lambda **_: None)
     replace(cluster, "ThreadPoolExecutor", lambda _: serial_pool)
     replace(cluster, "wait", lambda *_: None)
-    replace(cluster, "node_code", lambda: {spec.LAUNCHER: ""})
+    replace(cluster, "node_code", lambda: {f"node/{layout.LAUNCHER}": ""})
     replace(cluster.Cluster, "__enter__", lambda self: self)
     replace(cluster.Cluster, "_log_in", lambda self, host: current.world.command.log_in(host))
     replace(cluster.Cluster, "leave_alone", leave_alone)
@@ -130,12 +123,12 @@ def loaded(text, nodes=()):
     deployment = _deployments[id(profile)] = resolve(profile)
     for _, server in deployment.servers():
         # No server reads them, and they are most of every reply.
-        server["files"] = {name: spec.digest(text) for name, text in server["files"].items()}
+        server["files"] = {name: digest(text) for name, text in server["files"].items()}
     return profile, deployment
 
 
 def _preflight(nodes, _deployment, hosts, *_, **__):
-    return preflight.Report(nodes.gather(preflight_ops.plain_traffic.given(), hosts)[1], [])
+    return preflight.PreflightReport(nodes.gather(preflight_ops.plain_traffic.given(), hosts)[1], [])
 
 
 @cache
@@ -219,18 +212,18 @@ def _wire_machine(replace):
         lambda node: sorted((node.root / "deployments").iterdir()) if node.root.exists() else [],
     )
     replace(identity, "machine", lambda: current.world.here.name)
-    replace(system, "os", _Stand(os, fsync=lambda _: current.world.here.before_write()))
-    for module in (docker, network):
+    replace(node_files, "os", _Stand(os, fsync=lambda _: current.world.here.before_write()))
+    for module in (containers, network):
         replace(module, "run", lambda argv, *_, **__: current.world.here.run(argv))
-    for module in (servers, health):
+    for module in (lifecycle, health):
         replace(module, "at_once", lambda action, names: list(map(action, names)))
     replace(systemd, "existing", lambda node: [])
 
 
 def _wire_servers(replace):
-    def start(node, server, variables):
+    def start(node, server, *how):
         current.world.here.creating = node, server
-        real_start(node, server, variables)
+        real_start(node, server, *how)
 
     def connect(address, timeout):
         if not current.world.listener(address[1]):
@@ -255,8 +248,8 @@ def _wire_servers(replace):
         engines = [it for it in current.world.containers() if it.is_head and it.replica == replica]
         return sum(it.take_a_request_off() for it in engines if it.deployment == node.name and it.runs)
 
-    real_start = docker.start
-    replace(docker, "start", start)
+    real_start = containers.start
+    replace(containers, "start", start)
     replace(observe, "socket", SimpleNamespace(create_connection=connect))
     replace(web, "request", request)
     replace(logs, "_read", lambda *_, **__: contextlib.nullcontext(_Stand(io, communicate=lambda: [""])))

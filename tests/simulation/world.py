@@ -9,12 +9,11 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.node import spec
-from orchestrator.node.faults import Fault
-from orchestrator.node.gateway import spec as gateway
 from orchestrator.node.gateway.slots import Slots
-from orchestrator.node.system import Result
-from orchestrator.node.web import TIMED_OUT, Reply
+from orchestrator.node.system.commands import CommandResult
+from orchestrator.node.system.web import TIMED_OUT, Reply
+from orchestrator.spec import gateway, layout
+from orchestrator.spec.findings import Fault
 
 LOAD_SECONDS = 3
 _SETTINGS = {
@@ -142,7 +141,7 @@ class Container:
     def request(self, path, headers, timeout_seconds):
         key = self.secrets.get(gateway.CLIENT_KEYS)
         if path == "/metrics":
-            busy = self.world.command.op == "probe.in_flight" and self.take_a_request_off()
+            busy = self.world.command.op == "servers.probe.in_flight" and self.take_a_request_off()
             return Reply(200, f"vllm:num_requests_running {int(busy)}\nvllm:generation_tokens_total 1\n")
         if path == "/health":
             return Reply(200, "")
@@ -216,7 +215,7 @@ class Machine:
         return self.is_on and not self.is_cut
 
     def find(self, deployment, server):
-        return self.containers.get(spec.unit_name(deployment, server))
+        return self.containers.get(layout.unit_name(deployment, server))
 
     def deployment_folder(self, name):
         return self.root / "deployments" / name
@@ -278,9 +277,9 @@ class Machine:
                 "ifname": "eth0",
                 "addr_info": [{"local": self.address, "prefixlen": 24, "scope": "global"}],
             }
-            return Result(0, json.dumps([link] if "address" in argv else [{"dev": "eth0"}]), "")
+            return CommandResult(0, json.dumps([link] if "address" in argv else [{"dev": "eth0"}]), "")
         assert argv[0] == "docker", argv
-        return getattr(self, f"docker_{argv[1]}")(*argv[2:]) or Result(0, "", "")
+        return getattr(self, f"docker_{argv[1]}")(*argv[2:]) or CommandResult(0, "", "")
 
     def docker_create(self, *words):
         name = words[words.index("--name") + 1]
@@ -303,11 +302,11 @@ class Machine:
 
     def docker_ps(self, _all, _filter, label, *_):
         own = {name: it for name, it in self.containers.items() if it.deployment == label.rpartition("=")[2]}
-        return Result(0, "".join(f"{name}\t{it.name}\t{self.root}\n" for name, it in own.items()), "")
+        return CommandResult(0, "".join(f"{name}\t{it.name}\t{self.root}\n" for name, it in own.items()), "")
 
     def docker_container(self, _inspect, *names):
         found = [_inspected(name, self.containers[name]) for name in names if name in self.containers]
-        return Result(int(len(found) < len(names)), json.dumps(found), "No such container")
+        return CommandResult(int(len(found) < len(names)), json.dumps(found), "No such container")
 
 
 def _inspected(name, container):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator.findings import Refusal
-from orchestrator.rollout.aliases import refuse_aliases
+from orchestrator.monitor.aliases import refuse_aliases
 
 
 def refusal(lab, *arguments):

@@ -6,14 +6,15 @@ import os
 import threading
 from types import SimpleNamespace
 
-from orchestrator.node import releases
-from orchestrator.node.context import Node
-from orchestrator.node.spec import digest
+from orchestrator.node.ops import releases
 from orchestrator.node.staging import claims, places, prune, uses
-from orchestrator.node.staging.progress import Progress
+from orchestrator.node.staging.progress import JobProgress
 from orchestrator.node.staging.store import MANIFEST, claims_folder
 from orchestrator.node.staging.weights import Stager
+from orchestrator.node.system.context import Node
 from orchestrator.rollout import prune as command
+from orchestrator.spec.digest import digest
+from orchestrator.spec.prune import PruneOptions
 from tests.lab.models import tiny_model
 
 NO_PEERS = SimpleNamespace(
@@ -32,7 +33,7 @@ class Site:
         monkeypatch.setenv("HOME", str(top / "home/me"))
         monkeypatch.setattr("os.fsync", lambda _: None)
         monkeypatch.setattr("pwd.getpwall", list)
-        monkeypatch.setattr("orchestrator.node.spec.SYSTEM_STATE", str(self.state))
+        monkeypatch.setattr("orchestrator.spec.layout.SYSTEM_STATE", str(self.state))
         monkeypatch.setattr(uses, "HOMES", top / "home")
         monkeypatch.setattr(uses, "PROCESSES", top / "proc")
         monkeypatch.setattr(places, "MOUNTS", top / "mountinfo")
@@ -84,10 +85,10 @@ class Site:
         """Stage a revision that no deployment needs yet, and return its folder."""
         checkpoint = self.checkpoint(seed)
         node = self.node(checkpoint)
-        shelf = SimpleNamespace(stock=lambda *_: None, searched=threading.Event())
-        Stager(node, node.deployment["staging"]["checkpoints"][0], shelf, NO_PEERS, Progress(), print).stage(
-            verify
-        )
+        served = SimpleNamespace(stock=lambda *_: None, searched=threading.Event())
+        Stager(
+            node, node.deployment["staging"]["checkpoints"][0], served, NO_PEERS, JobProgress(), print
+        ).stage(verify)
         return node.path(checkpoint["folder"])
 
     def deploy(self, node, claim=True):
@@ -97,7 +98,7 @@ class Site:
 
     def prune(self, node=None, **flags):
         """What became of each folder, by the command's own steps."""
-        node, options = node or self.node(), prune.Options(rollback=False, shared=False) | flags
+        node, options = node or self.node(), PruneOptions(rollback=False, shared=False) | flags
         items = command.judge({"gpu-01": prune.survey(node, options)}, options)
         prune.release(node, options)
         outcomes = prune.remove_revisions(node, [item.name for item in items if not item.kept_for], options)

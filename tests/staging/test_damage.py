@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from orchestrator.node.faults import Fault
-from orchestrator.node.staging import damage, given
+from orchestrator.node.staging import damage, model_path_check
+from orchestrator.spec.findings import Fault
 from tests.staging import store
 
 SHARD = "model-00001-of-00002.safetensors"
@@ -32,7 +32,7 @@ class Weights:
         if self.is_staged:
             self.site.stage(0, verify)
         else:
-            given.check(self.node, self.checkpoint, print)
+            model_path_check.check(self.node, self.checkpoint, print)
 
     def find_damage(self, verify=False):
         """Staging repairs its own files, and refuses the user's."""

@@ -8,11 +8,11 @@ import sys
 
 import pytest
 
-from orchestrator.node.context import Node
-from orchestrator.node.staging.hub import Hub
-from orchestrator.node.staging.hub_script import SCRIPT
+from orchestrator.node.staging.hub import CLIENT, Hub
 from orchestrator.node.staging.parts import Part
-from orchestrator.node.staging.progress import Progress
+from orchestrator.node.staging.progress import JobProgress
+from orchestrator.node.system.context import Node
+from orchestrator.resources import node_code
 
 CONTENT = bytes(range(256)) * 4096
 
@@ -20,7 +20,7 @@ CONTENT = bytes(range(256)) * 4096
 def client_for(hub, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(Hub, "_argv", lambda _: [sys.executable, "-I", "-c", SCRIPT])
+    monkeypatch.setattr(Hub, "_argv", lambda _: [sys.executable, "-I", "-c", node_code()[CLIENT]])
     monkeypatch.setattr(Node, "secret", lambda *_: "the-token")
     documents = {
         "deployment.json": {"staging": {"stall_seconds": 60}},
@@ -28,7 +28,7 @@ def client_for(hub, tmp_path, monkeypatch, kind):
     }
     node = Node("demo", {name: json.dumps(document) for name, document in documents.items()})
     checkpoint = {"hub": kind, "repo": "a/b", "revision": "main", "endpoint": hub.url, "include": []}
-    return Hub(node, checkpoint, Progress(), lambda: None)
+    return Hub(node, checkpoint, JobProgress(), lambda: None)
 
 
 @pytest.mark.slow
@@ -51,7 +51,7 @@ def test_resumes_within_a_file_from_a_mirror_that_only_the_node_trusts(
     hub.resumes = resumes
     (tmp_path / "part").write_bytes(CONTENT[:1000])
     checksum = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
-    part = Part("a b.safetensors", len(CONTENT), checksum, tmp_path / "part", Progress())
+    part = Part("a b.safetensors", len(CONTENT), checksum, tmp_path / "part", JobProgress())
     part.resume()
     client = client_for(hub, tmp_path, monkeypatch, kind)
     client.fetch(part)

@@ -5,9 +5,10 @@ import os
 
 import pytest
 
-from orchestrator.node.context import Node
-from orchestrator.node.faults import Fault
-from orchestrator.node.staging import given, ops
+from orchestrator.node.staging import model_path_check, ops
+from orchestrator.node.system.context import Node
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.staging import is_complete
 from tests.lab.models import safetensors, tiny_model
 
 SHARD = "model-00002-of-00002.safetensors"
@@ -87,8 +88,8 @@ def test_links_must_resolve_in_the_container(folder, tmp_path):
 def test_a_check_holds_until_a_file_changes(folder, tmp_path):
     node = node_for(folder, tmp_path / "state")
     assert ops.missing(node)["checks"] == [str(folder)]
-    given.check(node, node.deployment["staging"]["checkpoints"][0], print)
-    assert ops.is_complete(ops.missing(node))
+    model_path_check.check(node, node.deployment["staging"]["checkpoints"][0], print)
+    assert is_complete(ops.missing(node))
     os.truncate(folder / SHARD, 100)
     assert ops.missing(node)["checks"] == [str(folder)]
     with pytest.raises(Fault, match="has changed since"):

@@ -1,9 +1,9 @@
 import json
 import threading
 
-from orchestrator.node.context import Node
 from orchestrator.node.staging import job
 from orchestrator.node.staging.progress import job_folder
+from orchestrator.node.system.context import Node
 
 
 def test_a_disk_that_never_answers_is_an_error(tmp_path, monkeypatch):

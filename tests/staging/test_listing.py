@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.node.staging.listing import flaw, needed
+from orchestrator.spec.listing import flaw, needed
 
 HASH = "sha256:" + "0" * 64
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.node.faults import Fault
 from orchestrator.node.staging import ops
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.findings import Fault
 from tests.profile.texts import PARENT, load
 
 

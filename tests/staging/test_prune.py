@@ -8,11 +8,12 @@ import shutil
 
 import pytest
 
-from orchestrator.node import record
-from orchestrator.node.faults import Fault
 from orchestrator.node.staging import claims, lease, ops, places
-from orchestrator.node.staging.progress import Progress
+from orchestrator.node.staging.progress import JobProgress
 from orchestrator.node.staging.store import MANIFEST, claims_folder, work_folder
+from orchestrator.node.state import record
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.record import HistoryEntry
 from tests.staging.store import Site, as_released, contents, given, write
 
 SHARD = "model-00001-of-00002.safetensors"
@@ -23,7 +24,7 @@ def site(tmp_path, monkeypatch):
     return Site(tmp_path, monkeypatch)
 
 
-UNFINISHED = dict.fromkeys(record.Entry.__annotations__, "") | {"generation": 9, "outcome": "unfinished"}
+UNFINISHED = dict.fromkeys(HistoryEntry.__annotations__, "") | {"generation": 9, "outcome": "unfinished"}
 
 
 def link(path, target):
@@ -248,7 +249,7 @@ def test_removes_a_download_cut_by_a_reboot_and_not_one_that_goes_on(site, monke
         write(work_folder(folder) / f"sha256-{'0' * 64}")
     holder = {"host": "gpu-01", "machine": "before the reboot", "pid": 7, "started": "1"}
     lease.lease_path(work_folder(cut)).write_text(json.dumps(holder))
-    writer = lease.Lease(work_folder(live), "gpu-02", Progress())
+    writer = lease.Lease(work_folder(live), "gpu-02", JobProgress())
     assert writer.take()
     assert site.prune() == {cut: "removed", live: "gpu-02 is writing it"}
     writer.release()

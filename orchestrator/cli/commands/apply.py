@@ -40,14 +40,13 @@ def command(
     """
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
-    from orchestrator.plan import saved
+    from orchestrator.monitor.members import host_names
     from orchestrator.plan.live import Plan
     from orchestrator.remote import secrets
     from orchestrator.resolve.checkpoints import require_pins
-    from orchestrator.rollout import survey
+    from orchestrator.rollout import planning, saved
     from orchestrator.rollout.apply import apply
     from orchestrator.rollout.keys import Secrets
-    from orchestrator.rollout.members import host_names
 
     site = source._replace(excluded=(*source.excluded, *forget)).connected()
     forgotten = host_names(forget, "--forget")
@@ -61,7 +60,7 @@ def command(
         reviewed.require_secrets(secrets.values(site.loaded, site.deployment.spec["secrets"]))
     if dry_run:
         with site.reading() as cluster:
-            plan = survey.plan(cluster, Secrets(cluster))
+            plan = planning.plan(cluster, Secrets(cluster))
         if reviewed:
             reviewed.require_nodes(plan)
         plans.show(plan, output_format)

@@ -46,15 +46,15 @@ def command(
     Example:
       m3deploy bench prod.yaml --concurrency 32 --hourly-price 28
     """
-    from orchestrator.node.checking.bench import Workload
-    from orchestrator.remote.bench import bench
-    from orchestrator.remote.listeners import serving
+    from orchestrator.monitor.bench import bench
+    from orchestrator.monitor.listeners import serving
+    from orchestrator.spec.bench import BenchLoad
 
     if not math.isfinite(hourly_price or 0):
         raise click.BadParameter("must be a number", param_hint="--hourly-price")
     site = source.connected(strict=False)
     context = site.loaded.profile.serving.max_context
-    workload = Workload(
+    workload = BenchLoad(
         input_tokens=input_tokens or min(1024, (context or 2048) // 2),
         output_tokens=output_tokens or min(256, (context or 2048) // 8),
         requests=requests or 4 * concurrency,

@@ -15,7 +15,7 @@ def command(source: Source) -> None:
     Example:
       m3deploy certificate prod.yaml > gateway.crt
     """
-    from orchestrator.node.gateway.ops import root_certificate
+    from orchestrator.monitor.certificate import root_certificates
 
     site = source.connected(strict=False)
     gateway = site.deployment.spec["gateway"]
@@ -24,7 +24,4 @@ def command(source: Source) -> None:
         raise Refusal(site.loaded.finding("no-own-ca", "gateway.tls", message, "Set gateway.tls: own-ca."))
     hosts = [host for host, server in site.deployment.servers() if server["role"] == "gateway"]
     with site.reading(partial=True) as cluster:
-        if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
-            raise Refusal(*lost)
-        roots = cluster.call(root_certificate.given(), [it for it in hosts if it in cluster.hosts])
-    click.echo("".join(roots[host] for host in sorted(roots)), nl=False)
+        click.echo(root_certificates(cluster, hosts), nl=False)

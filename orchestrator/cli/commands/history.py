@@ -2,7 +2,6 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
-from orchestrator.findings import Refusal
 
 
 @click.command()
@@ -15,18 +14,11 @@ def command(source: Source, output_format: str) -> None:
     Example:
       m3deploy history prod.yaml
     """
-    from orchestrator.node import lock, record
-    from orchestrator.plan.history import merged
+    from orchestrator.monitor.history import read_history
 
     with source.connected(strict=False).reading(partial=True) as cluster:
-        records, failures = cluster.gather(record.read.given())
-        holders, _ = cluster.gather(lock.holder.given(), list(records))
-        failures += cluster.unreachable.values()
-    if not records:
-        raise Refusal(*failures)
+        entries, holder, failures = read_history(cluster)
     output.print_findings([finding._replace(severity="warning") for finding in failures], err=True)
-    entries = merged([it for it in records.values() if it])
-    holder = next((lock.described(it) for it in holders.values() if it), None)
     if output_format == "json":
         output.print_json({"ok": True, "history": entries, "in_progress": holder})
     elif not entries:

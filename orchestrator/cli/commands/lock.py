@@ -22,18 +22,24 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
     Example:
       m3deploy lock prod.yaml --update
     """
-    from orchestrator.cli.disks import Disks
+    from orchestrator.cli.site import Site
+    from orchestrator.monitor.disks import LocalAndNodeDisks
     from orchestrator.pinning.changes import entries
     from orchestrator.pinning.file import load_for_locking, save
     from orchestrator.pinning.locker import Locker
     from orchestrator.remote import secrets
+    from orchestrator.resolve.build import resolve
 
     loaded, before = load_for_locking(source.reference, source.sets, source.nodes, update)
-    hash_paths = offline or any(pin.wish.path for pin in (before.weights.values() if before else ()))
+    hash_paths = offline or any(pin.origin.path for pin in (before.weights.values() if before else ()))
     lock = Locker(
         loaded,
         lambda key: secrets.value(loaded, key),
-        Disks(loaded, source),
+        LocalAndNodeDisks(
+            loaded,
+            lambda: Site(loaded, resolve(loaded), source.excluded).reading(),
+            lambda text: click.echo(text, err=True),
+        ),
         offline=offline,
         hash_paths=hash_paths,
         before=before,

@@ -26,7 +26,7 @@ def command(
     """
     import json
 
-    from orchestrator.rollout import logs
+    from orchestrator.monitor import logs
 
     with source.connected(strict=False).reading(partial=True) as cluster:
         output.print_findings(cluster.unreachable.values(), err=True)

@@ -21,13 +21,12 @@ def command(source: Source, out: Path | None, exit_code: bool, output_format: st
       m3deploy plan prod.yaml --out prod.plan
     """
     from orchestrator.cli import plans
-    from orchestrator.plan import saved
-    from orchestrator.rollout import survey
+    from orchestrator.rollout import planning, saved
     from orchestrator.rollout.keys import Secrets
 
     with source.connected().reading() as cluster:
         keys = Secrets(cluster)
-        plan = survey.plan(cluster, keys)
+        plan = planning.plan(cluster, keys)
     if out:
         saved.save(plan, keys.local, out)
     plans.show(plan, output_format)

@@ -20,7 +20,7 @@ def command(source: Source, output_format: str) -> None:
       m3deploy preflight m3-bf16-h200 --node gpu-01
     """
     from orchestrator.cli import preflight_view as view
-    from orchestrator.rollout.preflight import preflight
+    from orchestrator.monitor.preflight import preflight
 
     site = source.connected()
     with site.reading(partial=True) as cluster:

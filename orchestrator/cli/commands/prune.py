@@ -33,11 +33,11 @@ def command(
       m3deploy prune prod.yaml --dry-run
     """
     from orchestrator.cli.site import confirm
-    from orchestrator.node.staging.progress import size_text
-    from orchestrator.node.staging.prune import Options
     from orchestrator.rollout import prune
+    from orchestrator.spec.prune import PruneOptions
+    from orchestrator.spec.text import size_text
 
-    is_text, options = output_format == "text", Options(rollback=rollback, shared=shared)
+    is_text, options = output_format == "text", PruneOptions(rollback=rollback, shared=shared)
     site = source.connected(strict=False)
     with site.reading() as cluster:
         hosts = [host for host in cluster.hosts if host in site.deployment.hosts]
@@ -66,7 +66,7 @@ def command(
 
 
 def _line(item: "Item") -> str:
-    from orchestrator.node.staging.progress import size_text
+    from orchestrator.spec.text import size_text
 
     remark = " (image)" if item.kind == "image" else " (unfinished)" if item.is_partial else ""
     # Images can share layers.

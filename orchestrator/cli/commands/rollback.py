@@ -23,10 +23,10 @@ def command(source: Source, to: int | None, yes: bool, output_format: str) -> No
     """
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
+    from orchestrator.monitor.history import not_deployed, rollback_target, stored_release
+    from orchestrator.monitor.survey import look
     from orchestrator.plan.live import Plan
     from orchestrator.rollout.apply import apply
-    from orchestrator.rollout.history import not_deployed, rollback_target, stored_release
-    from orchestrator.rollout.survey import look
 
     def approve(plan: Plan) -> None:
         plans.show(plan, "text", err=output_format == "json")

@@ -19,11 +19,11 @@ def command(source: Source, verify: bool, output_format: str) -> None:
     Example:
       m3deploy stage prod.yaml --verify
     """
-    from orchestrator.node.staging.progress import size_text
+    from orchestrator.monitor.preflight import preflight
     from orchestrator.resolve.checkpoints import require_pins
     from orchestrator.rollout.apply import receive
-    from orchestrator.rollout.preflight import preflight
     from orchestrator.rollout.stage import stage
+    from orchestrator.spec.text import size_text
 
     site = source.connected()
     require_pins(site.loaded)

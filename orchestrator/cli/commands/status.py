@@ -4,9 +4,10 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.spec.text import age_text
 
 if TYPE_CHECKING:
-    from orchestrator.rollout.status import ReplicaStatus
+    from orchestrator.monitor.status import ReplicaStatus
 
 HEADER = ["REPLICA", "STATE", "VERSION", "UP", "RESTARTS", "LOAD", "CACHE (FIT)"]
 
@@ -27,7 +28,7 @@ def command(source: Source, timeout: float, output_format: str) -> None:
     Example:
       m3deploy status prod.yaml --format json
     """
-    from orchestrator.rollout.status import status
+    from orchestrator.monitor.status import status
 
     with source.connected(strict=False).reading(partial=True) as cluster:
         found = status(cluster, timeout)
@@ -57,14 +58,9 @@ def _cells(replica: "ReplicaStatus") -> list[str]:
     cache = _tokens(replica.kv_tokens)
     cache += f" ({_tokens(replica.estimated_kv_tokens)})" if replica.estimated_kv_tokens else ""
     restarts = "" if replica.restarts is None else str(replica.restarts)
-    cells = [replica.name, replica.state, version, _duration(replica.uptime_seconds), restarts, load, cache]
+    cells = [replica.name, replica.state, version, age_text(replica.uptime_seconds), restarts, load, cache]
     return [cell or "-" for cell in cells]
 
 
 def _tokens(count: int | None) -> str:
     return "-" if count is None else f"{count / 1024:.0f}k"
-
-
-def _duration(seconds: int | None) -> str:
-    units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
-    return next((f"{seconds // size}{unit}" for unit, size in units if seconds and seconds >= size), "")

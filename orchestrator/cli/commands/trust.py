@@ -29,10 +29,10 @@ def command(source: Source, install_key: bool, yes: bool, output_format: str) ->
       m3deploy trust prod.yaml --install-key
     """
     from orchestrator.cli.site import confirm
+    from orchestrator.monitor.members import host_names
     from orchestrator.remote import trust
     from orchestrator.remote.ssh import SshRoute
     from orchestrator.remote.trust_route import endpoint
-    from orchestrator.rollout.members import host_names
 
     site = source.connected(strict=False)
     route = SshRoute(site.loaded)

@@ -25,8 +25,8 @@ def command(source: Source, port: int | None, replica: str | None) -> None:
     Example:
       m3deploy tunnel prod.yaml --port 8000
     """
-    from orchestrator.remote import tunnel
-    from orchestrator.remote.listeners import serving
+    from orchestrator.monitor import tunnel
+    from orchestrator.monitor.listeners import serving
     from orchestrator.remote.ssh import SshRoute
 
     site = source.connected(strict=False)

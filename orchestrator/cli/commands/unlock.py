@@ -19,15 +19,11 @@ def command(source: Source, yes: bool, output_format: str) -> None:
       m3deploy unlock prod.yaml
     """
     from orchestrator.cli.site import confirm
-    from orchestrator.node import lock
+    from orchestrator.rollout.unlock import unlock
 
     with source.connected(strict=False).reading() as cluster:
-        holders = {host: holder for host, holder in cluster.call(lock.holder.given()).items() if holder}
-        who = sorted(set(map(lock.described, holders.values())))
-        if holders:
-            confirm(f"Take the lock from {', '.join(who)}?", yes)
-            cluster.call({host: lock.release_by_force.given(it["token"]) for host, it in holders.items()})
+        who = unlock(cluster, lambda question: confirm(question, yes))
     if output_format == "json":
-        output.print_json({"ok": True, "changed": bool(holders), "holders": who})
+        output.print_json({"ok": True, "changed": bool(who), "holders": who})
     else:
-        click.echo(f"Took the lock from {', '.join(who)}." if holders else "Nobody holds the lock.")
+        click.echo(f"Took the lock from {', '.join(who)}." if who else "Nobody holds the lock.")

@@ -30,7 +30,7 @@ def command(
     Example:
       m3deploy verify prod.yaml
     """
-    from orchestrator.remote import verify
+    from orchestrator.monitor import verify
 
     site = source.connected(strict=False)
     skipped = {} if chosen else verify.left_out(site.loaded)

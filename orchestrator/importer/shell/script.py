@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
-from orchestrator.importer.report import Report
+from orchestrator.importer.report import ImportReport
 from orchestrator.importer.shell import syntax
 from orchestrator.importer.shell.arithmetic import tested
 from orchestrator.importer.shell.expansion import Variables
@@ -23,7 +23,7 @@ _DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 _PROMPT = re.compile(r"[$%]|\[?[\w.-]+@[\w.-]+:\S*[$#]")
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     words: list[Word]
     env: dict[str, Word]
     folder: str | None
@@ -33,7 +33,7 @@ class Call(NamedTuple):
 
 class Script:
     def __init__(
-        self, report: Report, given: Mapping[str, str], env: Mapping[str, Word] | None = None
+        self, report: ImportReport, given: Mapping[str, str], env: Mapping[str, Word] | None = None
     ) -> None:
         """The script's own assignments do not replace the `given` variables."""
         self.report, self.given = report, given
@@ -43,11 +43,11 @@ class Script:
         self.exported = set(env or ())
         self.exports_all = False
         self.functions: dict[str, syntax.Node] = {}
-        self.calls: list[Call] = []
+        self.calls: list[Invocation] = []
         self.reached = True
         self.commands = self.assignments = self.doubts = 0
 
-    def read(self, text: str, first_line: int = 1) -> list[Call]:
+    def read(self, text: str, first_line: int = 1) -> list[Invocation]:
         self.run(syntax.parse(text, first_line))
         for body in list(self.functions.values()):
             self.run_aside(body)
@@ -227,7 +227,9 @@ class Script:
         else:
             env = {key: values[key][0] for key in sorted(self.exported) if values.get(key)}
             folder = self.variables.text("$PWD")
-            self.calls.append(Call(words, env, folder if folder.startswith("/") else None, self.reached))
+            self.calls.append(
+                Invocation(words, env, folder if folder.startswith("/") else None, self.reached)
+            )
         return True
 
     def test(self, name: str, arguments: list[str]) -> bool:

@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import Collection, Dict
 
-from .. import lock
-from ..context import Node
-from ..operations import operation
-from ..system import read_json, write_file, write_json
-from .spec import gateway_folder
+from orchestrator.node.state import lock
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_json, write_file, write_json
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.gateway import gateway_folder
 
 # Each of these files' text. Caddy makes a new intermediate and new certificates from them.
 Authority = Dict[str, str]
@@ -31,7 +31,7 @@ def kept(node: Node) -> list[str]:
 @operation
 def hand_over(node: Node) -> dict[str, Authority]:
     """This node's own CA and those that it keeps, by host."""
-    from ..servers import take_back
+    from orchestrator.node.runtimes.ownership import take_back
 
     found = {host: read_json(_kept(node) / f"{host}.json")["files"] for host in kept(node)}
     if has_own(node):

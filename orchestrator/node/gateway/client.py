@@ -10,9 +10,10 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Mapping, NamedTuple, cast
 
-from ..spec import ServerSpec
-from .config import ADMIN_SOCKET
-from .spec import REPLICA_HEADER, local_address
+from orchestrator.spec.addresses import local_address
+from orchestrator.spec.caddy.config import ADMIN_SOCKET
+from orchestrator.spec.gateway import REPLICA_HEADER
+from orchestrator.spec.server import ServerSpec
 
 
 class Answer(NamedTuple):

@@ -10,37 +10,27 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Mapping, cast
 
-from .. import network, system
-from ..context import Node
-from ..faults import Fault, NodeFinding
-from ..operations import operation
-from ..spec import HostSpec, ServerSpec, digest
-from . import certificates, client, config, spec
-from .handlers import Json
-from .slots import Slots, Upstream
-from .spec import GatewaySpec
+from orchestrator.node.gateway import certificates, client
+from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.system import network
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_json, write_json
+from orchestrator.node.system.operations import operation
+from orchestrator.spec import gateway
+from orchestrator.spec.caddy import config
+from orchestrator.spec.caddy.handlers import Json
+from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.gateway import GatewaySpec, Upstream
+from orchestrator.spec.server import ServerSpec
 
 _routing = threading.Lock()
 
 
-def is_staged(node: Node) -> bool:
-    settings = node.deployment["gateway"]
-    if not settings or not settings["download"]:
-        return True
-    needed = any(server["role"] != "engine" for server in node.host["servers"])
-    return not needed or node.path(spec.caddy_path(settings["download"])).is_file()
-
-
-def stage(node: Node) -> None:
-    if not is_staged(node) and (download := _settings(node)["download"]):
-        from .program import install
-
-        install(download, node.path(spec.caddy_path(download)))
-
-
 def prepare(node: Node, server: ServerSpec) -> None:
     if server["role"] == "guard":
-        verdicts = node.path(spec.verdict_folder(node.name))
+        verdicts = node.path(gateway.verdict_folder(node.name))
         verdicts.mkdir(parents=True, exist_ok=True)
         engine = f"engine-{server['name'].partition('-')[2]}"
         (verdicts / engine).unlink(missing_ok=True)
@@ -51,7 +41,7 @@ def prepare(node: Node, server: ServerSpec) -> None:
     with _routing:
         slots = _open_slots(node)
         (slots.folder / "addresses.json").unlink(missing_ok=True)
-        system.write_json(slots.folder / "caddy.json", _configuration(node, slots))
+        write_json(slots.folder / "caddy.json", _configuration(node, slots))
 
 
 def answers(node: Node, server: ServerSpec) -> bool:
@@ -64,7 +54,7 @@ def answers(node: Node, server: ServerSpec) -> bool:
 
 def certificate_finding(node: Node, server: ServerSpec) -> NodeFinding | None:
     """An error if the user's certificate that is served has expired, and a warning shortly before."""
-    is_users = node.secret(spec.TLS_CERTIFICATE) is not None and is_secure(node)
+    is_users = node.secret(gateway.TLS_CERTIFICATE) is not None and is_secure(node)
     served = client.served_certificate(server) if is_users else None
     if served is None:
         return None
@@ -92,7 +82,7 @@ def route(node: Node, upstreams: Mapping[str, Upstream]) -> None:
         if answer and answer.status != 200:
             message = "Caddy refused the gateway's new configuration, and goes on with the old one"
             raise Fault("gateway-config", message, "Correct the gateway's settings.", answer.text)
-        system.write_json(slots.folder / "caddy.json", document)
+        write_json(slots.folder / "caddy.json", document)
 
 
 def routed(node: Node) -> dict[str, Upstream]:
@@ -110,13 +100,13 @@ def pinned_to(node: Node, replica: str) -> dict[str, str]:
     dial = config.slot_dial(Slots(_folder(node)).number(replica) or 0)
     # As Caddy's cookie policy names an upstream, with the empty secret.
     pin = hmac.new(b"", dial.encode(), hashlib.sha256).hexdigest()
-    key = (node.secret(spec.GUARD_KEY) or "").strip()
+    key = (node.secret(gateway.GUARD_KEY) or "").strip()
     return {"Authorization": f"Bearer {key}", "Cookie": f"{config.PIN_COOKIE}={pin}"}
 
 
 def is_secure(node: Node) -> bool:
     """By the configuration in force, which can be newer than the release that started the gateway."""
-    document = system.read_json(_folder(node) / "caddy.json")
+    document = read_json(_folder(node) / "caddy.json")
     return bool(document) and "tls_connection_policies" in document["apps"]["http"]["servers"]["main"]
 
 
@@ -132,7 +122,7 @@ def in_flight(node: Node, replica: str) -> int:
 
 def ejected(node: Node, server: str) -> bool:
     """Whether the watcher holds this engine to hang, or to fail."""
-    return (node.path(spec.verdict_folder(node.name)) / server).exists()
+    return (node.path(gateway.verdict_folder(node.name)) / server).exists()
 
 
 @operation
@@ -158,7 +148,7 @@ def _settings(node: Node) -> GatewaySpec:
 
 
 def _folder(node: Node) -> Path:
-    return node.path(spec.gateway_folder(node.name))
+    return node.path(gateway.gateway_folder(node.name))
 
 
 def _open_slots(node: Node) -> Slots:
@@ -172,7 +162,7 @@ def _open_slots(node: Node) -> Slots:
 
 def _configuration(node: Node, slots: Slots) -> Json:
     settings = _settings(node)
-    if settings["client_keys"] and not spec.listed_keys(node.secret(settings["client_keys"]) or ""):
+    if settings["client_keys"] and not gateway.listed_keys(node.secret(settings["client_keys"]) or ""):
         message = "serving.api_key holds no key, so the gateway refuses every client"
         raise Fault(
             "gateway-without-key", message, "Put one key on each line; a line that starts with # is none."
@@ -191,13 +181,13 @@ def _addresses(folder: Path) -> list[str]:
     path = folder / "addresses.json"
     if not path.exists():
         addresses = sorted({"127.0.0.1", *(entry["address"] for entry in network.interfaces())})
-        system.write_json(path, {"format": 1, "addresses": addresses})
-    return cast("list[str]", system.read_json(path)["addresses"])
+        write_json(path, {"format": 1, "addresses": addresses})
+    return cast("list[str]", read_json(path)["addresses"])
 
 
 def _checked_certificate(node: Node) -> str:
     """A digest of the certificate, which makes Caddy load a renewed one."""
-    certificate, key = (node.secret(name) or "" for name in (spec.TLS_CERTIFICATE, spec.TLS_KEY))
+    certificate, key = (node.secret(name) or "" for name in (gateway.TLS_CERTIFICATE, gateway.TLS_KEY))
     if not certificates.is_pair(certificate, key):
         raise Fault(
             "gateway-certificate",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Mapping, TypedDict
+from typing import Mapping
 
-from .. import system
-from .config import slot_file
-from .spec import host_port
+from orchestrator.node.system.files import read_json, write_file, write_json
+from orchestrator.spec.addresses import host_port
+from orchestrator.spec.caddy.config import slot_file
+from orchestrator.spec.gateway import Upstream
 
 FORMAT = 1
 FEWEST_SLOTS = 16
@@ -15,15 +16,10 @@ FEWEST_SLOTS = 16
 VACANT = "unix/vacant"
 
 
-class Upstream(TypedDict):
-    address: str
-    port: int
-
-
 class Slots:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        record = system.read_json(folder / "slots.json")
+        record = read_json(folder / "slots.json")
         # A replica keeps its slot while it is out, so that its requests can still be counted.
         self.holders: list[str | None] = record["holders"] if record else []
 
@@ -74,7 +70,7 @@ class Slots:
     def _set(self, number: int, dial: str) -> None:
         path = self.folder / slot_file(number)
         if not path.exists() or self._dial(number) != dial:
-            system.write_file(path, dial)
+            write_file(path, dial)
 
     def _save(self) -> None:
-        system.write_json(self.folder / "slots.json", {"format": FORMAT, "holders": self.holders})
+        write_json(self.folder / "slots.json", {"format": FORMAT, "holders": self.holders})

@@ -6,23 +6,25 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Callable, cast
 
-from .. import record
-from ..faults import Fault
-from ..operations import operation
-from .read import machine, supplies, traffic
-from .read.tools import together
+from orchestrator.node import runtimes
+from orchestrator.node.preflight.read import machine, supplies, traffic
+from orchestrator.node.state import record
+from orchestrator.node.system.operations import operation
+from orchestrator.node.system.tools import together
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.record import Claim
 
 if TYPE_CHECKING:
-    from ..context import Node
-    from ..spec import ServerSpec
-    from .facts import Calls, Facts, Flow, HubAnswer
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer
+    from orchestrator.spec.server import ServerSpec
 
 
 @operation
-def survey(node: Node, listen: bool = True, alone: bool = False) -> Facts:
+def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
     """Read everything at once. With `listen`, the rendezvous ports stay open until `hang_up`.
 
-    `alone`: a playbook runs this, in a process of its own, and no `ask_hub` follows.
+    `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` follows.
     """
     needs = node.deployment["requirements"]
     patience = needs["tool_timeout_seconds"]
@@ -40,11 +42,9 @@ def survey(node: Node, listen: bool = True, alone: bool = False) -> Facts:
         vendor = import_module(f".read.{node.deployment['platform']}", __package__)
         readers["accelerators"] = partial(vendor.read, patience, needs["tensor_parallel"] > 1)
     if images := sorted({server["container"]["image"] for server in servers if server["container"]}):
-        from .read import dockerd
-
-        readers["docker"] = partial(dockerd.read, images, patience)
+        readers["docker"] = partial(runtimes.daemon().read, images, patience)
     if spanning:
-        from .read import fabric
+        from orchestrator.node.preflight.read import fabric
 
         readers["fabric"] = partial(fabric.read, node, spanning[0]["devices"], patience)
     # A reader may run two tools, one after the other.
@@ -57,8 +57,8 @@ def survey(node: Node, listen: bool = True, alone: bool = False) -> Facts:
     unread.update(together(followers, patience)[1])
     if listen and "fabric" in facts:
         ports = [port for server in spanning for port in server["ports"] if port != server["port"]]
-        fabric.listen(facts, ports, detach=alone)
-    if alone and "supplies" in facts:
+        fabric.listen(facts, ports, detach=in_playbook)
+    if in_playbook and "supplies" in facts:
         facts["hub"] = ask_hub(node, facts["supplies"]["hub_urls"])
     return facts
 
@@ -72,7 +72,7 @@ def plain_traffic(node: Node) -> list[Flow]:
 @operation
 def require_privacy(node: Node) -> None:
     """Raise a Fault if unencrypted traffic would use a public address. For stage.yml, which can run alone."""
-    from .judge import privacy
+    from orchestrator.node.preflight.judge import privacy
 
     if privacy.CODE not in node.deployment["requirements"]["waive"]:
         for finding in privacy.findings(traffic.read(node)):
@@ -82,8 +82,8 @@ def require_privacy(node: Node) -> None:
 @operation
 def ask_hub(node: Node, urls: list[str], token: str | None = None) -> list[HubAnswer]:
     """Asks nothing if that would give the token away, which the privacy check reports."""
-    from .judge import privacy
-    from .read import hub
+    from orchestrator.node.preflight.judge import privacy
+    from orchestrator.node.preflight.read import hub
 
     if privacy.CODE not in node.deployment["requirements"]["waive"] and privacy.findings(
         traffic.to_hub(node)
@@ -94,14 +94,14 @@ def ask_hub(node: Node, urls: list[str], token: str | None = None) -> list[HubAn
 
 @operation
 def call_peers(node: Node, replica: dict[str, Facts]) -> Calls:
-    from .read import fabric
+    from orchestrator.node.preflight.read import fabric
 
     return fabric.call(node.host["host"], replica, node.deployment["requirements"]["tool_timeout_seconds"])
 
 
 @operation
 def hang_up(node: Node, keeper_pid: int | None = None) -> None:
-    from .read import fabric
+    from orchestrator.node.preflight.read import fabric
 
     fabric.hang_up(keeper_pid)
 
@@ -109,7 +109,7 @@ def hang_up(node: Node, keeper_pid: int | None = None) -> None:
 @operation
 def conclude(node: Node, surveys: dict[str, Facts]) -> dict[str, Any]:
     """Judge this node by every host's survey: a Fault that lists its errors, or else its warnings."""
-    from .judge import is_supplied, judge, replica_of
+    from orchestrator.node.preflight.judge import is_supplied, judge, replica_of
 
     host = node.host["host"]
     replica = {name: surveys[name] for name in replica_of(node.deployment, host) if name in surveys}
@@ -138,14 +138,12 @@ def _find_owners(node: Node, facts: Facts, timeout_seconds: float) -> None:
     devices = facts["accelerators"]["devices"] if "accelerators" in facts else []
     deployed = any(claim["deployment"] == node.name for claim in facts.get("claims", []))
     if deployed or facts.get("ports") or any(device["holders"] for device in devices):
-        from .read import owners
+        from orchestrator.node.preflight.read import owners
 
         facts["serving"] = owners.identify(node, facts, timeout_seconds)
         if facts["serving"] and not deployed and "claims" in facts:
             # The record is lost. What runs is stopped first, and may hold any of these.
             facts["claims"] += [
-                record.Claim(
-                    deployment=node.name, server=it["name"], devices=it["devices"], ports=it["ports"]
-                )
+                Claim(deployment=node.name, server=it["name"], devices=it["devices"], ports=it["ports"])
                 for it in node.host["servers"]
             ]

@@ -1,49 +1,58 @@
-"""What keeps a server running: Docker, systemd, or nothing."""
+"""What keeps a server running: Docker, systemd, or nothing.
+
+The rest of `node` reaches a runtime only through these functions. Each imports its part when it is first
+used, since most calls need few of them.
+"""
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import Mapping, Protocol, TypedDict, cast
+from typing import TYPE_CHECKING, Mapping
 
-from ..context import Node
-from ..record import Runtime
-from ..spec import ServerSpec
+from orchestrator.node.system.context import Node
+from orchestrator.spec.observed import Instance
+from orchestrator.spec.record import Runtime
+from orchestrator.spec.server import ServerSpec
 
-
-class Instance(TypedDict):
-    running: bool
-    # In the runtime's own words, such as "exited with 1".
-    state: str
-    restarts: int
-    pid: int | None
-    uptime_seconds: int | None
-    # How it differs from what m3deploy started.
-    drift: list[str]
-
-
-class Supervisor(Protocol):
-    """A module of this package. `node` holds the files of the server's release."""
-
-    def start(self, node: Node, server: ServerSpec, variables: Mapping[str, str]) -> None: ...
-
-    def inspect(self, node: Node, names: list[str]) -> dict[str, Instance]:
-        """Those of these servers that exist."""
-
-    def existing(self, node: Node) -> list[str]:
-        """The deployment's servers that exist, whatever the record says."""
-
-    def remove(self, node: Node, name: str, timeout_seconds: int) -> None:
-        """Stop it, and leave no trace. One that does not exist is fine."""
-
-    def log_command(self, node: Node, name: str, lines: int, follow: bool) -> list[str]: ...
+if TYPE_CHECKING:
+    from orchestrator.node.runtimes.interface import Containers, Daemon, Images, Supervisor, Transfers
 
 
 def supervisor(runtime: Runtime) -> Supervisor:
-    return cast(Supervisor, import_module(f".{runtime}", __name__))
+    if runtime == "docker":
+        return containers()
+    from orchestrator.node.runtimes import detached, systemd
+
+    if runtime == "systemd":
+        return systemd
+    return detached
+
+
+def containers() -> Containers:
+    from orchestrator.node.runtimes.docker import containers
+
+    return containers
+
+
+def images() -> Images:
+    from orchestrator.node.runtimes.docker import images
+
+    return images
+
+
+def transfers() -> Transfers:
+    from orchestrator.node.runtimes.docker import transfers
+
+    return transfers
+
+
+def daemon() -> Daemon:
+    from orchestrator.node.runtimes.docker import daemon
+
+    return daemon
 
 
 def choose(server: ServerSpec) -> Runtime:
-    from . import systemd
+    from orchestrator.node.runtimes import systemd
 
     if server["container"]:
         return "docker"

@@ -10,20 +10,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Mapping
 
-from .. import processes, spec
-from ..context import Node
-from ..faults import Fault
-from ..spec import ServerSpec
-from ..system import read_json, write_json
-from . import Instance
+from orchestrator.node.system import processes
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_json, write_json
+from orchestrator.spec import layout
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.observed import Instance
+from orchestrator.spec.server import ServerSpec
 
 KILL_SECONDS = 60
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TMPDIR")
 
 
-def start(node: Node, server: ServerSpec, variables: Mapping[str, str]) -> None:
+def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_folders: list[str]) -> None:
     name = server["name"]
-    script = node.path(spec.server_folder(node.name, name)) / spec.SCRIPT
+    script = node.path(layout.server_folder(node.name, name)) / layout.SCRIPT
     # As under systemd, the server gets nothing from the shell that happened to start it.
     inherited = {variable: os.environ[variable] for variable in _INHERITED if variable in os.environ}
     with fresh_log(node, name).open("ab") as log:

@@ -8,12 +8,15 @@ import time
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from .. import processes, spec
-from ..context import Node
-from ..faults import Fault
-from ..spec import ServerSpec
-from ..system import Result, read_json, run, write_file, write_json
-from . import Instance, detached
+from orchestrator.node.runtimes import detached
+from orchestrator.node.system import processes
+from orchestrator.node.system.commands import CommandResult, run
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_json, write_file, write_json
+from orchestrator.spec import layout
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.observed import Instance
+from orchestrator.spec.server import ServerSpec
 
 _PROPERTIES = "LoadState,ActiveState,SubState,MainPID,NRestarts,ExecMainStatus,UnitFileState,DropInPaths"
 
@@ -25,7 +28,7 @@ def is_usable() -> bool:
     return _is_root() or os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.geteuid()).pw_name}")
 
 
-def start(node: Node, server: ServerSpec, variables: Mapping[str, str]) -> None:
+def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_folders: list[str]) -> None:
     name = server["name"]
     text = node.files[f"{name}.service"]
     if not _is_root():
@@ -63,7 +66,7 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
 
 
 def existing(node: Node) -> list[str]:
-    prefix = spec.unit_name(node.name, "")
+    prefix = layout.unit_name(node.name, "")
     return sorted(path.stem[len(prefix) :] for path in _unit_file(node, "").parent.glob(_unit(node, "*")))
 
 
@@ -99,7 +102,7 @@ def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
 def _for_an_account(text: str, node: Node, name: str) -> str:
     """An account can read its journal only where that is kept on disk, so its log is a file."""
     log = str(detached.fresh_log(node, name)).replace("%", "%%")
-    text = text.replace(spec.SYSTEM_STATE, str(node.root).replace("%", "%%"))
+    text = text.replace(layout.SYSTEM_STATE, str(node.root).replace("%", "%%"))
     return text.replace("[Service]\n", f"[Service]\nStandardOutput=append:{log}\nStandardError=inherit\n", 1)
 
 
@@ -113,7 +116,7 @@ def _drift(node: Node, name: str, unit: Mapping[str, str]) -> Iterator[str]:
         yield "its unit is not enabled"
 
 
-def _systemctl(*arguments: str, timeout_seconds: float = 60) -> Result:
+def _systemctl(*arguments: str, timeout_seconds: float = 60) -> CommandResult:
     if _is_root():
         return run(["systemctl", *arguments], timeout_seconds)
     bus = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}"}
@@ -125,7 +128,7 @@ def _is_root() -> bool:
 
 
 def _unit(node: Node, name: str) -> str:
-    return f"{spec.unit_name(node.name, name)}.service"
+    return f"{layout.unit_name(node.name, name)}.service"
 
 
 def _unit_file(node: Node, name: str) -> Path:

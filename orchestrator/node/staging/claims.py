@@ -7,13 +7,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..context import Node
-from ..faults import Fault
-from ..operations import operation
-from ..spec import SYSTEM_STATE, digest
-from . import uses
-from .places import network_sharing, passed
-from .store import checkpoints, claims_folder, read_manifest
+from orchestrator.node.staging import uses
+from orchestrator.node.staging.places import network_sharing, passed
+from orchestrator.node.staging.store import checkpoints, claims_folder, read_manifest
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.layout import SYSTEM_STATE
 
 # As /tmp: any account can add its claim, and none can remove another's.
 OPEN_TO_ALL = 0o1777

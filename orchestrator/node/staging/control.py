@@ -8,26 +8,28 @@ import shutil
 import signal
 import time
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, Callable, cast
 
-from .. import spec, system
-from ..bootstrap import READY
-from ..context import Node
-from ..faults import Fault
-from .chain import Orders
-from .lease import is_dead, machine, process_identity
-from .progress import Status, disk_fault, job_folder
-from .store import read_document
+from orchestrator.node.staging.chain import Orders
+from orchestrator.node.staging.lease import is_dead, machine, process_identity
+from orchestrator.node.staging.progress import JobStatus, disk_fault, job_folder
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_document, write_file, write_json
+from orchestrator.node.system.operations import Call
+from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.protocol import READY
 
 FORMAT = 1
-ORDERS, PASSWORD, BALLAST = "orders.json", "password", "ballast"
-BALLAST_BYTES = 128 << 10
+ORDERS, PASSWORD, RESERVE = "orders.json", "password", "ballast"
+# Freed at the end, so that a job can report a full disk.
+RESERVE_BYTES = 128 << 10
 STOP_SECONDS = 5
 
 
 def plan(node: Node) -> str:
     """Equal on the nodes of one run."""
-    return spec.digest(node.deployment["staging"]["checkpoints"])
+    return digest(node.deployment["staging"]["checkpoints"])
 
 
 def _goal(node: Node) -> str:
@@ -36,7 +38,7 @@ def _goal(node: Node) -> str:
     runtimes = [
         [server["container"] and server["container"]["image"], server["virtualenv"]] for server in servers
     ]
-    return spec.digest([node.deployment["staging"], runtimes])
+    return digest([node.deployment["staging"], runtimes])
 
 
 def running(node: Node) -> dict[str, Any] | None:
@@ -55,14 +57,19 @@ def current_orders(node: Node) -> Orders | None:
 def admit(node: Node, password: str) -> None:
     try:
         job_folder(node).mkdir(mode=0o700, parents=True, exist_ok=True)
-        system.write_file(job_folder(node) / PASSWORD, password, 0o600)
+        write_file(job_folder(node) / PASSWORD, password, 0o600)
     except OSError as error:
         raise disk_fault(error, node.root) from None
 
 
-def start(node: Node, orders: Orders, verify: bool, is_complete: bool) -> bool:
-    """Give the orders to the job that is running, or else to a new one. Returns whether one was running."""
-    from .. import jobs
+def start(
+    node: Node, orders: Orders, verify: bool, is_complete: bool, work: Callable[[str, bool], Call[None]]
+) -> bool:
+    """Give the orders to the job that is running, or else to a new one. Returns whether one was running.
+
+    `work` makes the call that a new job runs, from its id and `verify`.
+    """
+    from orchestrator.node.system import jobs
 
     folder = job_folder(node)
     document = {
@@ -78,16 +85,15 @@ def start(node: Node, orders: Orders, verify: bool, is_complete: bool) -> bool:
         stop(node)
     try:
         (folder / PASSWORD).unlink(missing_ok=True)
-        system.write_json(folder / ORDERS, document, 0o600)
+        write_json(folder / ORDERS, document, 0o600)
         if attach:
             return state == "running"
-        (folder / BALLAST).write_bytes(os.urandom(BALLAST_BYTES))
-        from .job import run
+        (folder / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))
 
         job = os.urandom(8).hex()
-        pid = jobs.spawn(node, run.given(job, verify), folder / "job.log")
+        pid = jobs.spawn(node, work(job, verify), folder / "job.log")
         identity = {"machine": machine(), "pid": pid, "started": process_identity(pid) or "gone"}
-        system.write_json(
+        write_json(
             folder / "job.json",
             {"format": FORMAT, "job": job, "goal": _goal(node), "verify": verify, **identity},
         )
@@ -96,20 +102,20 @@ def start(node: Node, orders: Orders, verify: bool, is_complete: bool) -> bool:
     return False
 
 
-def write_status(node: Node, report: Status) -> None:
+def write_status(node: Node, report: JobStatus) -> None:
     """Without fsync, which behind a download's dirty pages can take many seconds."""
     draft = job_folder(node) / "status.draft"
     draft.write_text(json.dumps(report), encoding="utf-8")
     draft.replace(job_folder(node) / "status.json")
 
 
-def status(node: Node) -> Status | None:
+def status(node: Node) -> JobStatus | None:
     """The latest job's last word; None before its first."""
     process, report = (read_document(job_folder(node) / name) for name in ("job.json", "status.json"))
-    return cast(Status, report) if process and report and report["job"] == process["job"] else None
+    return cast(JobStatus, report) if process and report and report["job"] == process["job"] else None
 
 
-def watch(node: Node, seconds: float) -> Status | None:
+def watch(node: Node, seconds: float) -> JobStatus | None:
     """Returns early when the job ends."""
     deadline = time.monotonic() + seconds
     while True:
@@ -141,7 +147,7 @@ def stop(node: Node) -> None:
 
 def clean_up(node: Node) -> None:
     """Remove what holds a password."""
-    for name in (ORDERS, BALLAST):
+    for name in (ORDERS, RESERVE):
         (job_folder(node) / name).unlink(missing_ok=True)
     for login in job_folder(node).glob("login-*"):
         shutil.rmtree(login, ignore_errors=True)

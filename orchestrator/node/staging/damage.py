@@ -11,10 +11,10 @@ import threading
 from pathlib import Path
 from typing import Iterator, TypedDict
 
-from ..context import Node
-from ..faults import Fault
-from ..system import write_json
-from .store import Revision, Stamp, checkpoints, read_document, stamp
+from orchestrator.node.staging.store import Revision, Stamp, checkpoints, stamp
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_document, write_json
+from orchestrator.spec.findings import Fault
 
 FORMAT = 1
 # Files are hashed in several threads.
@@ -82,7 +82,7 @@ def _ctime(path: Path) -> float | None:
 
 def _verified_folders(node: Node) -> Iterator[str]:
     """This release's folders in which a file that does not look altered has passed its hash."""
-    from .given import is_checked
+    from orchestrator.node.staging.model_path import is_checked
 
     for checkpoint in checkpoints(node):
         if checkpoint["managed"] or is_checked(node, checkpoint):
@@ -91,7 +91,7 @@ def _verified_folders(node: Node) -> Iterator[str]:
 
 def _altered(node: Node) -> Iterator[Path]:
     """The files that have changed since they were verified."""
-    from . import given
+    from orchestrator.node.staging import model_path
 
     for checkpoint in checkpoints(node):
         if checkpoint["managed"]:
@@ -101,7 +101,7 @@ def _altered(node: Node) -> Iterator[Path]:
             yield from (path for path, verified in paths.items() if stamp(path) not in (verified, None))
         else:
             try:
-                yield from given.changed_since_check(node, checkpoint)
+                yield from model_path.changed_since_check(node, checkpoint)
             except Fault:
                 continue
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import tarfile
 import zlib
 from pathlib import Path
 from typing import Any
 
-from ..faults import Fault
-from ..operations import operation
-from ..system import run
-from . import given
-from .hashing import in_parallel, size_and_hash
+from orchestrator.node import runtimes
+from orchestrator.node.staging import model_path
+from orchestrator.node.staging.hashing import in_parallel, size_and_hash
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.findings import Fault
 
 
 @operation
@@ -26,8 +25,8 @@ def exists(node: object, path: str) -> bool:
 @operation
 def folder(node: object, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any]:
     """Its files and config.json. Those in `like` are hashed in the way that their hash there was made."""
-    files = given.walk(Path(path), include)
-    given.inspect(Path(path), files, None)
+    files = model_path.walk(Path(path), include)
+    model_path.inspect(Path(path), files, None)
     config = (
         files["config.json"].read_text(encoding="utf-8", errors="replace") if "config.json" in files else None
     )
@@ -56,5 +55,5 @@ def archive(node: object, path: str) -> dict[str, list[str]]:
 
 @operation
 def image_id(node: object, reference: str) -> str | None:
-    found = run(["docker", "image", "inspect", "-f", "{{.Id}}", reference]).out.strip()
-    return found if re.fullmatch(r"sha256:[0-9a-f]{64}", found) else None
+    image = runtimes.images().inspect(reference)
+    return image.id if image else None

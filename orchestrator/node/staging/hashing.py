@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Callable, Iterable, TypeVar
+
+from orchestrator.spec.hashes import Hasher
 
 # Small enough to stay in a core's cache between the read and the hash.
 BLOCK_BYTES = 256 << 10
@@ -16,33 +17,24 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-class Hasher:
-    """Hashes bytes in the way that `like` was made."""
-
-    def __init__(self, like: str, size: int) -> None:
-        self.kind = like.partition(":")[0]
-        self.state = hashlib.sha1(b"blob %d\0" % size) if self.kind == "git" else hashlib.sha256()
-
-    def read(self, path: Path, count: Callable[[int], None] | None = None) -> int:
-        buffer = memoryview(bytearray(BLOCK_BYTES))
-        total = 0
-        with path.open("rb", buffering=0) as file:
-            while length := file.readinto(buffer):
-                self.state.update(buffer[:length])
-                total += length
-                if count:
-                    count(length)
-        return total
-
-    def result(self) -> str:
-        return f"{self.kind}:{self.state.hexdigest()}"
+def read_into(hasher: Hasher, path: Path, count: Callable[[int], None] | None = None) -> int:
+    """Add a file's bytes to a hash. Returns how many there were."""
+    buffer = memoryview(bytearray(BLOCK_BYTES))
+    total = 0
+    with path.open("rb", buffering=0) as file:
+        while length := file.readinto(buffer):
+            hasher.state.update(buffer[:length])
+            total += length
+            if count:
+                count(length)
+    return total
 
 
 def matches(path: Path, size: int, checksum: str, count: Callable[[int], None] | None = None) -> bool:
     """A file that cannot be read does not match."""
     hasher = Hasher(checksum, size)
     try:
-        return path.stat().st_size == size == hasher.read(path, count) and hasher.result() == checksum
+        return path.stat().st_size == size == read_into(hasher, path, count) and hasher.result() == checksum
     except OSError:
         return False
 
@@ -50,7 +42,7 @@ def matches(path: Path, size: int, checksum: str, count: Callable[[int], None] |
 def size_and_hash(path: Path, like: str = "sha256") -> tuple[int, str]:
     """The file's size, and its hash of the kind that `like` is."""
     hasher = Hasher(like, path.stat().st_size)
-    return hasher.read(path), hasher.result()
+    return read_into(hasher, path), hasher.result()
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int = 0) -> list[Outcome]:

@@ -15,15 +15,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
 
-from .. import virtualenv
-from ..context import Node
-from ..faults import Fault
-from .hub_script import SCRIPT
-from .listing import flaw, needed
-from .parts import Part
-from .progress import HubFault, Progress
-from .spec import HUB_TOKEN, Checkpoint, Files
+from orchestrator.node import runtimes
+from orchestrator.node.runtimes import virtualenv
+from orchestrator.node.staging.parts import Part
+from orchestrator.node.staging.progress import HubFault, JobProgress
+from orchestrator.node.system.context import Node
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files, flaw, needed
+from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
 
+CLIENT = "node/staging/hub_client.py"
 START_SECONDS = 300
 MAX_DAMAGED = 3
 MAX_ANSWER_BYTES = 64 << 20
@@ -35,7 +36,7 @@ _NETWORK_SETTINGS = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _RATE_LIMITED = re.compile(r"Rate limited\. Waiting ([0-9.]+)s")
 
 
-class _Failure(Exception):
+class _ClientFailure(Exception):
     def __init__(self, text: str, status: int | None = None, kind: str = "", wait_seconds: float = 0) -> None:
         super().__init__(text)
         self.status, self.kind, self.wait_seconds = status, kind, wait_seconds
@@ -44,7 +45,7 @@ class _Failure(Exception):
 class _Client:
     """One run of the script."""
 
-    def __init__(self, argv: list[str], progress: Progress) -> None:
+    def __init__(self, argv: list[str], progress: JobProgress) -> None:
         self._progress = progress
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
@@ -66,7 +67,7 @@ class _Client:
             while not (part and part.overran):
                 length = int.from_bytes(self._read(4, deadline), "big")
                 if length > MAX_ANSWER_BYTES:
-                    raise _Failure("something else wrote to the client's standard output", kind="exit")
+                    raise _ClientFailure("something else wrote to the client's standard output", kind="exit")
                 answer = json.loads(bytes(self._read(length, deadline)))
                 if "data" in answer and part:
                     part.write(self._read(answer["data"], time.monotonic() + stall_seconds), "hub")
@@ -80,12 +81,12 @@ class _Client:
                         deadline += min(float(limited[1]), MAX_WAIT_SECONDS)
                 elif "error" in answer:
                     wait = int(answer["retry_after"]) if str(answer["retry_after"]).isdecimal() else 0
-                    raise _Failure(answer["text"], answer["status"], answer["error"], wait)
+                    raise _ClientFailure(answer["text"], answer["status"], answer["error"], wait)
                 else:
                     return answer["done"]
         except TimeoutError:
-            raise _Failure(warning, kind="stall") from None
-        raise _Failure("the file is longer than listed", 416)
+            raise _ClientFailure(warning, kind="stall") from None
+        raise _ClientFailure("the file is longer than listed", 416)
 
     def _read(self, length: int, deadline: float) -> memoryview:
         """Valid until the next read: one buffer serves for every block."""
@@ -100,7 +101,7 @@ class _Client:
             count = os.readv(self._output.fileno(), [self._buffer[filled:length]])
             if not count:
                 self._log.seek(0)
-                raise _Failure(self._log.read().decode(errors="replace")[-2000:], kind="exit")
+                raise _ClientFailure(self._log.read().decode(errors="replace")[-2000:], kind="exit")
             filled += count
         return self._buffer[:length]
 
@@ -120,7 +121,11 @@ class _Client:
 
 class Hub:
     def __init__(
-        self, node: Node, checkpoint: Checkpoint, progress: Progress, await_runtime: Callable[[], object]
+        self,
+        node: Node,
+        checkpoint: CheckpointSpec,
+        progress: JobProgress,
+        await_runtime: Callable[[], object],
     ) -> None:
         self._node, self._checkpoint, self._progress = node, checkpoint, progress
         self._await_runtime = await_runtime
@@ -135,7 +140,7 @@ class Hub:
         # The hub masks the hashes of a gated repository.
         if any("*" in checksum for _, checksum in files.values()):
             raise self._refusal(
-                "the list of files", _Failure("", 403 if self._token else 401, "GatedRepoError")
+                "the list of files", _ClientFailure("", 403 if self._token else 401, "GatedRepoError")
             )
         if reason := flaw(files):
             message = f"the hub's listing of {self._checkpoint['repo']} cannot be used: {reason}"
@@ -172,7 +177,7 @@ class Hub:
             try:
                 answer, is_sound = request(client), True
                 return answer
-            except _Failure as failure:
+            except _ClientFailure as failure:
                 if part and (part.is_full or failure.status == 416):
                     return None
                 if part and part.have > furthest:
@@ -199,7 +204,7 @@ class Hub:
         client = _Client(self._argv(), self._progress)
         try:
             client.call(self._settings(), START_SECONDS)
-        except _Failure as failure:
+        except _ClientFailure as failure:
             client.close()
             where = "image" if self._server["container"] else "virtual environment"
             raise Fault(
@@ -213,22 +218,12 @@ class Hub:
     def _argv(self) -> list[str]:
         container, environment = self._server["container"], self._server["virtualenv"]
         if container:
-            options = "--rm -i --network host --log-driver none --cap-drop ALL --no-healthcheck"
             label = f"m3deploy.download={self._node.name}"
-            return [
-                "docker",
-                "run",
-                *options.split(),
-                "--label",
-                label,
-                "--entrypoint",
-                "python3",
-                container["image"],
-                "-c",
-                SCRIPT,
-            ]
-        assert environment
-        return [str(virtualenv.folder(self._node, environment) / "bin/python"), "-I", "-c", SCRIPT]
+            python = runtimes.containers().run_python_command(container["image"], label)
+        else:
+            assert environment
+            python = [str(virtualenv.folder(self._node, environment) / "bin/python"), "-I"]
+        return [*python, "-c", self._node.code[CLIENT]]
 
     def _settings(self) -> dict[str, Any]:
         """The client goes out as the node would: through its proxy, trusting its certificates."""
@@ -247,7 +242,7 @@ class Hub:
             "certificates": bundle and Path(bundle).read_text(encoding="utf-8", errors="replace"),
         }
 
-    def _refusal(self, what: str, failure: _Failure) -> HubFault:
+    def _refusal(self, what: str, failure: _ClientFailure) -> HubFault:
         repo, endpoint = self._checkpoint["repo"], self._checkpoint["endpoint"]
         again = "Run the command again later: it resumes where it stopped."
         if failure.status in (401, 403):

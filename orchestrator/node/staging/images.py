@@ -2,37 +2,25 @@
 
 from __future__ import annotations
 
-import base64
 import io
-import json
 import os
-import pty
 import re
-import select
-import shutil
-import subprocess
-import tempfile
 import threading
-import time
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from typing import IO, Iterator
+from contextlib import closing, suppress
 
-from .. import system
-from ..context import Node
-from ..faults import Fault
-from . import pulled
-from .peers import NETWORK_ERRORS, Peers
-from .progress import FREE_SPACE, Progress, job_folder, size_text
-from .spec import REGISTRY_PASSWORD
-from .store import read_document
+from orchestrator.node import runtimes
+from orchestrator.node.runtimes.interface import RegistryCredentials
+from orchestrator.node.staging import pulled
+from orchestrator.node.staging.peers import NETWORK_ERRORS, Peers
+from orchestrator.node.staging.progress import FREE_SPACE, JobProgress, job_folder
+from orchestrator.node.system.context import Node
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.staging import REGISTRY_PASSWORD
+from orchestrator.spec.text import size_text
 
 # Docker says nothing while it checks or registers a layer of many gigabytes.
 QUIET_FACTOR = 5
 PULL_ATTEMPTS = 3
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LAYER = re.compile(r"([0-9a-f]{12}): Downloading .*?([0-9.]+) ?([kMG]?)B/([0-9.]+) ?([kMG]?)B")
-_UNITS = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
 _LOGIN = "Check the name. For a private registry, set storage.registry_login, or `docker login` on the node."
 _CAUSES = [
     ("no space left", "disk-full", f"Docker's data root is full. {FREE_SPACE}"),
@@ -47,9 +35,9 @@ _CAUSES = [
 ]
 
 
-def bring(node: Node, images: list[str], peers: Peers, progress: Progress) -> None:
+def bring(node: Node, images: list[str], peers: Peers, progress: JobProgress) -> None:
     """Pull or load these, and note them for `prune`."""
-    before = pulled.present()
+    before = runtimes.images().present()
     for image in images:
         try:
             _ensure(node, image, peers, progress)
@@ -59,7 +47,7 @@ def bring(node: Node, images: list[str], peers: Peers, progress: Progress) -> No
         pulled.remember(node, image, before)
 
 
-def _ensure(node: Node, image: str, peers: Peers, progress: Progress) -> None:
+def _ensure(node: Node, image: str, peers: Peers, progress: JobProgress) -> None:
     archive = node.deployment["staging"]["archives"].get(image)
     if archive is None and image.startswith("sha256:"):
         fix = "Load it here with `docker load`, or list it in storage.image_archives and lock with --update."
@@ -79,7 +67,7 @@ def _ensure(node: Node, image: str, peers: Peers, progress: Progress) -> None:
             raise Fault("image-not-found", f"neither this node nor a peer that it reaches has {archive}", fix)
         with closing(response):
             _load(node, archive, response, progress)
-    if not system.run(["docker", "image", "inspect", image]).ok:
+    if not runtimes.images().inspect(image):
         raise Fault(
             "image-not-found",
             f"{archive} was loaded, but Docker has no image with the pinned id {image}",
@@ -88,7 +76,7 @@ def _ensure(node: Node, image: str, peers: Peers, progress: Progress) -> None:
         )
 
 
-def _load(node: Node, archive: str, source: io.BufferedIOBase, progress: Progress) -> None:
+def _load(node: Node, archive: str, source: io.BufferedIOBase, progress: JobProgress) -> None:
     reader, writer = os.pipe()
 
     def feed() -> None:
@@ -100,16 +88,15 @@ def _load(node: Node, archive: str, source: io.BufferedIOBase, progress: Progres
 
     threading.Thread(target=feed, daemon=True).start()
     with open(reader, "rb") as stdin:
-        output = _docker(node, ["load"], progress, stdin)
+        output = runtimes.transfers().load(stdin, progress, _quiet_seconds(node))
     if output is not None:
         raise _fault(f"Docker cannot load {archive}", output, "Copy the archive again.")
 
 
-def _pull(node: Node, image: str, progress: Progress) -> None:
+def _pull(node: Node, image: str, progress: JobProgress) -> None:
     for attempt in range(1, PULL_ATTEMPTS + 1):
         progress.preparing = "pulling the image"
-        with _credentials(node) as options:
-            output = _docker(node, [*options, "pull", image], progress)
+        output = runtimes.transfers().pull(image, _login(node), progress, _quiet_seconds(node))
         if output is None:
             return
         fix = "Check the node's route to the registry, and Docker's own proxy settings; or use an archive."
@@ -125,60 +112,12 @@ def _fault(message: str, output: str, fix: str) -> Fault:
     return Fault(code, message, fix, output)
 
 
-@contextmanager
-def _credentials(node: Node) -> Iterator[list[str]]:
-    """Docker's options for one pull. The account's own configuration stays as it is."""
+def _login(node: Node) -> RegistryCredentials | None:
     login, password = node.deployment["staging"]["registry_login"], node.secret(REGISTRY_PASSWORD)
     if not login or password is None:
-        yield []
-        return
-    own = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-    settings = read_document(own / "config.json") or {}
-    registry = "https://index.docker.io/v1/" if login["registry"] == "docker.io" else login["registry"]
-    auth = base64.b64encode(f"{login['user']}:{password}".encode()).decode()
-    config = {"auths": {registry: {"auth": auth}}, "currentContext": settings.get("currentContext", "")}
-    folder = Path(tempfile.mkdtemp(prefix="login-", dir=job_folder(node)))
-    try:
-        (folder / "contexts").symlink_to(own / "contexts")
-        system.write_file(folder / "config.json", json.dumps(config), 0o600)
-        yield ["--config", str(folder)]
-    finally:
-        shutil.rmtree(folder)
+        return None
+    return RegistryCredentials(login["registry"], login["user"], password, job_folder(node))
 
 
-def _docker(
-    node: Node, arguments: list[str], progress: Progress, stdin: IO[bytes] | None = None
-) -> str | None:
-    """None on success, else what it said. Docker shows a transfer's progress only to a terminal."""
-    limit = QUIET_FACTOR * node.deployment["staging"]["stall_seconds"]
-    terminal, its_end = pty.openpty()
-    layers: dict[str, tuple[float, float]] = {}
-    with tempfile.TemporaryFile() as errors, open(terminal, "rb", buffering=0) as output:
-        with open(its_end, "wb") as stdout:
-            process = subprocess.Popen(
-                ["docker", *arguments], stdin=stdin or subprocess.DEVNULL, stdout=stdout, stderr=errors
-            )
-        try:
-            heard, said = time.monotonic(), progress.preparing
-            while time.monotonic() - heard < limit:
-                progress.pause(0)
-                if progress.preparing != said:
-                    heard, said = time.monotonic(), progress.preparing
-                if not select.select([output], [], [], 0.5)[0]:
-                    continue
-                try:
-                    text = _ESCAPE.sub("", output.read(1 << 16).decode(errors="replace"))
-                except OSError:
-                    # Linux's way to say that the terminal's other end has closed.
-                    errors.seek(0)
-                    return errors.read().decode(errors="replace").strip()[-2000:] if process.wait() else None
-                heard = time.monotonic()
-                for layer, done, unit, total, total_unit in _LAYER.findall(text):
-                    layers[layer] = (float(done) * _UNITS[unit], float(total) * _UNITS[total_unit])
-                    done_text, total_text = (size_text(sum(sizes)) for sizes in zip(*layers.values()))
-                    progress.preparing = f"pulling the image, {done_text} of {total_text}"
-        finally:
-            process.kill()
-            process.wait()
-    fix = "Check the node's route to the registry and Docker's own log, then run the command again."
-    raise Fault("transfer-stalled", f"Docker made no progress for {limit} s while {said}", fix)
+def _quiet_seconds(node: Node) -> int:
+    return QUIET_FACTOR * node.deployment["staging"]["stall_seconds"]

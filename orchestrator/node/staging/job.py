@@ -11,18 +11,18 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Literal
 
-from .. import virtualenv
-from ..context import Node
-from ..faults import Fault, NodeFinding
-from ..gateway import ops as gateway
-from ..operations import operation
-from . import control, given, images, ops
-from .listing import total_bytes
-from .peers import Peers
-from .progress import HubFault, Progress, Status, disk_fault, job_folder
-from .serving import Server, Shelf
-from .store import checkpoints
-from .weights import Stager
+from orchestrator.node.runtimes import virtualenv
+from orchestrator.node.staging import caddy, control, images, model_path, model_path_check
+from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway
+from orchestrator.node.staging.peers import Peers
+from orchestrator.node.staging.progress import HubFault, JobProgress, JobStatus, disk_fault, job_folder
+from orchestrator.node.staging.serving import PeerServer, ServedCheckpoint
+from orchestrator.node.staging.store import checkpoints
+from orchestrator.node.staging.weights import Stager
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.listing import total_bytes
 
 REPORT_SECONDS = 0.5
 REMIND_SECONDS = 4
@@ -48,14 +48,16 @@ def run(node: Node, job: str, verify: bool) -> None:
 class _Job:
     def __init__(self, node: Node, job: str, verify: bool) -> None:
         self.node, self.job, self.verify = node, job, verify
-        self.plan, self.progress = control.plan(node), Progress()
+        self.plan, self.progress = control.plan(node), JobProgress()
         self.dismissed, self.finished = threading.Event(), threading.Event()
         staging = node.deployment["staging"]
         self.peers = Peers(
             job_folder(node) / control.ORDERS, self.plan, self.progress, staging["stall_seconds"]
         )
-        self.shelves = {entry["role"]: Shelf() for entry in checkpoints(node) if entry["managed"]}
-        self.server: Server | None = None
+        self.served_by_role = {
+            entry["role"]: ServedCheckpoint() for entry in checkpoints(node) if entry["managed"]
+        }
+        self.server: PeerServer | None = None
         self.failure: BaseException | None = None
 
     def work(self) -> None:
@@ -85,7 +87,7 @@ class _Job:
             self.server.failed = True
         wait(tasks, WIND_DOWN_SECONDS)
         # Makes room for the verdict on a disk that is full.
-        (job_folder(self.node) / control.BALLAST).unlink(missing_ok=True)
+        (job_folder(self.node) / control.RESERVE).unlink(missing_ok=True)
         self.report("failed" if self.failure else "done")
 
     def hang(self) -> Fault | None:
@@ -111,7 +113,7 @@ class _Job:
         if own and not self.server:
             try:
                 archives = self.node.deployment["staging"]["archives"]
-                self.server = Server(own, self.peers.password, self.shelves, archives)
+                self.server = PeerServer(own, self.peers.password, self.served_by_role, archives)
             except OSError as error:
                 self.progress.note(
                     f"cannot serve peers at {own['address']} port {own['port']}: {error.strerror}"
@@ -122,34 +124,34 @@ class _Job:
             self.peers.remind()
 
     def stage_runtime(self) -> None:
-        if absent := ops.absent_images(self.node):
+        if absent := absent_images(self.node):
             images.bring(self.node, absent, self.peers, self.progress)
-        for environment in ops.absent_virtualenvs(self.node):
+        for environment in absent_virtualenvs(self.node):
             self.progress.preparing = "installing the virtual environment"
             virtualenv.ensure(self.node, environment)
-        if ops.lacks_gateway(self.node):
+        if lacks_gateway(self.node):
             self.progress.preparing = "installing the gateway"
-            gateway.stage(self.node)
+            caddy.stage_caddy(self.node)
         self.progress.preparing = ""
         self.progress.pause(0)
 
     def stage_weights(self, runtime: Future[None]) -> None:
         for checkpoint in checkpoints(self.node):
             if checkpoint["managed"]:
-                shelf = self.shelves[checkpoint["role"]]
-                Stager(self.node, checkpoint, shelf, self.peers, self.progress, runtime.result).stage(
+                served = self.served_by_role[checkpoint["role"]]
+                Stager(self.node, checkpoint, served, self.peers, self.progress, runtime.result).stage(
                     self.verify
                 )
-            elif self.verify or not given.is_checked(self.node, checkpoint):
+            elif self.verify or not model_path.is_checked(self.node, checkpoint):
                 self.progress.begin(
                     f"checking {checkpoint['folder']}", total_bytes(checkpoint["files"] or {})
                 )
-                given.check(self.node, checkpoint, self.progress.count)
+                model_path_check.check(self.node, checkpoint, self.progress.count)
         self.progress.begin("")
 
     def report(self, state: Literal["running", "done", "failed"]) -> None:
         progress = self.progress
-        status = Status(
+        status = JobStatus(
             format=control.FORMAT,
             job=self.job,
             plan=self.plan,

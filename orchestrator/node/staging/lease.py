@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .progress import Progress
-from .store import read_document
+from orchestrator.node.staging.progress import JobProgress
+from orchestrator.node.system import processes
+from orchestrator.node.system.files import read_document
 
 BEAT_SECONDS = 1
 STALE_SECONDS = 30
@@ -24,11 +25,8 @@ LENGTH = 1024
 
 def process_identity(pid: int) -> str | None:
     """Tells a process from a later one with its number, on any machine."""
-    try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return None
-    return None if state == "Z" else fields[18]
+    process = processes.find(pid)
+    return str(process.start) if process else None
 
 
 def machine() -> str:
@@ -46,7 +44,7 @@ def is_dead(holder: dict[str, Any]) -> bool:
 
 
 class Lease:
-    def __init__(self, work: Path, host: str, progress: Progress) -> None:
+    def __init__(self, work: Path, host: str, progress: JobProgress) -> None:
         self._path, self._progress = lease_path(work), progress
         pid = os.getpid()
         self._own = {"host": host, "machine": machine(), "pid": pid, "started": process_identity(pid)}

@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Mapping, TypedDict
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from ..context import Node
-from ..faults import Fault, NodeFinding
-from ..operations import operation
-from .store import Revision, checkpoints
+from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway, needed_images
+from orchestrator.node.staging.store import Revision, checkpoints
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.staging import Missing, is_complete
 
 if TYPE_CHECKING:
-    from ..spec import VirtualEnv
-    from .chain import Offer, Orders
-    from .progress import Status
-    from .spec import Checkpoint
+    from orchestrator.node.staging.chain import Offer, Orders
+    from orchestrator.node.staging.progress import JobStatus
+    from orchestrator.spec.staging import CheckpointSpec
 
 PEER_PORTS = 10
 PROBE_SECONDS = 3
-
-
-class Missing(TypedDict):
-    # Bytes still to be written, for each folder that is not whole. 0 also where the size is unknown.
-    bytes: dict[str, int]
-    # For each checkpoint that this node cannot complete by itself, the address of one of its files.
-    hub: list[str]
-    images: list[str]
-    # The gateway's binary counts as one.
-    virtualenvs: int
-    # Folders of model.path that have changed since they were last checked.
-    checks: list[str]
 
 
 @operation
@@ -38,11 +27,11 @@ def missing(node: Node, with_images: bool = True) -> Missing:
     result = Missing(bytes={}, hub=[], images=[], virtualenvs=0, checks=[])
     for checkpoint in checkpoints(node):
         if not checkpoint["managed"]:
-            from .given import is_checked
+            from orchestrator.node.staging.model_path import is_checked
 
             result["checks"] += [] if is_checked(node, checkpoint) else [checkpoint["folder"]]
         elif not (revision := Revision(node, checkpoint)).is_whole():
-            from .reuse import absent_bytes
+            from orchestrator.node.staging.reuse import absent_bytes
 
             to_fetch, result["bytes"][str(revision.folder)] = absent_bytes(node, revision)
             if checkpoint["endpoint"] and (to_fetch or revision.files is None):
@@ -52,47 +41,13 @@ def missing(node: Node, with_images: bool = True) -> Missing:
     return result
 
 
-def is_complete(absent: Mapping[str, Any]) -> bool:
-    return not any(absent.values())
-
-
-def _sample_url(checkpoint: Checkpoint) -> str:
+def _sample_url(checkpoint: CheckpointSpec) -> str:
     files, revision = checkpoint["files"] or {}, checkpoint["revision"] or ""
     path = "config.json" if "config.json" in files or not files else min(files)
     if checkpoint["hub"] == "modelscope":
         query = urlencode({"Revision": revision, "FilePath": path})
         return f"{checkpoint['endpoint']}/api/v1/models/{checkpoint['repo']}/repo?{query}"
     return f"{checkpoint['endpoint']}/{checkpoint['repo']}/resolve/{quote(revision, safe='')}/{quote(path)}"
-
-
-def _images(node: Node) -> list[str]:
-    return sorted({server["container"]["image"] for server in node.host["servers"] if server["container"]})
-
-
-def absent_images(node: Node) -> list[str]:
-    images = _images(node)
-    if not images:
-        return []
-    from ..system import run
-
-    return [image for image in images if not run(["docker", "image", "inspect", "-f", "{{.Id}}", image]).ok]
-
-
-def absent_virtualenvs(node: Node) -> list[VirtualEnv]:
-    wanted = {str(server["virtualenv"]): server["virtualenv"] for server in node.host["servers"]}
-    if not any(wanted.values()):
-        return []
-    from ..virtualenv import is_ready
-
-    return [environment for environment in wanted.values() if environment and not is_ready(node, environment)]
-
-
-def lacks_gateway(node: Node) -> bool:
-    if all(server["role"] == "engine" or server["container"] for server in node.host["servers"]):
-        return False
-    from ..gateway.ops import is_staged
-
-    return not is_staged(node)
 
 
 def problems(node: Node) -> list[NodeFinding]:
@@ -103,7 +58,7 @@ def problems(node: Node) -> list[NodeFinding]:
             if checkpoint["managed"]:
                 Revision(node, checkpoint).require_ours()
                 continue
-            from .given import is_checked, quick_check
+            from orchestrator.node.staging.model_path import is_checked, quick_check
 
             if not is_checked(node, checkpoint):
                 quick_check(node, checkpoint)
@@ -121,8 +76,8 @@ def linked_folders(node: Node) -> list[str]:
 
 def require_whole(node: Node) -> None:
     """The last word before an engine starts."""
-    from .claims import claim_all
-    from .given import is_checked
+    from orchestrator.node.staging.claims import claim_all
+    from orchestrator.node.staging.model_path import is_checked
 
     for checkpoint in checkpoints(node):
         if not (
@@ -136,8 +91,8 @@ def require_whole(node: Node) -> None:
 @operation
 def offer(node: Node, password: str | None = None) -> Offer:
     """This node's part in a chain. `password` is kept for the `begin` that follows."""
-    from . import control
-    from .reuse import absent_bytes, has_files
+    from orchestrator.node.staging import control
+    from orchestrator.node.staging.reuse import absent_bytes, has_files
 
     absent, current = missing(node), control.current_orders(node)
     if password:
@@ -171,7 +126,7 @@ def _free_port(node: Node) -> tuple[str | None, int | None]:
     """With no address or port, the node fetches for itself."""
     import socket
 
-    from .. import network
+    from orchestrator.node.system import network
 
     try:
         address = network.fabric(node)["address"]
@@ -211,8 +166,8 @@ def begin(
     password: str | None = None,
 ) -> dict[str, bool]:
     """`apply` brings this node's orders. The bundle alone brings every node's offer, and the password."""
-    from .. import lock
-    from . import chain, control
+    from orchestrator.node.staging import chain, control, job
+    from orchestrator.node.state import lock
 
     if orders is None:
         require_pinned_images(node)
@@ -223,21 +178,21 @@ def begin(
         if password:
             control.admit(node, password)
         has_work = not is_complete(missing(node))
-        attached = control.start(node, orders, verify, not has_work)
+        attached = control.start(node, orders, verify, not has_work, job.run.given)
     return {"changed": has_work, "started": True, "attached": attached}
 
 
 def require_pinned_images(node: Node) -> None:
     """For the bundle alone. Each node would pull what the tag means that day, or keep what it once meant."""
-    for image in _images(node):
+    for image in needed_images(node):
         if "@" not in image and not image.startswith("sha256:"):
             message = f"this bundle was rendered without a lock, so nothing pins {image}"
             raise Fault("unpinned-image", message, "Run `m3deploy lock`, and render it again.")
 
 
 @operation
-def watch(node: Node, seconds: float = 0) -> Status | None:
-    from . import control
+def watch(node: Node, seconds: float = 0) -> JobStatus | None:
+    from orchestrator.node.staging import control
 
     return control.watch(node, seconds)
 
@@ -265,8 +220,8 @@ def conclude(node: Node, suspects: list[str]) -> dict[str, bool]:
 @operation
 def cancel(node: Node) -> dict[str, bool]:
     """End the job, and with it the peers' access. What it has fetched is kept."""
-    from . import control
-    from .progress import job_folder
+    from orchestrator.node.staging import control
+    from orchestrator.node.staging.progress import job_folder
 
     control.stop(node)
     (job_folder(node) / control.PASSWORD).unlink(missing_ok=True)

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from ..spec import digest
-from .store import MANIFEST, Birth, Manifest, claims_folder, folder_name, read_manifest, stamp
+from orchestrator.node.staging.store import MANIFEST, Birth, Manifest, claims_folder, read_manifest, stamp
+from orchestrator.spec.digest import digest
+from orchestrator.spec.layout import repository_folder
 
 MAX_WRITE_SECONDS = 600
 # What a download keeps in its work folder: the listing and its drafts, files by hash, and a tree to publish.
@@ -50,7 +51,7 @@ def is_named_by_us(folder: Path, manifest: Manifest) -> bool:
     is_commit = manifest["revision"] and folder.name.partition("-")[0] == manifest["revision"]
     is_version = re.fullmatch(r"[0-9a-f]{40}(-[0-9a-f]{8})?", folder.name) and is_commit
     is_content = folder.name == f"content-{digest(manifest['files'])}"
-    return folder.parent.name == folder_name(manifest["repo"]) and bool(is_version or is_content)
+    return folder.parent.name == repository_folder(manifest["repo"]) and bool(is_version or is_content)
 
 
 def foreign_files(folder: Path, manifest: Manifest) -> Iterator[str]:

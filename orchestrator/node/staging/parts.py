@@ -7,13 +7,14 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from .hashing import Hasher
-from .progress import Progress, disk_fault
-from .store import Stamp, stamp
+from orchestrator.node.staging.hashing import read_into
+from orchestrator.node.staging.progress import JobProgress, disk_fault
+from orchestrator.node.staging.store import Stamp, stamp
+from orchestrator.spec.hashes import Hasher
 
 
 class Part:
-    def __init__(self, name: str, size: int, checksum: str, path: Path, progress: Progress) -> None:
+    def __init__(self, name: str, size: int, checksum: str, path: Path, progress: JobProgress) -> None:
         self.name, self.size, self.checksum = name, size, checksum
         # Where it grows and then, once verified, wherever it lies.
         self.path = path
@@ -52,7 +53,7 @@ class Part:
         """Hash what an earlier run left."""
         if not self.path.exists():
             return
-        length = self._hasher.read(self.path, self._progress.count)
+        length = read_into(self._hasher, self.path, self._progress.count)
         with self.changed:
             self.have = length
         if length >= self.size:

@@ -11,14 +11,13 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any, cast
 
-from .. import spec
-from .chain import Orders, Peer
-from .listing import flaw
-from .parts import Part
-from .progress import HubFault, Progress
-from .serving import HOLD_SECONDS, signature
-from .spec import Files
-from .store import read_document
+from orchestrator.node.staging.chain import Orders, Peer
+from orchestrator.node.staging.parts import Part
+from orchestrator.node.staging.progress import HubFault, JobProgress
+from orchestrator.node.staging.serving import HOLD_SECONDS, signature
+from orchestrator.node.system.files import read_document
+from orchestrator.spec.digest import digest
+from orchestrator.spec.listing import Files, flaw
 
 BLOCK_BYTES = 256 << 10
 # A peer that has answered before is given up after this long; its job may only be restarting.
@@ -29,7 +28,7 @@ NETWORK_ERRORS = (OSError, HTTPException)
 
 
 class Peers:
-    def __init__(self, orders_path: Path, plan: str, progress: Progress, stall_seconds: int) -> None:
+    def __init__(self, orders_path: Path, plan: str, progress: JobProgress, stall_seconds: int) -> None:
         self._path, self._plan, self._progress = orders_path, plan, progress
         self._lost_seconds = max(HOLD_SECONDS + 2, min(stall_seconds, LOST_SECONDS))
         self._document: dict[str, Any] = {}
@@ -51,7 +50,7 @@ class Peers:
     @property
     def run(self) -> str:
         """Names this run on every node of it."""
-        return spec.digest(self._document["password"])
+        return digest(self._document["password"])
 
     def password(self) -> str:
         return f"{self._document['password']} {self._plan}"

@@ -17,7 +17,7 @@ MAX_LINKS = 40
 LOCAL_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay")
 
 
-class Mount(NamedTuple):
+class MountPoint(NamedTuple):
     device: str
     # The folder of the file system that shows at `point`.
     root: Path
@@ -25,16 +25,18 @@ class Mount(NamedTuple):
     kind: str
 
 
-def mounts() -> list[Mount]:
+def mounts() -> list[MountPoint]:
     rows = [line.split() for line in MOUNTS.read_text(errors="replace").splitlines()]
-    return [Mount(row[2], _unescaped(row[3]), _unescaped(row[4]), row[row.index("-") + 1]) for row in rows]
+    return [
+        MountPoint(row[2], _unescaped(row[3]), _unescaped(row[4]), row[row.index("-") + 1]) for row in rows
+    ]
 
 
-def mount_of(path: Path) -> Mount:
+def mount_of(path: Path) -> MountPoint:
     real = path.resolve()
     above = [mount for mount in mounts() if mount.point in (real, *real.parents)]
     # Of two on one point, the later hides the earlier. A chroot may show none.
-    unknown = Mount("", Path("/"), Path("/"), "an unknown file system")
+    unknown = MountPoint("", Path("/"), Path("/"), "an unknown file system")
     return max(reversed(above), key=lambda mount: len(mount.point.parts), default=unknown)
 
 

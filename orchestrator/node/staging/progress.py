@@ -9,13 +9,13 @@ from collections import deque
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from ..context import Node
-from ..faults import Fault, NodeFinding
+from orchestrator.node.system.context import Node
+from orchestrator.spec.findings import Fault, NodeFinding
 
 RATE_WINDOW_SECONDS = 20
 
 
-class Status(TypedDict):
+class JobStatus(TypedDict):
     format: int
     job: str
     # A digest of what the job stages.
@@ -62,14 +62,7 @@ def disk_fault(error: OSError, place: Path) -> Fault:
     return Fault("storage-unusable", f"cannot use {error.filename or place}: {error.strerror or error}", fix)
 
 
-def size_text(size: float) -> str:
-    for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= factor:
-            return f"{size / factor:.1f} {unit}"
-    return f"{size:.0f} B"
-
-
-class Progress:
+class JobProgress:
     def __init__(self) -> None:
         self.doing = self.preparing = ""
         self.done_bytes = self.total_bytes = 0

@@ -7,61 +7,35 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Iterator, TypedDict
+from typing import Iterator
 
-from ..context import Node
-from ..operations import operation
-from ..spec import STATE
-from . import claims, lease, owned, places, pulled, uses
-from .progress import Progress
-from .shards import summary
-from .store import WORK_SUFFIX, claims_folder, read_manifest, revisions, work_folder
-
-
-class Options(TypedDict):
-    # Also remove what this deployment keeps only to roll back to.
-    rollback: bool
-    # The operator's word that nobody uses the store without a claim.
-    shared: bool
-
-
-class Held(TypedDict):
-    """A revision's folder, or an image."""
-
-    name: str
-    is_partial: bool
-    # Deployments, containers, processes and links on this node that need it.
-    users: list[str]
-    is_only_for_rollback: bool
-    # The claims on it that this node will not release.
-    claims: list[str]
-    # Why it cannot be shown to be ours and unused.
-    doubt: str | None
-    freed_bytes: int
-
-
-class Survey(TypedDict):
-    revisions: list[Held]
-    images: list[Held]
-    # By folder, the claims that this node no longer needs.
-    releases: dict[str, list[str]]
+from orchestrator.node import runtimes
+from orchestrator.node.runtimes import interface
+from orchestrator.node.staging import claims, lease, owned, places, pulled, uses
+from orchestrator.node.staging.progress import JobProgress
+from orchestrator.node.staging.store import WORK_SUFFIX, claims_folder, read_manifest, revisions, work_folder
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.placeholders import STATE
+from orchestrator.spec.prune import PruneOptions, StoredItem, StoreSurvey
+from orchestrator.spec.text import summary
 
 
 @operation
-def survey(node: Node, options: Options) -> Survey:
+def survey(node: Node, options: PruneOptions) -> StoreSurvey:
     judge = _Judge(node, options)
     held = [judge.revision(folder) for folder in _candidates(node)]
     links: Counter[tuple[int, int]] = Counter()
     for entry in held:
         if not entry["users"] and not entry["doubt"]:
             entry["freed_bytes"] = _freed_bytes(Path(entry["name"]), links)
-    images = filter(None, map(pulled.inspect, pulled.ours(node)))
+    images = filter(None, map(runtimes.images().inspect, pulled.ours(node)))
     releases = {entry["name"]: judge.needless_claims(Path(entry["name"])) for entry in held}
-    return Survey(revisions=held, images=[judge.image(image) for image in images], releases=releases)
+    return StoreSurvey(revisions=held, images=[judge.image(image) for image in images], releases=releases)
 
 
 @operation
-def release(node: Node, options: Options) -> None:
+def release(node: Node, options: PruneOptions) -> None:
     """Withdraw this node's claims on what it no longer needs."""
     judge = _Judge(node, options)
     for folder in {*_candidates(node), *claims.claimed(node)}:
@@ -70,10 +44,12 @@ def release(node: Node, options: Options) -> None:
 
 
 @operation
-def remove_revisions(node: Node, folders: list[str], options: Options) -> dict[str, str | None]:
+def remove_revisions(node: Node, folders: list[str], options: PruneOptions) -> dict[str, str | None]:
     """For each folder None, or why it stays after all. One that another node has removed is left out."""
     outcomes: dict[str, str | None] = {}
-    waiting = {name: lease.Lease(work_folder(Path(name)), node.host["host"], Progress()) for name in folders}
+    waiting = {
+        name: lease.Lease(work_folder(Path(name)), node.host["host"], JobProgress()) for name in folders
+    }
     # The lease of a download that a reboot cut can be taken only after watching it stand still.
     deadline = time.monotonic() + lease.STALE_SECONDS + 2 * lease.BEAT_SECONDS
     while waiting:
@@ -94,12 +70,12 @@ def remove_revisions(node: Node, folders: list[str], options: Options) -> dict[s
 
 
 @operation
-def remove_images(node: Node, images: list[str], options: Options) -> dict[str, str | None]:
+def remove_images(node: Node, images: list[str], options: PruneOptions) -> dict[str, str | None]:
     """For each image None, or why it stays after all."""
     outcomes = {}
     for image_id in pulled.ours(node):
-        image = pulled.inspect(image_id)
-        if image is None and image_id not in pulled.present():
+        image = runtimes.images().inspect(image_id)
+        if image is None and image_id not in runtimes.images().present():
             # Should it come back, somebody else has fetched it.
             pulled.forget(node, image_id)
         elif image and _image_name(image) in images:
@@ -108,7 +84,9 @@ def remove_images(node: Node, images: list[str], options: Options) -> dict[str, 
     return outcomes
 
 
-def _remove_revision(node: Node, folder: Path, options: Options, turn: lease.Lease) -> dict[str, str | None]:
+def _remove_revision(
+    node: Node, folder: Path, options: PruneOptions, turn: lease.Lease
+) -> dict[str, str | None]:
     work = work_folder(folder)
     try:
         if not folder.exists() and not work.exists():
@@ -128,7 +106,7 @@ def _remove_revision(node: Node, folder: Path, options: Options, turn: lease.Lea
         turn.release()
 
 
-def _obstacle(held: Held) -> str | None:
+def _obstacle(held: StoredItem) -> str | None:
     needing = held["users"] or held["claims"]
     return f"for {', '.join(needing)}" if needing else held["doubt"]
 
@@ -136,12 +114,12 @@ def _obstacle(held: Held) -> str | None:
 class _Judge:
     """One look at who uses what on this node."""
 
-    def __init__(self, node: Node, options: Options) -> None:
+    def __init__(self, node: Node, options: PruneOptions) -> None:
         self.node, self.options = node, options
         self.uses = uses.on_node(node)
         self.uses.found.extend(use for store in _stores(node) for use in uses.of_links(store))
 
-    def revision(self, folder: Path) -> Held:
+    def revision(self, folder: Path) -> StoredItem:
         is_partial = not os.path.lexists(folder)
         try:
             others = sorted(set(claims.names(folder)) - set(self.needless_claims(folder)))
@@ -151,7 +129,7 @@ class _Judge:
             others, doubt = [], f"cannot look at it: {error}"
         return self._held(str(folder), self._users(folder), doubt, others, is_partial)
 
-    def image(self, image: pulled.Image) -> Held:
+    def image(self, image: interface.LocalImage) -> StoredItem:
         names = {image.id, *image.tags, *image.digests}
         using = [use for use in self.uses.found if any(_is_image(name, image) for name in use.images)]
         doubt = self._unreadable()
@@ -183,11 +161,11 @@ class _Judge:
 
     def _held(
         self, name: str, using: list[uses.Use], doubt: str | None, others: list[str], is_partial: bool
-    ) -> Held:
+    ) -> StoredItem:
         binding = self._binding(using)
         # A deployment's own containers and processes add nothing to its name.
         named = [use for use in binding if use.kind != "outside"] or binding[:1]
-        return Held(
+        return StoredItem(
             name=name,
             is_partial=is_partial,
             users=sorted({use.by for use in named}),
@@ -249,12 +227,12 @@ def _in_store(store: Path) -> Iterator[Path]:
         yield work.with_name(work.name[1 : -len(WORK_SUFFIX)])
 
 
-def _is_image(reference: str, image: pulled.Image) -> bool:
-    found = None if reference.startswith("sha256:") else pulled.inspect(reference)
+def _is_image(reference: str, image: interface.LocalImage) -> bool:
+    found = None if reference.startswith("sha256:") else runtimes.images().inspect(reference)
     return image.id == (found.id if found else reference)
 
 
-def _image_name(image: pulled.Image) -> str:
+def _image_name(image: interface.LocalImage) -> str:
     return [*image.tags, *image.digests, image.id][0]
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from pathlib import Path
 
-from ..faults import Fault
-from ..system import write_json
-from . import owned
-from .spec import Files
-from .store import MANIFEST, Birth, Revision, revisions
+from orchestrator.node.staging import owned
+from orchestrator.node.staging.store import MANIFEST, Birth, Revision, revisions
+from orchestrator.node.system.files import write_json
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files
 
 _editing = threading.Lock()
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ..context import Node
-from .spec import Files
-from .store import Revision, part_name, revisions, stamp
+from orchestrator.node.staging.store import Revision, part_name, revisions, stamp
+from orchestrator.node.system.context import Node
+from orchestrator.spec.listing import Files
 
 
 class Candidate(NamedTuple):

@@ -21,10 +21,10 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Callable
 
-from ..faults import NodeFinding
-from .chain import Peer
-from .parts import Part
-from .spec import Files
+from orchestrator.node.staging.chain import Peer
+from orchestrator.node.staging.parts import Part
+from orchestrator.spec.findings import NodeFinding
+from orchestrator.spec.listing import Files
 
 # A waiting peer hears something this often, and so can tell a slow node from a lost one.
 HOLD_SECONDS = 2
@@ -36,7 +36,7 @@ def signature(password: str, text: str) -> str:
     return hmac.new(password.encode(), text.encode(errors="replace"), hashlib.sha256).hexdigest()
 
 
-class Shelf:
+class ServedCheckpoint:
     """What this node has to give of one checkpoint."""
 
     def __init__(self) -> None:
@@ -52,17 +52,21 @@ class Shelf:
         self.decided.set()
 
 
-class Server(ThreadingTCPServer):
+class PeerServer(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 128
 
     def __init__(
-        self, own: Peer, password: Callable[[], str], shelves: dict[str, Shelf], archives: dict[str, str]
+        self,
+        own: Peer,
+        password: Callable[[], str],
+        served_by_role: dict[str, ServedCheckpoint],
+        archives: dict[str, str],
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in own["address"] else socket.AF_INET
         super().__init__((own["address"], own["port"]), _Handler)
-        self.password, self.shelves, self.archives = password, shelves, archives
+        self.password, self.served_by_role, self.archives = password, served_by_role, archives
         self.failed = False
         self.hub_failure: NodeFinding | None = None
         self.last_asked = time.monotonic()
@@ -73,7 +77,7 @@ class Server(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: PeerServer
     timeout = TIMEOUT_SECONDS
     disable_nagle_algorithm = True
 
@@ -97,17 +101,17 @@ class _Handler(BaseHTTPRequestHandler):
         _, kind, name, checksum = [*self.path.split("/"), "", "", ""][:4]
         if kind == "archives" and os.path.isfile(self.server.archives.get(name, "")):
             return self.send_archive(Path(self.server.archives[name]))
-        shelf = self.server.shelves.get(name)
-        if shelf is None:
+        served = self.server.served_by_role.get(name)
+        if served is None:
             return self.reply(410)
-        if not (shelf.searched if kind == "finished" else shelf.decided).wait(
+        if not (served.searched if kind == "finished" else served.decided).wait(
             0 if self.server.failed else HOLD_SECONDS
         ):
             return self.not_yet()
-        if kind == "listings" and shelf.files:
-            body = json.dumps(shelf.files)
+        if kind == "listings" and served.files:
+            body = json.dumps(served.files)
             return self.reply(200, body, signature(self.server.password(), body))
-        part = shelf.parts.get(checksum)
+        part = served.parts.get(checksum)
         if part is None or (kind == "finished" and not part.verified):
             return self.reply(410)
         wanted = re.fullmatch(r"bytes=([0-9]{1,18})-", self.headers.get("Range", ""))

@@ -70,7 +70,3 @@ def _index_damage(name: str, files: Mapping[str, Path], tensors: Mapping[str, se
         elif shard in tensors and wanted and not wanted & tensors[shard]:
             flaws.append(f"{shard} holds none of the tensors that {name} lists for it, such as {min(wanted)}")
     return flaws
-
-
-def summary(flaws: list[str]) -> str:
-    return "; ".join(flaws[:3]) + (f"; and {len(flaws) - 3} more" if len(flaws) > 3 else "")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, Iterator, List, Optional, TypedDict, TypeVar, cast
+from typing import Iterator, List, Optional, TypedDict, TypeVar, cast
 
-from ..context import Node
-from ..faults import Fault
-from .spec import Checkpoint, Files
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import read_document
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files
+from orchestrator.spec.staging import CheckpointSpec
 
 FORMAT = 1
 MANIFEST = ".m3deploy.json"
@@ -54,15 +54,6 @@ def stamp(path: Path) -> Stamp:
     return [status.st_size, status.st_mtime_ns]
 
 
-def read_document(path: Path) -> dict[str, Any] | None:
-    """None if it is absent or damaged: whatever these documents say can be found out again."""
-    try:
-        document = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return document if isinstance(document, dict) else None
-
-
 def read_manifest(folder: Path) -> Manifest | None:
     document = read_document(folder / MANIFEST)
     if document and document.get("format") == FORMAT and document.keys() >= _Contents.__annotations__.keys():
@@ -85,16 +76,11 @@ def claims_folder(folder: AnyPath) -> AnyPath:
     return folder.with_name(f".{folder.name}.m3deploy-users")
 
 
-def folder_name(repo: str | None) -> str:
-    """The folder of the store that holds a repository's revisions."""
-    return re.sub(r"[^\w.-]", "--", repo or "folder", flags=re.ASCII)
-
-
 def part_name(checksum: str) -> str:
     return checksum.replace(":", "-")
 
 
-def checkpoints(node: Node) -> list[Checkpoint]:
+def checkpoints(node: Node) -> list[CheckpointSpec]:
     """A host that runs only a gateway needs no weights."""
     has_engine = any(server["role"] == "engine" for server in node.host["servers"])
     return node.deployment["staging"]["checkpoints"] if has_engine else []
@@ -103,7 +89,7 @@ def checkpoints(node: Node) -> list[Checkpoint]:
 class Revision:
     """A managed checkpoint, as it was on this node when first looked at."""
 
-    def __init__(self, node: Node, checkpoint: Checkpoint) -> None:
+    def __init__(self, node: Node, checkpoint: CheckpointSpec) -> None:
         self.checkpoint = checkpoint
         self.root = node.path(node.deployment["staging"]["root"])
         self.folder = node.path(checkpoint["folder"])

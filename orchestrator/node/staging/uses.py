@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pwd
 import re
@@ -10,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterable, Iterator, Literal, NamedTuple
 
-from .. import record, spec, stored, system
-from ..context import Node
-from ..faults import Fault
-from ..spec import ServerSpec
-from .listing import MAX_FILES
-from .places import identities, links_in, passed
+from orchestrator.node import runtimes
+from orchestrator.node.staging.places import identities, links_in, passed
+from orchestrator.node.state import record, stored
+from orchestrator.node.system.context import Node
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import MAX_FILES
+from orchestrator.spec.server import ServerSpec
 
 HOMES, PROCESSES = Path("/home"), Path("/proc")
 FIRST_USER_ID, NOBODY_ID = 1000, 65534
@@ -86,7 +87,7 @@ def _named_paths(server: ServerSpec) -> Iterator[str]:
     """Its mounts, and the paths among its arguments and variables, as they are outside its container."""
     mounts = server["container"]["mounts"] if server["container"] else []
     yield from (mount["source"] for mount in mounts)
-    words = [word for word in (*server["argv"], *server["env"].values()) if spec.STATE not in word]
+    words = [word for word in (*server["argv"], *server["env"].values()) if placeholders.STATE not in word]
     for path in _PATH.findall("\n".join(words)):
         yield path
         for mount in mounts:
@@ -97,7 +98,7 @@ def _named_paths(server: ServerSpec) -> Iterator[str]:
 def _state_roots(node: Node) -> list[Path]:
     homes = [Path.home(), *HOMES.glob("*")]
     homes += [Path(it.pw_dir) for it in pwd.getpwall() if FIRST_USER_ID <= it.pw_uid != NOBODY_ID]
-    return sorted({node.root, Path(spec.SYSTEM_STATE), *(home / ".local/state/m3deploy" for home in homes)})
+    return sorted({node.root, Path(layout.SYSTEM_STATE), *(home / ".local/state/m3deploy" for home in homes)})
 
 
 def _of_deployment(node: Node, is_ours: bool) -> Iterator[Use]:
@@ -123,12 +124,8 @@ def _earlier_releases(node: Node, releases: set[str]) -> set[str]:
 
 
 def _of_containers() -> Iterator[Use]:
-    """Stopped ones too. Without Docker there are none."""
-    ids = system.run(["docker", "ps", "--all", "--quiet"]).out.split()
-    listing = system.run(["docker", "container", "inspect", *ids]).out if ids else ""
-    for container in json.loads(listing or "[]"):
-        sources = [Path(mount["Source"]) for mount in container["Mounts"] if mount.get("Source")]
-        yield _use(f"the container {container['Name'].lstrip('/')}", "outside", sources, [container["Image"]])
+    for container in runtimes.containers().uses():
+        yield _use(f"the container {container.name}", "outside", container.mounted, [container.image_id])
 
 
 def _of_processes() -> Iterator[Use]:

@@ -9,21 +9,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Callable
 
-from .. import system
-from ..context import Node
-from ..faults import Fault
-from . import claims, damage, owned, repair, reuse, shards
-from .hashing import in_parallel, matches
-from .hub import Hub
-from .lease import Lease
-from .listing import total_bytes
-from .parts import Part
-from .peers import Peers
-from .places import mount_of
-from .progress import FREE_SPACE, HubFault, Progress, disk_fault, size_text
-from .serving import Shelf
-from .spec import UNPINNED, Checkpoint, Files
-from .store import FORMAT, MANIFEST, Manifest, Revision, part_name, stamp
+from orchestrator.node.staging import claims, damage, owned, repair, reuse, shards
+from orchestrator.node.staging.hashing import in_parallel, matches
+from orchestrator.node.staging.hub import Hub
+from orchestrator.node.staging.lease import Lease
+from orchestrator.node.staging.parts import Part
+from orchestrator.node.staging.peers import Peers
+from orchestrator.node.staging.places import mount_of
+from orchestrator.node.staging.progress import FREE_SPACE, HubFault, JobProgress, disk_fault
+from orchestrator.node.staging.serving import ServedCheckpoint
+from orchestrator.node.staging.store import FORMAT, MANIFEST, Manifest, Revision, part_name, stamp
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import write_json
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files, total_bytes
+from orchestrator.spec.staging import UNPINNED, CheckpointSpec
+from orchestrator.spec.text import size_text, summary
 
 MAX_STREAMS = 8
 BYTES_PER_STREAM = 256 << 20
@@ -35,13 +36,13 @@ class Stager:
     def __init__(
         self,
         node: Node,
-        checkpoint: Checkpoint,
-        shelf: Shelf,
+        checkpoint: CheckpointSpec,
+        served: ServedCheckpoint,
         peers: Peers,
-        progress: Progress,
+        progress: JobProgress,
         await_runtime: Callable[[], object],
     ) -> None:
-        self.node, self.checkpoint, self.shelf = node, checkpoint, shelf
+        self.node, self.checkpoint, self.served = node, checkpoint, served
         self.peers, self.progress = peers, progress
         self.hub = Hub(node, checkpoint, progress, await_runtime)
         self.revision = Revision(node, checkpoint)
@@ -65,8 +66,8 @@ class Stager:
         parts = self._parts(revision.files)
         for part in parts.values():
             part.accept(revision.folder / part.name, None)
-        self.shelf.stock(revision.files, parts)
-        self.shelf.searched.set()
+        self.served.stock(revision.files, parts)
+        self.served.searched.set()
         return True
 
     def _take_turn(self, verify: bool) -> None:
@@ -79,8 +80,8 @@ class Stager:
         listed = self.peers.listing(self.checkpoint["role"], self.peers.orders["upstream"])
         lease = Lease(self.revision.work, self.node.host["host"], self.progress)
         while not lease.take():
-            self.shelf.stock(None, {})
-            self.shelf.searched.set()
+            self.served.stock(None, {})
+            self.served.searched.set()
             self.progress.doing = (
                 f"sharing the store that {lease.holder.get('host', 'another node')} is filling"
             )
@@ -104,19 +105,17 @@ class Stager:
     def _fill(self, files: Files, verify: bool) -> None:
         revision, parts = self.revision, self._parts(files)
         revision.work.mkdir(exist_ok=True)
-        system.write_json(revision.work / "listing.json", {"format": FORMAT, "files": files})
-        self.shelf.stock(files, parts)
+        write_json(revision.work / "listing.json", {"format": FORMAT, "files": files})
+        self.served.stock(files, parts)
         in_place = self._search(files, parts, verify)
-        self.shelf.searched.set()
+        self.served.searched.set()
         wanted = [part for part in parts.values() if not part.verified]
         self._require_space(sum(part.size - part.have for part in wanted))
         self.progress.begin("fetching", sum(part.size for part in wanted), sum(part.have for part in wanted))
         in_parallel(self._fetch, wanted, min(MAX_STREAMS, 1 + total_bytes(files) // BYTES_PER_STREAM))
         self.progress.begin("checking the shards")
         if flaws := shards.damage({name: parts[checksum].path for name, (_, checksum) in files.items()}):
-            message = (
-                f"{self.checkpoint['repo'] or 'the model'} was published damaged: {shards.summary(flaws)}"
-            )
+            message = f"{self.checkpoint['repo'] or 'the model'} was published damaged: {summary(flaws)}"
             raise HubFault("corrupt-download", message, "The hashes match, so choose another revision.")
         self._publish(files, parts, in_place, verify)
 
@@ -232,7 +231,7 @@ class Stager:
                 else repair.birth_after(self.revision, files)
             ):
                 manifest["birth"] = birth
-            system.write_json(tree / MANIFEST, manifest)
+            write_json(tree / MANIFEST, manifest)
             if is_new:
                 claims.invite(folder)
                 tree.chmod(0o755)

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from orchestrator.profile.schema.base import OneOrMore, Section, Text, problem
-from orchestrator.profile.schema.engine import Engine
+from orchestrator.profile.schema.engine import EngineSection
 from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.profile.schema.hardware import Hardware, Parallel
 from orchestrator.profile.schema.kubernetes import Kubernetes
-from orchestrator.profile.schema.model import Model, Storage
+from orchestrator.profile.schema.model import ModelSection, Storage
 from orchestrator.profile.schema.nodes import Inventory, NodeEntry, Ssh
 from orchestrator.profile.schema.operations import Health, Rollout
 from orchestrator.profile.schema.preflight import Preflight
@@ -54,9 +54,9 @@ class Profile(Section):
     """The deployment's name; a new name is a new deployment. Default: the file's stem."""
     extends: Text | None = None
     """A bundled name or a path. Maps merge, lists replace, and null removes."""
-    model: Model
+    model: ModelSection
     hardware: Hardware
-    engine: Engine
+    engine: EngineSection
     parallel: Parallel = Field(default_factory=Parallel)
     serving: Serving = Field(default_factory=Serving)
     replicas: Annotated[int | Literal["auto"], BeforeValidator(_replicas)] = 1

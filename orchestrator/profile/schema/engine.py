@@ -12,7 +12,7 @@ from orchestrator.profile.schema.base import (
 )
 
 
-class Mount(Section):
+class MountSection(Section):
     source: NodePath
     """The path on the node."""
     target: NodePath | None = None
@@ -21,7 +21,7 @@ class Mount(Section):
     """Whether the container may only read it."""
 
 
-class Engine(Section):
+class EngineSection(Section):
     name: Annotated[Literal["vllm", "sglang"], AnyCase] = "vllm"
     """The inference engine."""
     version: Text
@@ -40,7 +40,7 @@ class Engine(Section):
     """Any other engine flag, without its leading dashes. `true` is a switch, and a map is JSON."""
     env: dict[Variable, str | Secret] = {}
     """Environment variables: text, or a secret."""
-    mounts: list[Mount] = []
+    mounts: list[MountSection] = []
     """Further paths of the node to show in the container."""
     files: dict[str, Text] = {}
     """Local text files to send along, by name. `@{files}/NAME` in `args` or `env` is the path."""

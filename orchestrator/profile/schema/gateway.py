@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestrator.node.gateway.spec import BODY_SHARES
 from orchestrator.profile.schema.base import AnyCase, Count, OneOrMore, Port, Secret, Section, Text, problem
 from orchestrator.profile.schema.nodes import Host
+from orchestrator.spec.gateway import BODY_SHARES
 
 _DNS_NAME = r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?"
 _PATH = r"(/[\w~-][\w.~-]*)+"

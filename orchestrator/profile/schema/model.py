@@ -49,7 +49,7 @@ def _endpoint(value: str) -> str:
     return value.strip().rstrip("/")
 
 
-class Model(Section):
+class ModelSection(Section):
     repo: Annotated[str, AfterValidator(_repo)] | None = None
     """The repository on the hub, as `owner/name`."""
     revision: Annotated[str, AfterValidator(_revision)] | None = None

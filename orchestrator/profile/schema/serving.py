@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from orchestrator.node.spec import FABRIC_ADDRESS
 from orchestrator.profile.schema.base import (
     AnyCase,
     Count,
@@ -16,6 +15,7 @@ from orchestrator.profile.schema.base import (
     Tokens,
     problem,
 )
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

@@ -5,7 +5,7 @@ from typing import Any
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.render.kubernetes import storage
 from orchestrator.render.kubernetes.pod import DRAIN_DELAY_SECONDS, pod_template
-from orchestrator.render.kubernetes.workload import Workload, workload
+from orchestrator.render.kubernetes.workload import KubernetesWorkload, workload
 from orchestrator.render.templates import render_template
 from orchestrator.render.yaml_text import block
 from orchestrator.resolve.deployment import Deployment
@@ -46,7 +46,7 @@ def manifests(loaded: LoadedProfile, deployment: Deployment) -> dict[str, str]:
     return dict(sorted(files.items()))
 
 
-def _object(work: Workload, version: str, kind: str, name: str, **body: Any) -> Object:
+def _object(work: KubernetesWorkload, version: str, kind: str, name: str, **body: Any) -> Object:
     namespace = work.settings.namespace
     metadata = {
         "name": name,
@@ -58,12 +58,12 @@ def _object(work: Workload, version: str, kind: str, name: str, **body: Any) -> 
     return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
 
-def _rolling(work: Workload) -> Object:
+def _rolling(work: KubernetesWorkload) -> Object:
     """No surge: the old pod holds the devices that the new one needs."""
     return {"maxSurge": 0, "maxUnavailable": work.loaded.profile.rollout.max_unavailable}
 
 
-def _deployment(work: Workload) -> Object:
+def _deployment(work: KubernetesWorkload) -> Object:
     profile = work.loaded.profile
     stopping = DRAIN_DELAY_SECONDS + profile.rollout.drain_seconds + profile.rollout.stop_seconds
     fetching = _PULL_SECONDS + (storage.weights_bytes(work) or 0) // _SLOW_BYTES_PER_SECOND
@@ -78,7 +78,7 @@ def _deployment(work: Workload) -> Object:
     return _object(work, "apps/v1", "Deployment", work.name, spec=spec)
 
 
-def _leader_worker_set(work: Workload) -> Object:
+def _leader_worker_set(work: KubernetesWorkload) -> Object:
     spec = {
         "replicas": work.replicas,
         # The leader cannot become ready without its workers.
@@ -94,14 +94,14 @@ def _leader_worker_set(work: Workload) -> Object:
     return _object(work, "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", work.name, spec=spec)
 
 
-def _service(work: Workload) -> Object:
+def _service(work: KubernetesWorkload) -> Object:
     port = {"name": "http", "port": work.port, "targetPort": "http", "appProtocol": "http"}
     return _object(
         work, "v1", "Service", work.service, spec={"selector": work.labels_of(rank=0), "ports": [port]}
     )
 
 
-def _budget(work: Workload) -> Object:
+def _budget(work: KubernetesWorkload) -> Object:
     spec = {
         "maxUnavailable": work.loaded.profile.rollout.max_unavailable,
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
@@ -110,7 +110,7 @@ def _budget(work: Workload) -> Object:
     return _object(work, "policy/v1", "PodDisruptionBudget", work.name, spec=spec)
 
 
-def _policy(work: Workload) -> Object:
+def _policy(work: KubernetesWorkload) -> Object:
     """The sockets between ranks ask for no key, so only the deployment's own pods may reach them."""
     ours = {"matchLabels": work.labels}
     spec = {

@@ -3,57 +3,61 @@
 from typing import Any
 
 from orchestrator import platforms
-from orchestrator.node import spec
-from orchestrator.node.spec import ServerSpec
-from orchestrator.render.kubernetes.workload import Workload
+from orchestrator.render.kubernetes.workload import KubernetesWorkload
 from orchestrator.render.templates import shell_word
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.server import ServerSpec, facts_in
 
 RANK = "LWS_WORKER_INDEX"
 LEADER = "LWS_LEADER_ADDRESS"
 
 
-def from_secret(work: Workload, variable: str, key: str) -> dict[str, Any]:
+def from_secret(work: KubernetesWorkload, variable: str, key: str) -> dict[str, Any]:
     return {"name": variable, "valueFrom": {"secretKeyRef": {"name": work.secret, "key": key}}}
 
 
-def environment(work: Workload, server: ServerSpec) -> list[dict[str, Any]]:
+def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, Any]]:
     """The facts come first: a value can refer only to the variables before it."""
     facts: dict[str, dict[str, Any]] = {
         "fabric_address": {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         "fabric_interface": {"value": work.settings.fabric_interface},
         "head_address": {"value": f"$({LEADER})" if server["group"] else "127.0.0.1"},
     }
-    used = spec.facts_in(server)
+    used = facts_in(server)
     # The device plugin decides which devices a container sees.
     left_out = platforms.platform(work.platform).DEVICE_VARIABLES
     return [
-        *({"name": spec.fact_variable(fact), **source} for fact, source in facts.items() if fact in used),
+        *(
+            {"name": placeholders.fact_variable(fact), **source}
+            for fact, source in facts.items()
+            if fact in used
+        ),
         *(
             {"name": variable, "value": _expandable(value)}
             for variable, value in server["env"].items()
-            if variable not in left_out and spec.ARCH not in value
+            if variable not in left_out and placeholders.ARCH not in value
         ),
         *(from_secret(work, variable, key) for variable, key in server["secret_env"].items()),
     ]
 
 
-def command_line(work: Workload, rank: int) -> tuple[list[str], list[str]]:
+def command_line(work: KubernetesWorkload, rank: int) -> tuple[list[str], list[str]]:
     """The program and its arguments. A shell comes between only for what Kubernetes cannot work out."""
     server, steps = work.ranks[rank], _steps_by_rank(work) if rank else {}
     argv = server["argv"]
     lines = [
         f"export {variable}={_shell_word(value)}"
         for variable, value in server["env"].items()
-        if spec.ARCH in value
+        if placeholders.ARCH in value
     ]
-    if any(step != 1 for step in steps.values()) or any(spec.ARCH in word for word in argv):
+    if any(step != 1 for step in steps.values()) or any(placeholders.ARCH in word for word in argv):
         words = [f"$(({RANK} * {steps[n]}))" if n in steps else _shell_word(w) for n, w in enumerate(argv)]
         return _shell([*lines, f"exec {' '.join(words)}"]), []
     words = [f"$({RANK})" if n in steps else _expandable(word) for n, word in enumerate(argv)]
     return (_shell([*lines, 'exec "$@"']), words) if lines else (words[:1], words[1:])
 
 
-def _steps_by_rank(work: Workload) -> dict[int, int]:
+def _steps_by_rank(work: KubernetesWorkload) -> dict[int, int]:
     """One template serves every worker. The words that differ between them are multiples of the rank."""
     columns = zip(*(server["argv"] for server in work.ranks[1:]), strict=True)
     varying = {position: column for position, column in enumerate(columns) if len(set(column)) > 1}
@@ -63,15 +67,15 @@ def _steps_by_rank(work: Workload) -> dict[int, int]:
 
 
 def _shell(lines: list[str]) -> list[str]:
-    script = "\n".join([f"{spec.fact_variable('arch')}=$(uname -m)", *lines])
+    script = "\n".join([f"{placeholders.fact_variable('arch')}=$(uname -m)", *lines])
     return ["/bin/sh", "-ec", script.replace("$", "$$"), "launch"]
 
 
 def _shell_word(text: str) -> str:
-    return shell_word(spec.fill(text, {"state": spec.SYSTEM_STATE}))
+    return shell_word(placeholders.fill(text, {"state": layout.SYSTEM_STATE}))
 
 
 def _expandable(text: str) -> str:
     """The kubelet replaces $(NAME), and turns $$ into $."""
-    facts = {fact: f"$({spec.fact_variable(fact)})" for fact in spec.NODE_FACT.findall(text)}
-    return spec.fill(text.replace("$", "$$"), facts | {"state": spec.SYSTEM_STATE})
+    facts = {fact: f"$({placeholders.fact_variable(fact)})" for fact in placeholders.NODE_FACT.findall(text)}
+    return placeholders.fill(text.replace("$", "$$"), facts | {"state": layout.SYSTEM_STATE})

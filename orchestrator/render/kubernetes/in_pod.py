@@ -136,7 +136,7 @@ def drain(settings: dict[str, Any], delay_seconds: str) -> None:
     """A worker waits for its leader's requests, since they need every rank."""
     is_worker = os.environ.get("LWS_WORKER_INDEX", "0") != "0"
     host = os.environ["LWS_LEADER_ADDRESS"] if is_worker else "127.0.0.1"
-    names = "|".join(map(re.escape, settings["busy_gauges"]))
+    totals = importlib.import_module(f"{__package__}.metrics").totals
     time.sleep(float(delay_seconds))
     deadline = time.monotonic() + settings["drain_seconds"]
     while time.monotonic() < deadline:
@@ -148,7 +148,7 @@ def drain(settings: dict[str, Any], delay_seconds: str) -> None:
             continue
         except (OSError, http.client.HTTPException):
             return
-        if not any(map(float, re.findall(rf"^(?:{names})(?:\{{.*\}})? (\S+)", metrics, re.MULTILINE))):
+        if not any(map(totals(metrics).get, settings["busy_gauges"])):
             return
         time.sleep(1)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from orchestrator import engines
 from orchestrator.engines.base import API_KEY
-from orchestrator.node import spec
-from orchestrator.node.spec import Container
-from orchestrator.node.staging.spec import HUB_TOKEN
 from orchestrator.render.kubernetes import storage
 from orchestrator.render.kubernetes.command import command_line, environment, from_secret
 from orchestrator.render.kubernetes.storage import Mounted
-from orchestrator.render.kubernetes.workload import Workload
+from orchestrator.render.kubernetes.workload import KubernetesWorkload
+from orchestrator.spec import layout
+from orchestrator.spec.server import Container
+from orchestrator.spec.staging import HUB_TOKEN
 
 DEVICE_RESOURCES = {
     "nvidia": "nvidia.com/gpu",
@@ -29,7 +29,7 @@ _HEALTH_TIMEOUT_SECONDS = 25
 _LIVENESS_PERIOD_SECONDS, _LIVENESS_FAILURES = 30, 10
 
 
-def pod_template(work: Workload, rank: int) -> dict[str, Any]:
+def pod_template(work: KubernetesWorkload, rank: int) -> dict[str, Any]:
     settings, rollout, server = work.settings, work.loaded.profile.rollout, work.ranks[rank]
     container = server["container"]
     assert container is not None
@@ -81,7 +81,7 @@ def _helper(*arguments: str) -> list[str]:
 
 
 def _engine(
-    work: Workload, rank: int, container: Container, device: str | None, mounts: list[Mounted]
+    work: KubernetesWorkload, rank: int, container: Container, device: str | None, mounts: list[Mounted]
 ) -> dict[str, Any]:
     server = work.ranks[rank]
     program, arguments = command_line(work, rank)
@@ -112,7 +112,7 @@ def _engine(
     )
 
 
-def _serving(work: Workload) -> dict[str, Any]:
+def _serving(work: KubernetesWorkload) -> dict[str, Any]:
     health = work.loaded.profile.health
     check = {"httpGet": {"path": "/health", "port": "http"}, "timeoutSeconds": _HEALTH_TIMEOUT_SECONDS}
     return {
@@ -139,7 +139,7 @@ def _step(name: str, container: Container, command: list[str], mounts: list[Moun
     }
 
 
-def _download(work: Workload, container: Container, own: list[Mounted]) -> dict[str, Any]:
+def _download(work: KubernetesWorkload, container: Container, own: list[Mounted]) -> dict[str, Any]:
     mounts = [storage.weights_mount(work)._replace(read_only=False), *own[:2]]
     token = [from_secret(work, "M3_HUB_TOKEN", HUB_TOKEN)] if HUB_TOKEN in work.secret_keys else []
     # NVIDIA's images ask for every GPU of the node unless told otherwise.
@@ -148,7 +148,7 @@ def _download(work: Workload, container: Container, own: list[Mounted]) -> dict[
 
 
 def _key(
-    work: Workload, container: Container, own: list[Mounted]
+    work: KubernetesWorkload, container: Container, own: list[Mounted]
 ) -> tuple[list[Mounted], list[dict[str, Any]]]:
     """The start-up probe reads the key from a file. SGLang wants it in a config file, which a step writes."""
     source = {"secret": {"secretName": work.secret, "items": [{"key": API_KEY, "path": API_KEY}]}}
@@ -156,7 +156,7 @@ def _key(
     engine = engines.engine(work.loaded.profile.engine.name)
     if engine.KEY_IN_CONFIG is None:
         return [key], []
-    path = storage.in_pod(spec.secret_path(work.loaded.profile.name, engine.KEY_SECRET))
+    path = storage.in_pod(layout.secret_path(work.loaded.profile.name, engine.KEY_SECRET))
     config = Mounted("key-config", {"emptyDir": {"medium": "Memory"}}, posixpath.dirname(path))
     mounts = [key, config._replace(read_only=False), *own[:2]]
     return [key, config], [_step("key", container, _helper("key", path, engine.KEY_IN_CONFIG), mounts)]

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
-from orchestrator.node import spec
-from orchestrator.node.spec import ServerSpec
 from orchestrator.profile.schema.kubernetes import Volume
-from orchestrator.render.kubernetes.workload import WEIGHTS, Workload
+from orchestrator.render.kubernetes.workload import WEIGHTS, KubernetesWorkload
 from orchestrator.render.templates import as_document
 from orchestrator.resolve.sizes import download_bytes
 from orchestrator.resources import PACKAGE
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.digest import digest
+from orchestrator.spec.server import ServerSpec
 
 HELPER = "/opt/m3deploy/m3pod"
 SETTINGS = "/etc/m3deploy"
@@ -23,7 +24,7 @@ _LARGEST_CONFIG_MAP_BYTES = 1 << 20
 _USUAL_SHM_GIB = 16
 
 
-class Claim(NamedTuple):
+class VolumeClaim(NamedTuple):
     name: str
     spec: dict[str, Any]
 
@@ -36,15 +37,15 @@ class Mounted(NamedTuple):
 
 
 def in_pod(path: str) -> str:
-    return spec.fill(path, {"state": spec.SYSTEM_STATE})
+    return placeholders.fill(path, {"state": layout.SYSTEM_STATE})
 
 
-def weights_bytes(work: Workload) -> int | None:
+def weights_bytes(work: KubernetesWorkload) -> int | None:
     sizes = [download_bytes(work.loaded, checkpoint) for checkpoint in work.downloads]
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def new_claim(work: Workload) -> Claim | None:
+def new_claim(work: KubernetesWorkload) -> VolumeClaim | None:
     volume = work.settings.weights or Volume()
     if not work.downloads or volume.claim or volume.host_path:
         return None
@@ -62,16 +63,16 @@ def new_claim(work: Workload) -> Claim | None:
         **({"storageClassName": volume.storage_class} if volume.storage_class else {}),
     }
     # A claim can neither shrink nor change its mode, and nothing would remove old weights from it.
-    identity = spec.digest([claim, [checkpoint["folder"] for checkpoint in work.downloads]])
-    return Claim(f"{work.name}-weights-{identity[:8]}", claim)
+    identity = digest([claim, [checkpoint["folder"] for checkpoint in work.downloads]])
+    return VolumeClaim(f"{work.name}-weights-{identity[:8]}", claim)
 
 
-def config_maps(work: Workload) -> dict[str, dict[str, str]]:
+def config_maps(work: KubernetesWorkload) -> dict[str, dict[str, str]]:
     """The helper, its settings, and engine.files. Only the last two restart pods, through their names."""
     helper = {
         "__main__.py": PACKAGE / "render/kubernetes/in_pod.py",
-        "listing.py": PACKAGE / "node/staging/listing.py",
-        "spec.py": PACKAGE / "node/staging/spec.py",
+        "listing.py": PACKAGE / "spec/listing.py",
+        "metrics.py": PACKAGE / "spec/metrics.py",
     }
     settings = {
         "format": FORMAT,
@@ -95,12 +96,12 @@ def config_maps(work: Workload) -> dict[str, dict[str, str]]:
             message = f"the {kind} hold a control character that kustomize would change or refuse"
             raise Refusal(work.loaded.finding("kubernetes-unsupported", key, message, "Remove it."))
         if data:
-            maps[f"{work.name}-{kind}-{spec.digest(data)[:8]}"] = data
+            maps[f"{work.name}-{kind}-{digest(data)[:8]}"] = data
     return maps
 
 
-def helper_mounts(work: Workload) -> list[Mounted]:
-    files = in_pod(spec.server_folder(work.loaded.profile.name, work.ranks[0]["name"]))
+def helper_mounts(work: KubernetesWorkload) -> list[Mounted]:
+    files = in_pod(layout.server_folder(work.loaded.profile.name, work.ranks[0]["name"]))
     places = (("helper", HELPER), ("settings", SETTINGS), ("files", files))
     return [
         Mounted(volume, {"configMap": {"name": name}}, path)
@@ -108,7 +109,7 @@ def helper_mounts(work: Workload) -> list[Mounted]:
     ]
 
 
-def weights_mount(work: Workload) -> Mounted:
+def weights_mount(work: KubernetesWorkload) -> Mounted:
     volume, claim = work.settings.weights or Volume(), new_claim(work)
     if volume.host_path:
         return Mounted(
@@ -119,7 +120,7 @@ def weights_mount(work: Workload) -> Mounted:
     )
 
 
-def engine_mounts(work: Workload, server: ServerSpec) -> list[Mounted]:
+def engine_mounts(work: KubernetesWorkload, server: ServerSpec) -> list[Mounted]:
     container = server["container"]
     assert container is not None
     shm_gib = work.settings.shared_memory_gib or (container["shm_bytes"] or 0) // _GIB or _USUAL_SHM_GIB
@@ -129,7 +130,7 @@ def engine_mounts(work: Workload, server: ServerSpec) -> list[Mounted]:
     mounts += [weights_mount(work)] if work.downloads else []
     downloaded = {checkpoint["folder"] for checkpoint in work.downloads}
     for index, mount in enumerate(container["mounts"]):
-        if mount["source"] == spec.cache_folder(work.loaded.profile.name):
+        if mount["source"] == layout.cache_folder(work.loaded.profile.name):
             mounts.append(Mounted("cache", {"emptyDir": {}}, mount["target"], False))
         elif mount["source"] not in downloaded:
             source = {"hostPath": {"path": in_pod(mount["source"])}}

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
-from orchestrator.node.spec import Address, Probe, ServerSpec
-from orchestrator.node.staging.spec import HUB_TOKEN, Checkpoint
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.kubernetes import Kubernetes
 from orchestrator.profile.schema.nodes import NodeEntry
@@ -13,6 +11,9 @@ from orchestrator.resolve.checkpoints import staging
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.placement import Machine, Placed, Rank
 from orchestrator.resolve.servers import EngineServers
+from orchestrator.spec.deployment import Address, Probe
+from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
 
 WEIGHTS = "/models"
 # A group's StatefulSet is named NAME-INDEX, and a label holds that with 11 characters more.
@@ -20,14 +21,14 @@ _LONGEST_STATEFUL_SET = 52
 
 
 @dataclass(frozen=True)
-class Workload:
+class KubernetesWorkload:
     loaded: LoadedProfile
     name: str
     platform: str
     replicas: int
     # The servers of one replica, the head first.
     ranks: list[ServerSpec]
-    checkpoints: list[Checkpoint]
+    checkpoints: list[CheckpointSpec]
     probe: Probe
     busy_gauges: list[str]
 
@@ -49,7 +50,7 @@ class Workload:
         return self.settings.secret or self.loaded.profile.name
 
     @property
-    def downloads(self) -> list[Checkpoint]:
+    def downloads(self) -> list[CheckpointSpec]:
         return [checkpoint for checkpoint in self.checkpoints if checkpoint["managed"]]
 
     @property
@@ -68,7 +69,7 @@ class Workload:
         return self.labels | {"app.kubernetes.io/component": "worker" if rank else "server"}
 
 
-def workload(loaded: LoadedProfile, deployment: Deployment) -> Workload:
+def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkload:
     profile = loaded.profile
     sizes = [len(replica["hosts"]) for replica in deployment.spec["replicas"] if replica["role"] == "engine"]
     # A Service's name has to start with a letter.
@@ -80,7 +81,7 @@ def workload(loaded: LoadedProfile, deployment: Deployment) -> Workload:
     address = Address(hostname="pod", user=None, port=None, local=False)
     pod = Machine("pod", address, NodeEntry(host="pod"), devices, ("nodes",))
     servers = EngineServers(in_cluster, weights).of(Placed([Rank(pod, devices)] * sizes[0]))
-    return Workload(
+    return KubernetesWorkload(
         loaded=loaded,
         name=name,
         platform=deployment.spec["platform"],

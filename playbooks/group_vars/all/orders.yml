@@ -1,5 +1,5 @@
 ---
-# How a task becomes an order for the code in node/.
+# How a task becomes an order for the code in node/ and spec/.
 # Profile text is only ever read with the file lookup, whose results Ansible never treats as templates.
 m3_deployment: "{{ lookup('ansible.builtin.file', playbook_dir ~ '/deployment.json') | from_json }}"
 m3_host: "{{ inventory_hostname }}"
@@ -7,7 +7,7 @@ m3_gateways: "{{ m3_deployment.replicas | selectattr('role', 'eq', 'gateway') | 
 
 m3_host_paths: "{{ [playbook_dir ~ '/hosts/' ~ m3_host ~ '/'] | product(hostvars[m3_host].m3_files) | map('join') }}"
 m3_host_texts: "{{ query('ansible.builtin.file', playbook_dir ~ '/deployment.json', *m3_host_paths, rstrip=false) }}"
-m3_code_paths: "{{ [playbook_dir ~ '/node/'] | product(m3_code) | map('join') }}"
+m3_code_paths: "{{ [playbook_dir ~ '/'] | product(m3_code) | map('join') }}"
 
 m3_order:
   name: "{{ m3_name }}"

@@ -4,33 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Mapping
 
-from . import devices, driver, host, peers, privacy, runtime, supplies
-from .supplies import is_supplied
-from .verdict import Verdict
+from orchestrator.node.preflight.judge import devices, driver, host, peers, privacy, runtime, supplies
+from orchestrator.node.preflight.judge.supplies import is_supplied
+from orchestrator.node.preflight.judge.verdict import Verdict
+from orchestrator.spec.facts import CHECKS
 
 if TYPE_CHECKING:
-    from ...spec import DeploymentSpec, HostSpec
-    from ..facts import Calls, Facts
+    from orchestrator.spec.deployment import DeploymentSpec, HostSpec
+    from orchestrator.spec.facts import Calls, Facts
 
 __all__ = ["CHECKS", "Verdict", "is_supplied", "judge", "replica_of"]
-
-CHECKS = (
-    "devices",
-    "health",
-    "idle",
-    "driver",
-    "links",
-    "runtime",
-    "disk",
-    "fetch",
-    "weights",
-    "memory",
-    "ports",
-    "proxy",
-    "privacy",
-    "fabric",
-    "peers",
-)
 
 
 def replica_of(deployment: DeploymentSpec, name: str) -> list[str]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from .verdict import TIMEOUT, Verdict, listed, named, size
+from orchestrator.node.preflight.judge.verdict import TIMEOUT, Verdict, listed, named
+from orchestrator.spec.text import binary_size_text
 
 if TYPE_CHECKING:
-    from ..facts import Device
+    from orchestrator.spec.facts import Device
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ def check_presence(verdict: Verdict) -> bool:
     """False if the devices could not be read, which leaves every other check of them unknown."""
     needs = verdict.needs
     if not (verdict.begin("devices", "accelerators") and _tool_works(verdict)):
-        verdict.told.update(dict.fromkeys(("health", "idle", "driver", "links"), False))
+        verdict.decided.update(dict.fromkeys(("health", "idle", "driver", "links"), False))
         return False
     found = verdict.facts["accelerators"]
     count = len(found["devices"])
@@ -67,7 +68,7 @@ def _tool_works(verdict: Verdict) -> bool:
         fix = f"Install {PACKAGES[verdict.deployment['platform']]}, or correct hardware.accelerator."
         verdict.add("devices", "driver-missing", f"{tool} is not installed", fix)
     elif found["state"] == "hung":
-        verdict.told["devices"] = False
+        verdict.decided["devices"] = False
         message = (
             f"the devices are unknown: {tool} gave no answer in {verdict.needs['tool_timeout_seconds']} s"
         )
@@ -183,7 +184,7 @@ def check_idle(verdict: Verdict) -> None:
             who = "; ".join(dict.fromkeys(map(named, others))) or "a process that the tool does not list"
             busy.setdefault((who, held_mib > spare_mib), {})[device["index"]] = held_mib
     for (who, blocks), held in busy.items():
-        amount = f"{'up to ' * (len(held) > 1)}{size(max(held.values()) << 20)}"
+        amount = f"{'up to ' * (len(held) > 1)}{binary_size_text(max(held.values()) << 20)}"
         left = "too little" if blocks else "enough"
         share = f"which leaves {left} for a memory fraction of {verdict.needs['memory_fraction']:g}"
         message = f"{listed('device', held)}: {amount} held by {who}, {share}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .verdict import Verdict, version
+from orchestrator.node.preflight.judge.verdict import Verdict, version
 
 # The driver branch that came with each CUDA release, by the CUDA Toolkit's release notes.
 BRANCHES: dict[tuple[int, ...], int] = {

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ipaddress
 from typing import TYPE_CHECKING
 
-from ...spec import NODE_FACT
-from ..read.machine import proxy
-from .verdict import Verdict, listed, named, size
+from orchestrator.node.preflight.judge.verdict import Verdict, listed, named
+from orchestrator.node.system.network import proxy_facts
+from orchestrator.spec.placeholders import NODE_FACT
+from orchestrator.spec.text import binary_size_text
 
 if TYPE_CHECKING:
-    from ...spec import ServerSpec
-    from ..facts import Proxy
+    from orchestrator.spec.facts import ProxyFacts
+    from orchestrator.spec.server import ServerSpec
 
 # An allowance for the Python process behind each device.
 WORKER_MIB = 2048
@@ -33,7 +34,8 @@ def check_memory(verdict: Verdict) -> None:
     available = total if serving else machine["memory_available_mib"] or total
     if available < wanted:
         message = (
-            f"{size(available << 20)} of RAM is available, and the engine wants about {size(wanted << 20)}"
+            f"{binary_size_text(available << 20)} of RAM is available, "
+            f"and the engine wants about {binary_size_text(wanted << 20)}"
         )
         fix = "Stop other work on the node, or use one with more memory."
         verdict.add("memory", "ram", message, fix, "error" if total < needed else "warning")
@@ -43,7 +45,8 @@ def check_memory(verdict: Verdict) -> None:
             verdict.unknown("memory", "the node has no /dev/shm to measure")
         elif shm < SHM_MIB:
             message = (
-                f"/dev/shm has {size(shm << 20)} free, and the engine's workers need {size(SHM_MIB << 20)}"
+                f"/dev/shm has {binary_size_text(shm << 20)} free, "
+                f"and the engine's workers need {binary_size_text(SHM_MIB << 20)}"
             )
             verdict.add(
                 "memory", "shm", message, "Clear it, or enlarge it: mount -o remount,size=50% /dev/shm."
@@ -62,7 +65,8 @@ def _check_memlock(verdict: Verdict, server: ServerSpec) -> None:
         if container["ulimits"].get("memlock") != -1 and "IPC_LOCK" not in container["cap_add"]:
             verdict.unknown("memory", "the container's limit on locked memory is left to Docker")
     elif not machine["is_root"] and 0 <= machine["memlock_bytes"] < MEMLOCK_BYTES:
-        message = f"this account may lock {size(machine['memlock_bytes'])} of memory, too little for RDMA"
+        limit = binary_size_text(machine["memlock_bytes"])
+        message = f"this account may lock {limit} of memory, too little for RDMA"
         fix = "Set its memlock to unlimited in /etc/security/limits.conf, or set ssh.become: true."
         verdict.add("memory", "memlock", message, fix)
 
@@ -108,11 +112,11 @@ def check_proxy(verdict: Verdict) -> None:
             local.append(verdict.facts["fabric"]["address"])
         local = list(dict.fromkeys(local))
         if server["container"]:
-            inherited = verdict.facts["docker"]["proxy"] if "docker" in verdict.facts else proxy({})
+            inherited = verdict.facts["docker"]["proxy"] if "docker" in verdict.facts else proxy_facts({})
         else:
-            inherited = proxy({}) if machine["has_systemd"] and machine["is_root"] else login
-        own = proxy({**server["env"], **server["secret_env"]})
-        engine: Proxy = {
+            inherited = proxy_facts({}) if machine["has_systemd"] and machine["is_root"] else login
+        own = proxy_facts({**server["env"], **server["secret_env"]})
+        engine: ProxyFacts = {
             "variables": own["variables"] or inherited["variables"],
             "exempt": own["exempt"] or inherited["exempt"],
         }
@@ -129,7 +133,7 @@ def check_proxy(verdict: Verdict) -> None:
             verdict.add("proxy", "proxy", message, "Add them to the node's no_proxy.", "warning")
 
 
-def _caught(settings: Proxy, addresses: list[str]) -> list[str]:
+def _caught(settings: ProxyFacts, addresses: list[str]) -> list[str]:
     entries = [entry.strip().lstrip(".") for entry in settings["exempt"].split(",")]
     if not settings["variables"] or "*" in entries:
         return []

@@ -6,11 +6,11 @@ import ipaddress
 import re
 from typing import TYPE_CHECKING, Literal, Mapping
 
-from ...spec import NODE_FACT
-from .verdict import Verdict, listed
+from orchestrator.node.preflight.judge.verdict import Verdict, listed
+from orchestrator.spec.placeholders import NODE_FACT
 
 if TYPE_CHECKING:
-    from ..facts import Calls, Fabric, Facts
+    from orchestrator.spec.facts import Calls, FabricFacts, Facts
 
 CHOOSE = "Set the node's fabric_address or fabric_interface to the network that the replica's nodes share."
 
@@ -32,7 +32,7 @@ def check_fabric(verdict: Verdict) -> None:
         _check_rdma(verdict, fabric)
 
 
-def _check_names(verdict: Verdict, fabric: Fabric) -> None:
+def _check_names(verdict: Verdict, fabric: FabricFacts) -> None:
     env = verdict.engines[0]["env"]
     for variable, value in env.items():
         if not variable.endswith("_SOCKET_IFNAME") or NODE_FACT.search(value) or value.startswith("^"):
@@ -57,7 +57,7 @@ def _check_names(verdict: Verdict, fabric: Fabric) -> None:
         verdict.add("fabric", "network-interface", message, fix, "warning")
 
 
-def _check_rdma(verdict: Verdict, fabric: Fabric) -> None:
+def _check_rdma(verdict: Verdict, fabric: FabricFacts) -> None:
     ports = fabric["rdma"]
     if ports is None:
         verdict.unknown("fabric", "ibstat gave no answer")
@@ -78,7 +78,7 @@ def _check_rdma(verdict: Verdict, fabric: Fabric) -> None:
         verdict.add("fabric", "rdma-link", message, fix, "error" if needed else "warning")
 
 
-def _check_chips(verdict: Verdict, fabric: Fabric) -> None:
+def _check_chips(verdict: Verdict, fabric: FabricFacts) -> None:
     chips = fabric["chips"]
     # A3 nodes may be joined by HCCS, with these ports unused.
     severity: Literal["error", "warning"] = "warning" if verdict.needs["architecture"] == "A3" else "error"
@@ -105,7 +105,7 @@ def check_peers(verdict: Verdict, replica: Mapping[str, Facts | None], calls: Ca
         verdict.unknown("peers", f"{', '.join(deaf)} could not be called", "Mend that node first.")
     _check_likeness(verdict, {name: facts for name, facts in others.items() if facts})
     if calls is None:
-        verdict.told["peers"] = False
+        verdict.decided["peers"] = False
         return
     failures: dict[str, dict[int, str]] = {}
     for peer, port, reason in calls["failed"]:

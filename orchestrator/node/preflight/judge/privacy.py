@@ -5,12 +5,12 @@ from __future__ import annotations
 import ipaddress
 from typing import TYPE_CHECKING, Iterable
 
-from ...faults import NodeFinding
-from ...network import PRIVATE_NETWORKS
+from orchestrator.spec.addresses import PRIVATE_NETWORKS
+from orchestrator.spec.findings import NodeFinding
 
 if TYPE_CHECKING:
-    from ..facts import Flow
-    from .verdict import Verdict
+    from orchestrator.node.preflight.judge.verdict import Verdict
+    from orchestrator.spec.facts import Flow
 
 CODE = "public-network"
 _PRIVATE_FABRIC = "Set the node's fabric_address or fabric_interface to a private network, such as a VPN's."

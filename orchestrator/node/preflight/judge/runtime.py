@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .verdict import Verdict, listed, version
+from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
 
 OLDEST_DOCKER = "20.10"
 # The oldest that today's vLLM and SGLang install on.

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Mapping
 
-from ...staging.progress import FREE_SPACE
-from .verdict import Verdict, size
+from orchestrator.node.preflight.judge.verdict import Verdict
+from orchestrator.node.staging.progress import FREE_SPACE
+from orchestrator.spec.text import binary_size_text
 
 if TYPE_CHECKING:
-    from ..facts import Disk, Facts, HubAnswer, Image
+    from orchestrator.spec.facts import Disk, Facts, HubAnswer, ImageFacts
 
 # No manifest gives an unpacked size, so each image or environment gets an allowance, and less is a warning.
 ALLOWANCE_BYTES = {"cpu": 5 << 30}
@@ -30,7 +31,7 @@ def is_supplied(surveys: Mapping[str, Facts]) -> bool:
 
 def check(verdict: Verdict, supplied: bool) -> None:
     checks = ("disk", "fetch", "weights") if verdict.engines else ("disk", "fetch")
-    verdict.told.update(dict.fromkeys(checks, "supplies" in verdict.facts))
+    verdict.decided.update(dict.fromkeys(checks, "supplies" in verdict.facts))
     if not verdict.begin("disk", "supplies"):
         return
     supplies = verdict.facts["supplies"]
@@ -39,13 +40,13 @@ def check(verdict: Verdict, supplied: bool) -> None:
             _check_disk(verdict, disk)
     verdict.findings += [("weights", finding) for finding in supplies["weights"]]
     if supplies["hub_urls"] and not supplied:
-        verdict.told["fetch"] = "hub" in verdict.facts
+        verdict.decided["fetch"] = "hub" in verdict.facts
         for answer in verdict.facts.get("hub", []):
             _check_hub(verdict, answer)
     docker = verdict.facts.get("docker")
     if "docker" in verdict.facts["unread"] or (docker and docker["state"] != "read"):
         # The runtime's finding has the reason.
-        verdict.told.update(disk=False, fetch=False)
+        verdict.decided.update(disk=False, fetch=False)
     for reference, image in docker["images"].items() if docker else ():
         _check_registry(verdict, reference, image)
 
@@ -57,17 +58,19 @@ def _check_disk(verdict: Verdict, disk: Disk) -> None:
     each = ALLOWANCE_BYTES.get(verdict.deployment["platform"], ACCELERATOR_ALLOWANCE_BYTES)
     allowance = disk["unsized"] * each
     free, needed = disk["free_bytes"], disk["needed_bytes"]
-    where = f"{disk['mount']} has {size(free)} free for {' and '.join(disk['folders'])}"
+    where = f"{disk['mount']} has {binary_size_text(free)} free for {' and '.join(disk['folders'])}"
     fix = f"{FREE_SPACE} Or move storage.weights or Docker's data-root to a larger disk."
     if needed > free:
         if disk["larger"]:
             mount, room = disk["larger"]
-            where += f" ({mount} has {size(room)})"
+            where += f" ({mount} has {binary_size_text(room)})"
             fix = f"{FREE_SPACE} Or set storage.weights to a folder on {mount}."
-        verdict.add("disk", "disk-full", f"{size(needed)} is still to be fetched, but {where}", fix)
+        verdict.add(
+            "disk", "disk-full", f"{binary_size_text(needed)} is still to be fetched, but {where}", fix
+        )
     elif needed + allowance > free:
-        beside = f", beside {size(needed)} of weights" if needed else ""
-        message = f"{where}; the engine itself may take {size(allowance)}{beside}"
+        beside = f", beside {binary_size_text(needed)} of weights" if needed else ""
+        message = f"{where}; the engine itself may take {binary_size_text(allowance)}{beside}"
         verdict.add("disk", "disk-full", message, fix, "error" if free - needed < FLOOR_BYTES else "warning")
 
 
@@ -97,7 +100,7 @@ def _check_hub(verdict: Verdict, answer: HubAnswer) -> None:
         verdict.unknown("fetch", f"the hub answers {said} for {url}", "A download will try again.")
 
 
-def _check_registry(verdict: Verdict, reference: str, image: Image) -> None:
+def _check_registry(verdict: Verdict, reference: str, image: ImageFacts) -> None:
     if image["status"] == 200:
         return
     reason = image["reason"]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Iterable, Literal
 
-from ...faults import NodeFinding
+from orchestrator.spec.findings import NodeFinding
 
 if TYPE_CHECKING:
-    from ...spec import DeploymentSpec, HostSpec
-    from ..facts import Facts, Holder
+    from orchestrator.spec.deployment import DeploymentSpec, HostSpec
+    from orchestrator.spec.facts import Facts, HoldingProcess
 
 UNKNOWN = "check-unknown"
 TIMEOUT = "tool-timeout"
@@ -25,12 +25,12 @@ class Verdict:
         self.indexes = sorted({index for server in self.engines for index in server["devices"]})
         self.spans_nodes = any(server["group"] for server in self.engines)
         # Each check that applies here, and whether it could tell.
-        self.told: dict[str, bool] = {}
+        self.decided: dict[str, bool] = {}
         self.findings: list[tuple[str, NodeFinding]] = []
 
     def begin(self, check: str, *parts: str) -> bool:
         """Note that a check applies. False, and unknown, if facts that it needs were not read."""
-        self.told.setdefault(check, True)
+        self.decided.setdefault(check, True)
         unread = self.facts["unread"]
         for part in parts:
             if part in unread:
@@ -51,7 +51,7 @@ class Verdict:
             self.findings.append((check, finding))
 
     def unknown(self, check: str, reason: str, fix: str = "Check it on the node by hand.") -> None:
-        self.told[check] = False
+        self.decided[check] = False
         self.add(check, UNKNOWN, f"{check} is unknown: {reason}", fix, "warning")
 
 
@@ -66,10 +66,6 @@ def listed(noun: str, items: Iterable[object]) -> str:
     return f"{noun}{'s' if len(words) > 1 else ''} {', '.join(words)}"
 
 
-def size(count_bytes: float) -> str:
-    return f"{count_bytes / 2**30:,.1f} GiB" if count_bytes >= 2**30 else f"{count_bytes / 2**20:,.1f} MiB"
-
-
-def named(holder: Holder) -> str:
+def named(holder: HoldingProcess) -> str:
     process = f"{holder['name']}, pid {holder['pid']}" if holder["name"] else f"pid {holder['pid']}"
     return f"container {holder['container']} ({process})" if holder["container"] else f"process {process}"

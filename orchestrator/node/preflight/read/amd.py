@@ -6,10 +6,11 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
-from .tools import ask, ask_all, device, dig, find, holder, number, outline, reading
+from orchestrator.node.preflight.read.tools import device, holder, number, outline, reading
+from orchestrator.node.system.tools import ask, ask_all, dig, find
 
 if TYPE_CHECKING:
-    from ..facts import Accelerators, Device, Holder
+    from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
 
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 
@@ -73,7 +74,7 @@ def mib(amount: Any, unit: str = "MB") -> int | None:
     return int(float(match[1]) * _BYTES[match[2] or unit]) >> 20 if match else None
 
 
-def _holders(processes: Any) -> list[Holder]:
+def _holders(processes: Any) -> list[HoldingProcess]:
     holders = []
     for entry in processes if isinstance(processes, list) else []:
         info = dig(entry, "process_info")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from .tools import ask_all, device, holder, number, pcie_pairs, reading, text_of
+from orchestrator.node.preflight.read.tools import device, holder, number, pcie_pairs, reading
+from orchestrator.node.system.tools import ask_all, text_of
 
 if TYPE_CHECKING:
-    from ..facts import Accelerators, Device
+    from orchestrator.spec.facts import Accelerators, Device
 
 VERSION_FILE = "/usr/local/Ascend/driver/version.info"
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from .tools import ask, device, holder, number, reading
+from orchestrator.node.preflight.read.tools import device, holder, number, reading
+from orchestrator.node.system.tools import ask
 
 if TYPE_CHECKING:
-    from ..facts import Accelerators, Device
+    from orchestrator.spec.facts import Accelerators, Device
 
 _CARD = re.compile(
     r"^\| *(?P<index>\d+) +\S+ +(?P<name>MLU\S*)[^|]*\|[^|]*\|[^|]*?(?P<ecc>\S+) *\|\s*\n"

@@ -10,15 +10,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Mapping
 
-from ... import network
-from ...faults import Fault
-from . import hccn, rdma
-from .machine import bound
-from .tools import text_of, together
+from orchestrator.node.preflight.read import hccn, rdma
+from orchestrator.node.preflight.read.machine import bound
+from orchestrator.node.system import network
+from orchestrator.node.system.tools import text_of, together
+from orchestrator.spec.findings import Fault
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ..facts import Calls, Chip, Fabric, Facts
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import Calls, Chip, FabricFacts, Facts
 
 CONNECT_SECONDS = 4
 RESOLVE_SECONDS = 3
@@ -28,11 +28,11 @@ KEEPER = ["sleep", "120"]
 _listeners: list[socket.socket] = []
 
 
-def read(node: Node, devices: list[int], timeout_seconds: float) -> Fabric:
+def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
     hostname = socket.gethostname()
     resolved, unread = together({"name": partial(_resolve, hostname)}, RESOLVE_SECONDS)
     platform = node.deployment["platform"]
-    fabric: Fabric = {
+    fabric: FabricFacts = {
         "fault": None,
         "address": "",
         "interface": "",

@@ -6,10 +6,10 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING
 
-from .tools import ask, text_of, together
+from orchestrator.node.system.tools import ask, text_of, together
 
 if TYPE_CHECKING:
-    from ..facts import Chip
+    from orchestrator.spec.facts import Chip
 
 CONFIGURATION = "/etc/hccn.conf"
 

@@ -7,12 +7,12 @@ from functools import partial
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Literal
 
-from ...staging.spec import HUB_TOKEN
-from .tools import together
+from orchestrator.node.system.tools import together
+from orchestrator.spec.staging import HUB_TOKEN
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ..facts import HubAnswer
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import HubAnswer
 
 
 def read(node: Node, urls: list[str], token: str | None, timeout_seconds: float) -> list[HubAnswer]:

@@ -7,15 +7,16 @@ import os
 import re
 import resource
 import socket
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING
 
-from ...spec import NODE_FACT, STATE
-from .tools import ask, text_of
+from orchestrator.node.system.network import proxy_facts
+from orchestrator.node.system.tools import ask, text_of
+from orchestrator.spec.placeholders import NODE_FACT, STATE
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ...spec import ServerSpec
-    from ..facts import Machine, Port, Proxy
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import MachineFacts, Port
+    from orchestrator.spec.server import ServerSpec
 
 # What a process must be able to open, where there is no container to pass it in.
 CONTROL_DEVICES = {
@@ -26,7 +27,7 @@ CONTROL_DEVICES = {
 }
 
 
-def read(node: Node, timeout_seconds: float) -> Machine:
+def read(node: Node, timeout_seconds: float) -> MachineFacts:
     containers = [server["container"] for server in node.host["servers"] if server["container"]]
     staged = [entry["folder"] for entry in node.deployment["staging"]["checkpoints"]]
     staged += [STATE, node.deployment["staging"]["root"]]
@@ -48,19 +49,10 @@ def read(node: Node, timeout_seconds: float) -> Machine:
         "shm_total_mib": shm.f_blocks * shm.f_frsize >> 20 if shm else None,
         "shm_free_mib": shm.f_bavail * shm.f_frsize >> 20 if shm else None,
         "memlock_bytes": -1 if memlock == resource.RLIM_INFINITY else memlock,
-        "proxy": proxy(os.environ),
+        "proxy": proxy_facts(os.environ),
         "absent_devices": sorted(filter(_is_absent, devices)),
         "closed_devices": [control] if closed else [],
         "absent_mounts": sorted(filter(_is_absent, given)),
-    }
-
-
-def proxy(env: Mapping[str, str]) -> Proxy:
-    """Only the names leave the node: a proxy's address often holds a password."""
-    names = ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
-    return {
-        "variables": [name for name in names if env.get(name)],
-        "exempt": env.get("no_proxy") or env.get("NO_PROXY", ""),
     }
 
 

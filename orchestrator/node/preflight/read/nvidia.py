@@ -7,10 +7,11 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from .tools import ask, ask_all, device, dig, holder, number, outline, pcie_pairs, reading, text_of
+from orchestrator.node.preflight.read.tools import device, holder, number, outline, pcie_pairs, reading
+from orchestrator.node.system.tools import ask, ask_all, dig, text_of
 
 if TYPE_CHECKING:
-    from ..facts import Accelerators, Device, Holder
+    from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
 
 FIELDS = (
     "index,name,pci.bus_id,driver_version,compute_cap,memory.total,memory.used,mig.mode.current,"
@@ -108,9 +109,9 @@ def devices(rows: list[dict[str, str]]) -> list[Device]:
     return gpus
 
 
-def parse_processes(text: str) -> dict[str, list[Holder]]:
+def parse_processes(text: str) -> dict[str, list[HoldingProcess]]:
     """By bus id."""
-    held: dict[str, list[Holder]] = {}
+    held: dict[str, list[HoldingProcess]] = {}
     for row in parse_csv(text):
         if pid := number(row.get("pid")):
             process = holder(pid, row.get("process_name", ""), number(row.get("used_gpu_memory")))

@@ -7,14 +7,14 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ... import runtimes
-from ...spec import unit_name
-from .dockerd import container_names
-from .tools import holder, text_of
+from orchestrator.node import runtimes
+from orchestrator.node.preflight.read.tools import holder
+from orchestrator.node.system.tools import text_of
+from orchestrator.spec.layout import unit_name
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ..facts import Facts
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import Facts
 
 LISTENING = "0A"
 
@@ -29,13 +29,13 @@ def identify(node: Node, facts: Facts, timeout_seconds: float) -> bool:
     devices = facts["accelerators"]["devices"] if "accelerators" in facts else []
     holders = [process for device in devices for process in device["holders"]]
     holders += [port["holder"] for port in ports if port["holder"]]
-    names = container_names(timeout_seconds)
+    names = runtimes.daemon().container_names(timeout_seconds)
     ours = {name for name in names.values() if name.startswith(unit_name(node.name, ""))}
     own_pids: set[int] = set()
     if runtimes.supervisor("systemd").existing(node) or runtimes.supervisor("detached").existing(node):
-        from ... import observe
+        from orchestrator.node.runtimes import inventory
 
-        own_pids = observe.own_pids(node)
+        own_pids = inventory.own_pids(node)
     for process in holders:
         if ids := re.findall(r"[0-9a-f]{64}", text_of(f"/proc/{process['pid']}/cgroup")):
             process["container"] = names.get(ids[-1], ids[-1][:12])

@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...system import TIMED_OUT
-from .tools import ask, number, outline, text_of
+from orchestrator.node.preflight.read.tools import number, outline
+from orchestrator.node.system.commands import TIMED_OUT
+from orchestrator.node.system.tools import ask, text_of
 
 if TYPE_CHECKING:
-    from ..facts import RdmaPort
+    from orchestrator.spec.facts import RdmaPort
 
 
 def read(timeout_seconds: float) -> list[RdmaPort] | None:

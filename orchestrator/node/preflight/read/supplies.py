@@ -7,13 +7,14 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...staging import ops as staging
-from ...system import run
-from .tools import text_of, together
+from orchestrator.node.staging import absent
+from orchestrator.node.staging import ops as staging
+from orchestrator.node.system.commands import run
+from orchestrator.node.system.tools import text_of, together
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ..facts import Disk, Supplies
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import Disk, Supplies
 
 # File systems that keep their contents, and that a program may write to.
 DISKS = re.compile(r"ext[234]|xfs|btrfs|zfs|f2fs|nfs4?|lustre|gpfs|beegfs|ceph|wekafs|virtiofs")
@@ -27,7 +28,7 @@ def read(node: Node, timeout_seconds: float) -> Supplies:
         add(disks, str(node.path(folder)), size, 0)
     pythons = {}
     if missing["virtualenvs"]:
-        add(disks, str(node.root), 0, len(staging.absent_virtualenvs(node)))
+        add(disks, str(node.root), 0, len(absent.absent_virtualenvs(node)))
         for name in {
             server["virtualenv"]["python"] for server in node.host["servers"] if server["virtualenv"]
         }:

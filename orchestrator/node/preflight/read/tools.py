@@ -2,83 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
-import threading
-import time
-from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, Mapping, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from ...faults import Fault
-from ...system import NOT_FOUND, TIMED_OUT, Result, run
+from orchestrator.node.system.commands import TIMED_OUT, CommandResult
+from orchestrator.node.system.tools import (
+    find,
+)
 
 if TYPE_CHECKING:
-    from ..facts import Accelerators, Device, Holder
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-# A command run over SSH gets a short PATH, without the folders that vendors add in /etc/profile.d.
-FOLDERS = [
-    "/usr/local/sbin",
-    "/usr/local/bin",
-    "/usr/sbin",
-    "/usr/bin",
-    "/sbin",
-    "/opt/rocm/bin",
-    "/usr/local/Ascend/driver/tools",
-    "/usr/local/neuware/bin",
-]
-NO_ANSWER = "no answer in time"
-
-
-def find(tool: str) -> str | None:
-    paths = (os.path.join(folder, tool) for folder in [*os.get_exec_path(), *FOLDERS])
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
-
-
-def ask(command: str, timeout_seconds: float) -> Result:
-    tool, *arguments = command.split()
-    path = find(tool)
-    if path is None:
-        return Result(NOT_FOUND, "", f"{tool} is not installed")
-    return run([path, *arguments], timeout_seconds, env={"LC_ALL": "C"})
-
-
-def ask_all(commands: Mapping[K, str], timeout_seconds: float) -> dict[K, Result]:
-    jobs = {key: partial(ask, command, timeout_seconds) for key, command in commands.items()}
-    answers, unread = together(jobs, timeout_seconds + 1)
-    return {**answers, **{key: Result(TIMED_OUT, "", reason) for key, reason in unread.items()}}
-
-
-def together(jobs: Mapping[K, Callable[[], V]], timeout_seconds: float) -> tuple[dict[K, V], dict[K, str]]:
-    """Each job's result, or why there is none. One that is stuck, as on a dead mount, is left behind."""
-    results: dict[K, V] = {}
-    reasons: dict[K, str] = {}
-
-    def work(key: K) -> None:
-        try:
-            results[key] = jobs[key]()
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, Fault) as error:
-            reasons[key] = str(error) if isinstance(error, (OSError, Fault)) else repr(error)
-
-    threads = [threading.Thread(target=work, args=(key,), daemon=True) for key in jobs]
-    for thread in threads:
-        thread.start()
-    deadline = time.monotonic() + timeout_seconds
-    for thread in threads:
-        thread.join(max(0, deadline - time.monotonic()))
-    done = dict(results)
-    return done, {key: reasons.get(key, NO_ANSWER) for key in jobs if key not in done}
-
-
-def text_of(path: str) -> str:
-    """A file that a node may well lack, or hide."""
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
+    from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
 
 
 def number(cell: object) -> int | None:
@@ -102,13 +35,6 @@ def outline(text: str) -> list[tuple[str, dict[str, Any]]]:
             sections.append((line.strip(), below))
         stack.append((depth, below))
     return sections
-
-
-def dig(tree: Any, *keys: str) -> Any:
-    """A nested value, where any level may be absent or a plain "N/A"."""
-    for key in keys:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree
 
 
 def pcie_pairs(matrix: str) -> list[list[int]] | None:
@@ -140,11 +66,11 @@ def device(index: int, name: str, total_mib: int | None, used_mib: int | None) -
     }
 
 
-def holder(pid: int, name: str, memory_mib: int | None = None) -> Holder:
+def holder(pid: int, name: str, memory_mib: int | None = None) -> HoldingProcess:
     return {"pid": pid, "name": name, "memory_mib": memory_mib, "container": None, "ours": False}
 
 
-def reading(tool: str, answer: Result, devices: list[Device], driver: str | None) -> Accelerators:
+def reading(tool: str, answer: CommandResult, devices: list[Device], driver: str | None) -> Accelerators:
     """A tool that lists nothing is broken: each of them fails, and says so, on a node with no devices."""
     said = "\n".join(f"{answer.out}\n{answer.err}".strip().splitlines()[-6:])[:1000]
     found: Accelerators = {

@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Iterator
 from urllib.parse import urlsplit
 
-from ... import network
-from ...faults import Fault
-from ...spec import EVERYWHERE, FABRIC_ADDRESS
-from ...staging.spec import HUB_TOKEN
+from orchestrator.node.system import network
+from orchestrator.spec.addresses import EVERYWHERE
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
+from orchestrator.spec.staging import HUB_TOKEN
 
 if TYPE_CHECKING:
-    from ...context import Node
-    from ..facts import Flow
+    from orchestrator.node.system.context import Node
+    from orchestrator.spec.facts import Flow
 
 
 def read(node: Node) -> list[Flow]:

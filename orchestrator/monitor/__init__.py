@@ -1,0 +1,1 @@
+"""Commands that read the nodes, and change nothing on them."""

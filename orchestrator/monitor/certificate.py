@@ -1,0 +1,13 @@
+"""`certificate`: the roots of the gateways' own CAs."""
+
+from orchestrator.findings import Refusal
+from orchestrator.node.gateway.ops import root_certificate
+from orchestrator.remote.cluster import Cluster
+
+
+def root_certificates(cluster: Cluster, hosts: list[str]) -> str:
+    """In PEM, with one root for each of these hosts."""
+    if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
+        raise Refusal(*lost)
+    roots = cluster.call(root_certificate.given(), [host for host in hosts if host in cluster.hosts])
+    return "".join(roots[host] for host in sorted(roots))

@@ -1,0 +1,57 @@
+"""Where `lock` looks for a folder or an archive: on this machine first, and then on the nodes."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from orchestrator.findings import Refusal
+from orchestrator.node.staging import describe
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import Call, Result
+from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.remote.cluster import Cluster, finding
+from orchestrator.spec.findings import Fault
+
+HASH_SECONDS = 24 * 3600
+
+
+class LocalAndNodeDisks:
+    def __init__(
+        self,
+        loaded: LoadedProfile,
+        reading: Callable[[], AbstractContextManager[Cluster]],
+        say: Callable[[str], None],
+    ) -> None:
+        self._loaded, self._reading, self._say = loaded, reading, say
+
+    def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
+        return self._where_it_exists(describe.folder.given(path, include, like))
+
+    def archive(self, path: str) -> dict[str, list[str]] | None:
+        return self._where_it_exists(describe.archive.given(path))
+
+    def _where_it_exists(self, call: Call[Result]) -> Result | None:
+        path = call.args["path"]
+        if os.path.exists(path):
+            self._say(f"Reading {path} on this machine")
+            try:
+                return call.here(Node(self._loaded.profile.name, files={}))
+            except Fault as fault:
+                raise Refusal(finding("this machine", fault.finding)) from None
+        if not self._loaded.profile.nodes:
+            return None
+        with self._reading() as cluster:
+            present = cluster.call(describe.exists.given(path))
+            host = next((host for host in cluster.hosts if present[host]), None)
+            if host is None:
+                return None
+            self._say(f"Reading {path} on {host}")
+            return cluster.one(host, call, HASH_SECONDS)
+
+    def image_id(self, reference: str) -> str | None:
+        if not self._loaded.profile.nodes:
+            return None
+        with self._reading() as cluster:
+            found = cluster.call(describe.image_id.given(reference))
+            return next((found[host] for host in cluster.hosts if found[host]), None)

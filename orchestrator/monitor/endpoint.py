@@ -1,0 +1,79 @@
+"""Where clients find a deployment, and a command that proves it."""
+
+import ipaddress
+import json
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orchestrator.node.system import network
+from orchestrator.remote import secrets
+from orchestrator.remote.cluster import Cluster
+from orchestrator.spec import placeholders
+from orchestrator.spec.addresses import host_port
+from orchestrator.spec.deployment import DeploymentSpec, SecretSpec
+from orchestrator.spec.server import ServerSpec
+
+
+class Endpoint(NamedTuple):
+    # Ends in /v1.
+    url: str
+    # The node on whose loopback it listens, if that is not this machine.
+    only_on: str | None = None
+
+
+def endpoint(
+    cluster: Cluster, document: DeploymentSpec, servers: Sequence[tuple[str, ServerSpec]]
+) -> Endpoint | None:
+    """The gateway's, or else that of the first of these servers that has one."""
+    if document["gateway"]:
+        return Endpoint(document["gateway"]["endpoint"])
+    for host, server in servers:
+        if server["role"] == "engine" and (port := server["port"]):
+            address, bind = cluster.addresses[host], server["bind"]
+            if placeholders.NODE_FACT.search(bind):
+                return Endpoint(_url(cluster.one(host, network.fabric.given())["address"], port))
+            if ipaddress.ip_address(bind).is_unspecified:
+                name = "localhost" if address["local"] else cluster.route.resolved(address)["hostname"]
+                return Endpoint(_url(name, port))
+            hidden = ipaddress.ip_address(bind).is_loopback and not address["local"]
+            return Endpoint(_url(bind, port), host if hidden else None)
+    return None
+
+
+def curl_line(cluster: Cluster, where: Endpoint, certificate_file: str) -> str:
+    """The key is named, never shown, and reaches curl on standard input."""
+    document = cluster.deployment.spec
+    gateway, probe = document["gateway"], document["probe"]
+    words = ["curl", "-sS", "--noproxy", "*", f"{where.url}/chat/completions"]
+    words += ["--cacert", certificate_file] if gateway and gateway["tls"] == "own-ca" else []
+    name = gateway["client_keys"] if gateway else probe["api_key"]
+    header = f' -H "Authorization: Bearer {_reference(cluster, document["secrets"][name])}"' if name else ""
+    body = ["-H", "Content-Type: application/json", "-d", json.dumps(probe["request"])]
+    if where.only_on is None:
+        return f"{shlex.join(words)}{header} {shlex.join(body)}"
+    remote = shlex.join([*words, *(["-H", "@-"] if name else []), *body])
+    quoted = '"' + "".join(f"\\{it}" if it in '\\"$`' else it for it in remote) + '"'
+    ssh = f"{shlex.join(cluster.route.shown(cluster.addresses[where.only_on]))} {quoted}"
+    return f"echo{header.removeprefix(' -H')} | {ssh}" if name else ssh
+
+
+def _reference(cluster: Cluster, secret: SecretSpec) -> str:
+    """Shell text for the key; where the gateway has several, for the first."""
+    value = secrets.of(cluster.loaded, secret) or ""
+    several = any(mark in value for mark in ",\n#") and cluster.deployment.spec["gateway"]
+    if secret["env"]:
+        source = f'echo "${secret["env"]}"'
+    else:
+        keys = [
+            key for key, found in secrets.references(cluster.loaded.tree) if found == ("file", secret["file"])
+        ]
+        path = cluster.loaded.local_path((*keys[0], "file")) if keys else secret["file"]
+        source = f"tr -cd '[:print:]\\n' < {shlex.quote(str(path))}"
+    if several:
+        return f"$({source} | grep -o '^[^#, ][^, ]*' | head -n 1)"
+    return f"${secret['env']}" if secret["env"] else f"$({source})"
+
+
+def _url(address: str, port: int) -> str:
+    return f"http://{host_port(address, port)}/v1"

@@ -1,0 +1,196 @@
+"""How each replica is doing. Healthy means that it has just answered correctly."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from orchestrator.findings import Finding, has_errors
+from orchestrator.monitor.endpoint import Endpoint, endpoint
+from orchestrator.monitor.survey import current_release, examine
+from orchestrator.node.servers import logs
+from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.names import listed
+from orchestrator.plan.remarks import change_state
+from orchestrator.plan.replicas import Replica
+from orchestrator.plan.secrets import old_copies
+from orchestrator.remote.cluster import Cluster, finding
+from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.gateway import CLIENT_KEYS
+from orchestrator.spec.secrets import name_of
+
+# For the states that no node's own finding explains: the code, the cause and the fix.
+_WHY = {
+    "not deployed": ("not-deployed", "not deployed", "Run `m3deploy apply`."),
+    "loading": ("not-ready", "running, but not listening yet", "Watch it with `m3deploy logs -f`."),
+    "unproven": (
+        "not-proven",
+        "started, but never proven",
+        "Unless a change is under way, run `m3deploy apply`, which finishes the last one.",
+    ),
+    "not routed": (
+        "not-ready",
+        "answering, but out of the gateway",
+        "Unless a change is under way, run `m3deploy apply`, which lets it rejoin.",
+    ),
+}
+
+
+class ReplicaStatus(NamedTuple):
+    name: str
+    role: str
+    hosts: list[str]
+    state: str
+    version: str | None = None
+    release: str | None = None
+    uptime_seconds: int | None = None
+    restarts: int | None = None
+    running: int | None = None
+    waiting: int | None = None
+    kv_tokens: int | None = None
+    estimated_kv_tokens: int | None = None
+    # False where nothing brings it back after a crash or a reboot.
+    comes_back: bool | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "healthy": self.state == "healthy"}
+
+
+class Status(NamedTuple):
+    endpoint: Endpoint | None
+    replicas: list[ReplicaStatus]
+    findings: list[Finding]
+
+    @property
+    def healthy(self) -> bool:
+        states = {replica.state for replica in self.replicas} - {"excluded"}
+        return states == {"healthy"} and not any(finding.severity == "error" for finding in self.findings)
+
+
+def status(cluster: Cluster, timeout_seconds: float) -> Status:
+    fleet = examine(cluster, timeout_seconds=timeout_seconds)
+    findings = [*cluster.unreachable.values(), *fleet.lost]
+    document = current_release(cluster, fleet) or cluster.deployment.spec
+    rows = {row.name: row for row in _absent(document, fleet, cluster.excluded)}
+    old_secrets = {(copy.host, copy.file) for copy in old_copies(fleet)}
+    for replica in fleet.running.values():
+        keys = list(_old_keys(fleet, replica, old_secrets))
+        findings += keys
+        if replica.name not in rows:
+            own = list(_findings(fleet, replica))
+            findings += own
+            state = _state(fleet, replica, is_failing=has_errors([*own, *keys]))
+            rows[replica.name] = _row(fleet, replica, state, document)
+            findings += (
+                _diagnosis(cluster, replica) if state == "down" or (state == "failing" and own) else []
+            )
+    findings += [*reasons(rows.values()), *_warnings(fleet, rows.values())]
+    heads = sorted(fleet.running.values(), key=lambda it: rows[it.name].state != "healthy")
+    address = endpoint(cluster, document, [(it.head.host, it.head.spec) for it in heads])
+    return Status(address, sorted(rows.values(), key=lambda row: (row.role, row.name)), findings)
+
+
+def reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
+    return [
+        Finding(code, f"{listed(names)}: {cause}", fix)
+        for state, (code, cause, fix) in _WHY.items()
+        if (names := sorted(row.name for row in rows if row.state == state))
+    ]
+
+
+def _absent(document: DeploymentSpec, fleet: Fleet, excluded: set[str]) -> Iterator[ReplicaStatus]:
+    """The release's replicas that do not run, or that have a node which did not reply."""
+    for replica in document["replicas"]:
+        silent = [host for host in replica["hosts"] if host not in fleet.observed]
+        if silent or replica["name"] not in fleet.running:
+            state = (
+                "excluded" if excluded.intersection(silent) else "unreachable" if silent else "not deployed"
+            )
+            yield ReplicaStatus(replica["name"], replica["role"], replica["hosts"], state)
+
+
+def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -> ReplicaStatus:
+    seen, head = fleet.seen(replica), replica.head
+    instances, health = [it["instance"] for it in seen if it["instance"]], seen[0]["health"]
+    started = [fleet.records[server.host]["servers"][server.name] for server in replica.servers]
+    is_estimated = not replica.is_gateway and head.release == document["release"]
+    return ReplicaStatus(
+        name=replica.name,
+        role=replica.role,
+        hosts=replica.hosts,
+        state=state,
+        version=None if replica.is_gateway else seen[0]["version"],
+        release=head.release,
+        uptime_seconds=min((it["uptime_seconds"] or 0 for it in instances), default=None),
+        restarts=max((it["restarts"] for it in instances), default=None),
+        running=health["running"] if health else None,
+        waiting=health["waiting"] if health else None,
+        kv_tokens=min((it["kv_tokens"] for it in started if it["kv_tokens"]), default=None),
+        estimated_kv_tokens=document["estimated_kv_tokens"] if is_estimated else None,
+        comes_back=all(it["runtime"] != "detached" for it in started),
+    )
+
+
+def _state(fleet: Fleet, replica: Replica, is_failing: bool) -> str:
+    seen = fleet.seen(replica)
+    if not replica.is_whole or not all(it["instance"] and it["instance"]["running"] for it in seen):
+        return "down"
+    if fleet.is_loading(replica):
+        return "loading"
+    if not fleet.is_proven(replica):
+        return "unproven"
+    if is_failing:
+        return "failing"
+    return "healthy" if replica.name in fleet.serving else "not routed"
+
+
+def _findings(fleet: Fleet, replica: Replica) -> Iterator[Finding]:
+    for (host, _, spec), seen in zip(replica.servers, fleet.seen(replica), strict=True):
+        name, health, fix = spec["name"], seen["health"], "Run `m3deploy apply` to mend it."
+        for found in filter(None, [health["problem"], health["certificate"]] if health else []):
+            yield finding(host, found)
+        if seen["ejected"]:
+            yield Finding("no-answer", f"{name} does not answer, and gets no requests", fix, node=host)
+        if seen["doubtful_weights"]:
+            message = f"{name} loaded weights that had changed on disk, so its answers may be wrong"
+            yield Finding("corrupt-download", message, fix, node=host)
+        yield from (Finding("drift", f"{name}: {what}", fix, "warning", node=host) for what in seen["drift"])
+
+
+def _old_keys(fleet: Fleet, replica: Replica, old_secrets: set[tuple[str, str]]) -> Iterator[Finding]:
+    """An error if a gateway or an engine may accept a key which an apply has removed."""
+    (host, _, spec), seen = replica.head, fleet.seen(replica)[0]
+    read = [CLIENT_KEYS] if replica.is_gateway else spec["secrets"]
+    files = [file for file in read if name_of(file) == CLIENT_KEYS]
+    if any((host, file) in old_secrets or file in seen["stale_secrets"] for file in files):
+        message = f"{replica.name} has missed a change of serving.api_key, and may accept revoked keys"
+        yield Finding("old-secret", message, "Set today's keys, and run `m3deploy apply`.", node=host)
+
+
+def _warnings(fleet: Fleet, rows: Collection[ReplicaStatus]) -> Iterator[Finding]:
+    if state := change_state(fleet):
+        fix = "Finish it with `m3deploy apply`, or undo it with `m3deploy rollback`."
+        code, fix = ("change-in-progress", "Wait for it.") if fleet.holder else ("change-unfinished", fix)
+        yield Finding(code, state, fix, "warning")
+    for host, node in fleet.observed.items():
+        if node["is_record_damaged"] or node["strays"]:
+            message = "this node's record is lost or damaged, in whole or in part"
+            yield Finding("state-damaged", message, "Run `m3deploy apply` to mend it.", "warning", node=host)
+    for row in rows:
+        if row.comes_back is False:
+            message = "this server is a detached process: it does not come back after a crash or a reboot"
+            fix = (
+                "Use the docker runtime, or a node with systemd (as root, or with `loginctl enable-linger`)."
+            )
+            yield Finding("not-supervised", message, fix, "warning", node=row.hosts[0])
+
+
+def _diagnosis(cluster: Cluster, replica: Replica) -> list[Finding]:
+    from orchestrator.diagnose import diagnose
+
+    found = []
+    for server in replica.servers:
+        if server.spec["role"] == "engine":
+            log = cluster.gather(logs.tail.given(server.name), [server.host])[0].get(server.host, [])
+            found += [
+                it._replace(node=server.host, line=None) for it in diagnose(log) if it.severity == "error"
+            ]
+    return found

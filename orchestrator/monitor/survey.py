@@ -1,0 +1,56 @@
+"""Reading what runs on the nodes."""
+
+from collections.abc import Sequence
+
+from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.node.servers import health, observe
+from orchestrator.node.state import stored
+from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.names import listed
+from orchestrator.plan.replicas import Replica
+from orchestrator.remote.cluster import Cluster
+from orchestrator.spec.deployment import DeploymentSpec
+
+# Beyond the time that an engine has to answer.
+EXAMINE_SECONDS = 60
+
+
+def look(cluster: Cluster, salt: str = "") -> Fleet:
+    """What runs on the nodes. No server is asked anything."""
+    return Fleet(cluster.call(observe.look.given(salt)))
+
+
+def examine(cluster: Cluster, salt: str = "", timeout_seconds: float = health.ANSWER_SECONDS) -> Fleet:
+    """What runs on the nodes that reply, and whether it answers."""
+    call = health.examine.given(salt, timeout_seconds)
+    return Fleet(*cluster.gather(call, timeout_seconds=timeout_seconds + EXAMINE_SECONDS))
+
+
+def examine_all(cluster: Cluster, salt: str = "") -> Fleet:
+    fleet = examine(cluster, salt)
+    if fleet.lost:
+        raise Refusal(*fleet.lost)
+    return fleet
+
+
+def current_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
+    release = fleet.release
+    if release is None or release == cluster.deployment.spec["release"]:
+        return cluster.deployment.spec if release else None
+    for host in sorted(fleet.records, key=lambda host: fleet.records[host]["release"] != release):
+        if described := cluster.gather(stored.describe.given(release), [host])[0].get(host):
+            return described["deployment"]
+    return None
+
+
+def named(fleet: Fleet, names: Sequence[str]) -> list[Replica]:
+    """A host's name stands for every replica on it."""
+    found: dict[str, Replica] = {}
+    for name in names:
+        matching = {it.name: it for it in fleet.running.values() if name == it.name or name in it.hosts}
+        if not matching:
+            guess = closest(name, fleet.running)
+            fix = f"Did you mean {guess}?" if guess else f"The replicas are {listed(list(fleet.running))}."
+            raise Refusal(Finding("unknown-replica", f"no replica {name} runs", fix))
+        found |= matching
+    return list(found.values())

@@ -1,0 +1,73 @@
+"""`verify`: what a profile promises, asked of every replica."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from orchestrator import catalog
+from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.listeners import serving
+from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
+from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.remote.cluster import Cluster
+from orchestrator.resolve.deployment import Deployment
+
+REPLICAS_AT_ONCE = 32
+# The long prompt takes the most: the list of models, two to count tokens, and itself.
+MOST_REQUESTS_PER_CHECK = 4
+
+
+def left_out(loaded: LoadedProfile) -> dict[str, str]:
+    """The checks that this profile does not turn on, each with the reason."""
+    settings, model = loaded.profile.serving, catalog.model(loaded)
+    reasons = {
+        "tool-call": not settings.tool_calls and "serving.tool_calls is off",
+        "reasoning": not settings.reasoning and "serving.reasoning is off",
+        "image": (settings.text_only and "serving.text_only is on")
+        or (settings.max_images == 0 and "serving.max_images is 0")
+        or (not settings.max_images and not (model and model.multimodal) and "the model is not known to see"),
+        "key": not settings.api_key and "serving.api_key is not set",
+    }
+    return {check: reason for check, reason in reasons.items() if reason}
+
+
+def script(
+    loaded: LoadedProfile, deployment: Deployment, checks: list[str], long_tokens: int | None
+) -> VerifyScript:
+    probe, model = deployment.spec["probe"], catalog.model(loaded)
+    return VerifyScript(
+        checks=checks,
+        request=probe["request"],
+        expect=probe["expect"],
+        thinking=model.thinking.get("enabled") if model else None,
+        long_tokens=long_tokens,
+        timeout_seconds=probe["answer_timeout_seconds"],
+    )
+
+
+def verify(
+    cluster: Cluster, deployment: Deployment, script: VerifyScript, only: str | None
+) -> list[CheckResult]:
+    """The gateways take turns, so that with enough replicas each of them is tried."""
+    running = serving(cluster)
+    first = running.engine(only)
+    if deployment.spec["gateway"] and not running.gateways:
+        raise Refusal(Finding("gateway-down", "no gateway is running", "Run `m3deploy apply`."))
+    visited = {*cluster.hosts, *cluster.unreachable}
+    expected = [
+        replica["name"]
+        for replica in deployment.spec["replicas"]
+        if replica["role"] == "engine" and visited.issuperset(replica["hosts"])
+    ]
+    replicas = [first.listener["replica"]] if only else sorted({*expected, *running.engines})
+    limit_seconds = script["timeout_seconds"] * MOST_REQUESTS_PER_CHECK * len(script["checks"])
+
+    def ask(turn: int, replica: str) -> list[CheckResult]:
+        if replica not in running.engines:
+            return [
+                CheckResult(replica=replica, check="chat", ok=False, seconds=0, detail="it is not running")
+            ]
+        endpoints = running.gateways or [running.engines[replica]]
+        host, listener = endpoints[turn % len(endpoints)]
+        return cluster.one(host, run.given(listener, replica, script), limit_seconds)
+
+    with ThreadPoolExecutor(REPLICAS_AT_ONCE) as pool:
+        return [result for results in pool.map(ask, range(len(replicas)), replicas) for result in results]

@@ -1,1 +1,0 @@
-"""Checking what serves: where it listens, what it can do, and how fast."""

@@ -1,0 +1,1 @@
+"""Running operations, and those operations that draw on several layers below."""

@@ -1,0 +1,111 @@
+"""The engine's own benchmark, run where the engine runs."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from importlib import import_module
+from typing import Any
+
+from orchestrator.node import runtimes
+from orchestrator.node.servers.engine import EngineClient
+from orchestrator.node.state import record
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec import layout, placeholders
+from orchestrator.spec.bench import BenchLoad, Measured
+from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.server import ServerSpec
+
+RESULT = "@result@"
+RUNNER = "node/ops/bench_runner.py"
+
+
+@operation
+def run(node: Node, server: str, workload: BenchLoad) -> Measured:
+    engine, facts = EngineClient(node, server), record.started(node)[server]["facts"]
+    deployment, own = engine.node.deployment, engine.node.server(server)
+    facts = {**facts, "state": layout.SYSTEM_STATE} if own["container"] else facts
+    weights = next(it for it in deployment["staging"]["checkpoints"] if it["role"] == "model")
+    folder = placeholders.fill(weights["folder"], facts)
+    argv = command(deployment, engine.url, folder, engine.probe["model_name"], workload)
+    env = {name: placeholders.fill(value, facts) for name, value in own["env"].items()}
+    if engine.headers:
+        env["OPENAI_API_KEY"] = engine.headers["Authorization"].partition(" ")[2]
+    if own["container"]:
+        python = runtimes.containers().exec_python_command(node, server)
+    else:
+        python = [f"{facts['virtualenv']}/bin/python"]
+    figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": RESULT})
+    driver, devices = _hardware(deployment["platform"], own)
+    return Measured(
+        figures=figures,
+        command=[word.replace(RESULT, "result.json") for word in argv],
+        release=deployment["release"],
+        engine=deployment["engine"],
+        engine_version=deployment["engine_version"],
+        model=weights["repo"] or folder,
+        revision=weights["revision"],
+        image=own["container"]["image"] if own["container"] else None,
+        driver=driver,
+        devices=devices,
+    )
+
+
+def command(
+    deployment: DeploymentSpec, url: str, folder: str, model_name: str, workload: BenchLoad
+) -> list[str]:
+    """Random tokens of exact lengths, so that nothing is downloaded and every answer runs to its end."""
+    options: dict[str, object] = {
+        "base-url": url,
+        "model": folder,
+        "served-model-name": model_name,
+        "random-input-len": workload["input_tokens"],
+        "random-output-len": workload["output_tokens"],
+        "num-prompts": workload["requests"],
+        "max-concurrency": workload["concurrency"],
+        "seed": workload["seed"],
+    }
+    if deployment["engine"] == "vllm":
+        start = ["vllm", "bench", "serve", "--ignore-eos", "--save-result", "--result-filename", RESULT]
+        options.update({"dataset-name": "random", "random-range-ratio": 0, "num-warmups": 1})
+    else:
+        is_before_1_0 = deployment["engine_version"].lstrip("vV").startswith("0.")
+        module = "sglang.bench_serving" if is_before_1_0 else "sglang.benchmark.server_traffic"
+        start = ["python3", "-m", module, "--tokenize-prompt", "--output-file", RESULT]
+        options.update({"backend": "sglang", "dataset-name": "random-ids", "random-range-ratio": 1})
+    return [*start, "--disable-tqdm", *(f"--{flag}={value}" for flag, value in options.items())]
+
+
+def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as runner:
+        assert runner.stdin and runner.stdout
+        print(json.dumps(order), file=runner.stdin, flush=True)
+        lines = runner.stdout.read().splitlines()
+    results = [json.loads(line[len(RESULT) :]) for line in lines if line.startswith(RESULT)]
+    if not results or not results[0].get("completed"):
+        raise Fault(
+            "bench-failed",
+            "the engine's benchmark completed no request"
+            if results
+            else "the engine's benchmark did not run",
+            "Input and output tokens must fit the context. Some images lack the benchmark's own packages.",
+            "\n".join([line for line in lines if line.strip() and not line.startswith(RESULT)][-40:]),
+        )
+    figures: dict[str, float] = results[0]
+    return figures
+
+
+def _hardware(platform: str, server: ServerSpec) -> tuple[str | None, list[str]]:
+    if platform == "cpu":
+        return None, []
+    found = import_module(f"orchestrator.node.preflight.read.{platform}").read(30, False)
+    return found["driver"], [it["name"] for it in found["devices"] if it["index"] in server["devices"]]

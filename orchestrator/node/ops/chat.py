@@ -1,0 +1,69 @@
+"""A client for one replica, through the gateway where there is one."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+from contextlib import closing, contextmanager
+from http.client import HTTPException, HTTPResponse
+from typing import Any, Iterator
+
+from orchestrator.node.gateway import client, ops
+from orchestrator.node.ops.listeners import Listener
+from orchestrator.node.servers.engine import EngineClient
+from orchestrator.node.system.context import Node
+from orchestrator.spec import gateway
+
+
+class CheckFailure(Exception):
+    """A check's verdict."""
+
+
+class Chat:
+    def __init__(self, node: Node, listener: Listener, replica: str, timeout_seconds: float) -> None:
+        self.listener, self.replica, self.timeout_seconds = listener, replica, timeout_seconds
+        self.through_gateway = listener["role"] == "gateway"
+        # What every request carries, and what a client's key adds.
+        self.headers = {"Content-Type": "application/json"}
+        if self.through_gateway:
+            self.headers.update(ops.pinned_to(node, replica))
+            keys = gateway.listed_keys(node.secret(gateway.CLIENT_KEYS) or "")
+            self.key = {"X-Api-Key": keys[0]} if keys else {}
+        else:
+            self.key = EngineClient(node, listener["server"]).headers
+
+    @contextmanager
+    def open(self, path: str, body: Any = None, with_key: bool = True) -> Iterator[HTTPResponse]:
+        place = self.listener
+        connection = client.connection(place["address"], place["port"], place["secure"], self.timeout_seconds)
+        headers = {**self.headers, **(self.key if with_key else {})}
+        try:
+            with closing(connection):
+                connection.request(
+                    "POST" if body else "GET", path, body and json.dumps(body).encode(), headers
+                )
+                yield connection.getresponse()
+        except socket.timeout:
+            raise CheckFailure(f"no answer in {self.timeout_seconds:g} s") from None
+        except (OSError, HTTPException) as error:
+            raise CheckFailure(f"the connection failed: {error!r}") from None
+
+    @contextmanager
+    def answer(self, path: str, body: Any = None) -> Iterator[HTTPResponse]:
+        with self.open(path, body) as response:
+            if response.status != 200:
+                raise CheckFailure(f"HTTP {response.status}: {response.read(300).decode(errors='replace')}")
+            if self.through_gateway and response.getheader(gateway.REPLICA_HEADER) != self.replica:
+                raise CheckFailure("the gateway does not route to this replica")
+            yield response
+
+    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
+        with self.answer("/v1/chat/completions", request) as response:
+            document: dict[str, Any] = json.load(response)
+            return document
+
+
+def final_text(content: str | None) -> str:
+    """With no reasoning parser, the thinking comes first in the same text."""
+    return re.split(r"</(?:\w+:)?think>", content or "")[-1]

@@ -1,0 +1,120 @@
+"""The beginning and the end of a change on one node."""
+
+from __future__ import annotations
+
+import shutil
+from typing import Collection, Iterator
+
+from orchestrator.node.gateway import authority
+from orchestrator.node.runtimes import inventory, ownership
+from orchestrator.node.servers import lifecycle
+from orchestrator.node.staging import damage
+from orchestrator.node.state import lock, record, secrets, stored
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import Address
+from orchestrator.spec.record import HistoryEntry, Record
+from orchestrator.spec.secrets import name_of
+
+MAX_HISTORY = 50
+
+
+@operation
+def install(node: Node, members: dict[str, Address] | None = None) -> dict[str, bool]:
+    """Receive a release. Every node learns of every other first, so that none can be forgotten."""
+    with lock.step(node), record.editing(node) as changed:
+        release = node.deployment["release"]
+        # A running server is compared with the files that started it, whichever m3deploy rendered those.
+        if is_new := stored.find(node, release) is None:
+            stored.store(node, dict(node.files), release)
+        changed["members"].update({**(members or {}), **node.deployment["members"]})
+        changed["installed"] = release
+        damage.take_note(node)
+    return {"changed": is_new}
+
+
+@operation
+def begin(node: Node, deployment_id: str, history: list[HistoryEntry], members: dict[str, Address]) -> None:
+    """Write down a change before it touches anything. It is the last entry of `history`."""
+    with lock.step(node), record.editing(node) as changed:
+        changed["id"] = deployment_id
+        _write_history(changed, history, members)
+
+
+@operation
+def finish(node: Node, history: list[HistoryEntry], members: dict[str, Address], release: str | None) -> None:
+    """Write down how a change ended. `release` is what this node now runs, or None if it is as before."""
+    with lock.step(node):
+        with record.editing(node) as changed:
+            _write_history(changed, history, members)
+            if release:
+                changed["release"] = release
+                _carry_over(node, changed, release)
+            elif history[-1]["release"] != changed["release"]:
+                # What the failed release had added and proven is gone, and is nothing to return to.
+                for name, proven in list(changed["last_proven"].items()):
+                    if proven == history[-1]["release"] and name not in changed["servers"]:
+                        del changed["last_proven"][name]
+        damage.take_note(node)
+        _forget_what_is_old(node, changed)
+
+
+@operation
+def destroy(node: Node) -> dict[str, bool]:
+    """Remove the servers and the deployment's folder. Weights, images and virtual environments stay."""
+    from orchestrator.node.staging.ops import cancel
+
+    with lock.step(node):
+        started = record.started(node)
+        names = [*started, *inventory.strays(node, started)]
+        cancel(node)
+        lifecycle.remove(node, names)
+        ownership.take_back(node, node.folder)
+        shutil.rmtree(node.folder, ignore_errors=True)
+    return {"changed": bool(names)}
+
+
+def _write_history(changed: Record, history: list[HistoryEntry], members: dict[str, Address]) -> None:
+    changed["history"], changed["generation"] = history[-MAX_HISTORY:], history[-1]["generation"]
+    changed["members"] = members
+
+
+def _carry_over(node: Node, changed: Record, release: str) -> None:
+    """Make the servers that did not have to restart belong to the new release too."""
+    new = stored.at(node, release)
+    files = dict(new.files)
+    for name, entry in changed["servers"].items():
+        old = stored.find(node, entry["release"])
+        if old and old.server(name) in new.host["servers"]:
+            # It goes on being compared with the files that started it, if another m3deploy rendered those.
+            files.update({file: text for file, text in old.files.items() if file.startswith(f"{name}.")})
+            entry["release"] = release
+    if files != new.files:
+        stored.store(node, files, release)
+    changed["last_proven"] = {name: it["release"] for name, it in changed["servers"].items() if it["proven"]}
+
+
+def _forget_what_is_old(node: Node, current: Record) -> None:
+    """Remove the releases beyond rollout.keep_releases, and the secrets and CAs that only those needed."""
+    in_use = {current["release"], *current["last_proven"].values()}
+    in_use.update(entry["release"] for entry in current["servers"].values())
+    applied = [entry["release"] for entry in reversed(current["history"]) if entry["outcome"] == "applied"]
+    latest = stored.describe(node, applied[0]) if applied else None
+    limit = (latest["deployment"] if latest else node.deployment)["rollout"]["keep_releases"]
+    stored.forget_all_but(node, {*in_use, current["installed"], *list(dict.fromkeys(applied))[:limit]})
+    secrets.settle(node, _needed_secrets(stored.versions(node), in_use), current["servers"].values())
+    authority.forget_all_but(node, stored.past_members(node))
+
+
+def _needed_secrets(kept: list[Node], in_use: Collection[str | None]) -> Iterator[str]:
+    """The kept releases' secrets, but for those that are now held on another node or in another file."""
+    live = [it.deployment["secrets"] for it in kept if it.deployment["release"] in in_use]
+    names = {name_of(file) for each in live for file in each}
+    sources = [(secret["env"], secret["file"]) for each in live for secret in each.values()]
+    for version in kept:
+        for file, secret in version.deployment["secrets"].items():
+            if version.deployment["release"] in in_use:
+                if version.host["host"] in secret["hosts"]:
+                    yield file
+            elif name_of(file) not in names and (secret["env"], secret["file"]) not in sources:
+                yield file

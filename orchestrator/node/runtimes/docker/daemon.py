@@ -1,0 +1,113 @@
+"""Docker, asked over its socket: starting its client once would cost more than all other checks."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from orchestrator.node.system.network import proxy_facts
+from orchestrator.node.system.tools import ask, dig, find, text_of, together
+
+if TYPE_CHECKING:
+    from orchestrator.spec.facts import DockerFacts, ImageFacts
+
+# What `--gpus` looks for, before and since Docker went over to CDI.
+NVIDIA_HOOKS = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
+
+
+def client_settings() -> Any:
+    folder = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
+    return json.loads(text_of(f"{folder}/config.json").strip() or "{}")
+
+
+def endpoint(timeout_seconds: float) -> str:
+    if os.environ.get("DOCKER_CONTEXT") or client_settings().get("currentContext", "default") != "default":
+        return ask("docker context inspect --format {{.Endpoints.docker.Host}}", timeout_seconds).out.strip()
+    return os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+
+
+def get(address: str, path: str, timeout_seconds: float) -> tuple[int, Any]:
+    """HTTP/1.0, whose answer is never in chunks."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout_seconds)
+        connection.connect(address[len("unix://") :])
+        connection.sendall(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
+        head, _, body = b"".join(iter(partial(connection.recv, 1 << 16), b"")).partition(b"\r\n\r\n")
+    return int(head.split()[1]), json.loads(body)
+
+
+def read(images: list[str], timeout_seconds: float) -> DockerFacts:
+    docker: DockerFacts = {
+        "state": "missing",
+        "reason": "",
+        "version": "",
+        "root": "",
+        "cgroup_driver": "",
+        "security_options": [],
+        "nvidia_hook": False,
+        "proxy": proxy_facts({}),
+        "images": {},
+    }
+    if not find("docker"):
+        return docker
+    address = endpoint(timeout_seconds)
+    if not address.startswith("unix://"):
+        docker["state"] = "remote"
+        return docker
+    try:
+        status, info = get(address, "/info", timeout_seconds)
+    except OSError as error:
+        docker["state"] = "denied" if isinstance(error, PermissionError) else "down"
+        docker["reason"] = f"{address}: {error.strerror or error}"
+        return docker
+    if status != 200:
+        docker["state"], docker["reason"] = "down", str(info.get("message"))
+        return docker
+    docker["state"] = "read"
+    docker["version"] = info["ServerVersion"]
+    docker["root"] = info["DockerRootDir"]
+    docker["cgroup_driver"] = info.get("CgroupDriver", "")
+    docker["security_options"] = info.get("SecurityOptions") or []
+    docker["nvidia_hook"] = "nvidia" in (info.get("Runtimes") or {}) or any(map(find, NVIDIA_HOOKS))
+    injected = dig(client_settings(), "proxies", "default") or {}
+    docker["proxy"] = proxy_facts({key.replace("Proxy", "_proxy"): value for key, value in injected.items()})
+    jobs = {image: partial(_image, address, image, timeout_seconds) for image in images}
+    docker["images"], unread = together(jobs, timeout_seconds)
+    for image, reason in unread.items():
+        docker["images"][image] = _absent(0, reason)
+    return docker
+
+
+def container_names(timeout_seconds: float) -> dict[str, str]:
+    """By id. Empty where Docker is not there to ask."""
+    try:
+        _, containers = get(endpoint(timeout_seconds), "/containers/json", timeout_seconds)
+        return {container["Id"]: container["Names"][0].lstrip("/") for container in containers}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _image(address: str, reference: str, timeout_seconds: float) -> ImageFacts:
+    name = quote(reference, safe="/:@")
+    status, local = get(address, f"/images/{name}/json", timeout_seconds)
+    if status == 200:
+        variables = (entry.partition("=") for entry in dig(local, "Config", "Env") or [])
+        env = {name: value for name, _, value in variables if name == "NVIDIA_REQUIRE_CUDA"}
+        return {**_absent(200, ""), "present": True, "architectures": [local["Architecture"]], "env": env}
+    if reference.startswith("sha256:"):
+        # It will come from an archive.
+        return _absent(200, "")
+    # The daemon asks the registry itself, with the mirrors, proxy and certificates that a pull would use.
+    status, remote = get(address, f"/distribution/{name}/json", timeout_seconds)
+    image = _absent(status, remote.get("message", ""))
+    platforms = (platform.get("architecture") for platform in remote.get("Platforms") or [])
+    image["architectures"] = sorted({name for name in platforms if name and name != "unknown"})
+    return image
+
+
+def _absent(status: int, reason: str) -> ImageFacts:
+    return {"present": False, "architectures": [], "env": {}, "status": status, "reason": reason}

@@ -1,0 +1,94 @@
+"""Pulling and loading images, with progress and a limit on silence."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import pty
+import re
+import select
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Iterator
+
+from orchestrator.node.runtimes.interface import RegistryCredentials, TransferProgress
+from orchestrator.node.system.files import read_document, write_file
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.text import size_text
+
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LAYER = re.compile(r"([0-9a-f]{12}): Downloading .*?([0-9.]+) ?([kMG]?)B/([0-9.]+) ?([kMG]?)B")
+_UNITS = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
+
+
+def pull(
+    image: str, login: RegistryCredentials | None, progress: TransferProgress, quiet_seconds: int
+) -> str | None:
+    with _credentials(login) as options:
+        return _docker([*options, "pull", image], progress, quiet_seconds)
+
+
+def load(archive: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> str | None:
+    return _docker(["load"], progress, quiet_seconds, archive)
+
+
+@contextmanager
+def _credentials(login: RegistryCredentials | None) -> Iterator[list[str]]:
+    """Docker's options for one pull. The account's own configuration stays as it is."""
+    if not login:
+        yield []
+        return
+    own = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    settings = read_document(own / "config.json") or {}
+    registry = "https://index.docker.io/v1/" if login.registry == "docker.io" else login.registry
+    auth = base64.b64encode(f"{login.user}:{login.password}".encode()).decode()
+    config = {"auths": {registry: {"auth": auth}}, "currentContext": settings.get("currentContext", "")}
+    folder = Path(tempfile.mkdtemp(prefix="login-", dir=login.scratch))
+    try:
+        (folder / "contexts").symlink_to(own / "contexts")
+        write_file(folder / "config.json", json.dumps(config), 0o600)
+        yield ["--config", str(folder)]
+    finally:
+        shutil.rmtree(folder)
+
+
+def _docker(
+    arguments: list[str], progress: TransferProgress, quiet_seconds: int, stdin: IO[bytes] | None = None
+) -> str | None:
+    """None on success, else what it said. Docker shows a transfer's progress only to a terminal."""
+    terminal, its_end = pty.openpty()
+    layers: dict[str, tuple[float, float]] = {}
+    with tempfile.TemporaryFile() as errors, open(terminal, "rb", buffering=0) as output:
+        with open(its_end, "wb") as stdout:
+            process = subprocess.Popen(
+                ["docker", *arguments], stdin=stdin or subprocess.DEVNULL, stdout=stdout, stderr=errors
+            )
+        try:
+            heard, said = time.monotonic(), progress.preparing
+            while time.monotonic() - heard < quiet_seconds:
+                progress.pause(0)
+                if progress.preparing != said:
+                    heard, said = time.monotonic(), progress.preparing
+                if not select.select([output], [], [], 0.5)[0]:
+                    continue
+                try:
+                    text = _ESCAPE.sub("", output.read(1 << 16).decode(errors="replace"))
+                except OSError:
+                    # Linux's way to say that the terminal's other end has closed.
+                    errors.seek(0)
+                    return errors.read().decode(errors="replace").strip()[-2000:] if process.wait() else None
+                heard = time.monotonic()
+                for layer, done, unit, total, total_unit in _LAYER.findall(text):
+                    layers[layer] = (float(done) * _UNITS[unit], float(total) * _UNITS[total_unit])
+                    done_text, total_text = (size_text(sum(sizes)) for sizes in zip(*layers.values()))
+                    progress.preparing = f"pulling the image, {done_text} of {total_text}"
+        finally:
+            process.kill()
+            process.wait()
+    fix = "Check the node's route to the registry and Docker's own log, then run the command again."
+    raise Fault("transfer-stalled", f"Docker made no progress for {quiet_seconds} s while {said}", fix)

@@ -1,0 +1,107 @@
+"""What a runtime offers. Each protocol is implemented by a module, and mypy checks that."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import IO, Mapping, NamedTuple, Protocol
+
+from orchestrator.node.system.context import Node
+from orchestrator.spec.facts import DockerFacts
+from orchestrator.spec.observed import Instance
+from orchestrator.spec.server import ServerSpec
+
+
+class LocalImage(NamedTuple):
+    id: str
+    tags: list[str]
+    digests: list[str]
+    size_bytes: int
+
+
+class ContainerUse(NamedTuple):
+    """What a container reads."""
+
+    name: str
+    image_id: str
+    mounted: list[Path]
+
+
+class RegistryCredentials(NamedTuple):
+    registry: str
+    user: str
+    password: str
+    # Where they may lie during a pull, in a folder named login-*.
+    scratch: Path
+
+
+class TransferProgress(Protocol):
+    # What is being done, in words.
+    preparing: str
+
+    def pause(self, seconds: float) -> None:
+        """Raises if the transfer is to stop."""
+
+
+class Supervisor(Protocol):
+    """Keeps servers running. `node` holds the files of the server's release."""
+
+    def start(
+        self, node: Node, server: ServerSpec, variables: Mapping[str, str], linked_folders: list[str]
+    ) -> None:
+        """Start a server. Links in its weights lead to `linked_folders`, so it must see those too."""
+
+    def inspect(self, node: Node, names: list[str]) -> dict[str, Instance]:
+        """Those of these servers that exist."""
+
+    def existing(self, node: Node) -> list[str]:
+        """The deployment's servers that exist, whatever the record says."""
+
+    def remove(self, node: Node, name: str, timeout_seconds: int) -> None:
+        """Stop it, and leave no trace. One that does not exist is fine."""
+
+    def log_command(self, node: Node, name: str, lines: int, follow: bool) -> list[str]: ...
+
+
+class Containers(Supervisor, Protocol):
+    def run_python_command(self, image: str, label: str) -> list[str]:
+        """The command for an image's Python, in a new container with the node's network and no mounts."""
+
+    def exec_python_command(self, node: Node, name: str) -> list[str]:
+        """The command for the Python in a running server's container."""
+
+    def change_owner(self, folder: Path, image: str) -> None:
+        """Give everything in a folder to the folder's own owner."""
+
+    def uses(self) -> list[ContainerUse]:
+        """Of every container on the node, whoever made it, and stopped ones too."""
+
+
+class Images(Protocol):
+    def inspect(self, reference: str) -> LocalImage | None: ...
+
+    def present(self) -> dict[str, str]:
+        """The id of every image, by each tag and by that id itself."""
+
+    def tag(self, image_id: str, name: str) -> None: ...
+
+    def remove(self, image: LocalImage) -> str | None:
+        """Returns the runtime's words if it refuses."""
+
+
+class Transfers(Protocol):
+    """Each returns None, or the runtime's words if it fails. Silence for `quiet_seconds` is a Fault."""
+
+    def pull(
+        self, image: str, login: RegistryCredentials | None, progress: TransferProgress, quiet_seconds: int
+    ) -> str | None: ...
+
+    def load(self, archive: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> str | None: ...
+
+
+class Daemon(Protocol):
+    """What `preflight` asks."""
+
+    def read(self, images: list[str], timeout_seconds: float) -> DockerFacts: ...
+
+    def container_names(self, timeout_seconds: float) -> dict[str, str]:
+        """By id."""

@@ -1,0 +1,1 @@
+"""Starting, proving, observing and stopping servers."""

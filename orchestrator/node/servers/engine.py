@@ -1,0 +1,103 @@
+"""Talking to an engine on this node."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, Iterable
+
+from orchestrator.node.state import record, secrets, stored
+from orchestrator.node.system import web
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.web import Reply
+from orchestrator.spec.addresses import host_port
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.metrics import totals
+from orchestrator.spec.server import own_address
+
+_CACHE_SIZE = re.compile(r"KV cache size: ([\d,]+) tokens|max_total_num_tokens=(\d+)")
+_SEE_LOG = "Read the server's log with `m3deploy logs`."
+
+
+class Silence(Fault):
+    """No answer in time, as from an engine that hangs or has a long queue."""
+
+
+class EngineClient:
+    def __init__(self, node: Node, name: str) -> None:
+        entry = record.started(node)[name]
+        self.node = stored.at(node, entry["release"])
+        server = self.node.server(name)
+        assert server["port"]
+        self.probe = self.node.deployment["probe"]
+        self.url = "http://" + host_port(own_address(server, entry["facts"]), server["port"])
+        self.keys = [{"Authorization": f"Bearer {key}"} for key in secrets.api_keys(self.node, entry)] or [{}]
+        # With the key that it last accepted.
+        self.headers = self.keys[0]
+
+    def request(self, path: str, body: Any = None, timeout_seconds: float = 10) -> Reply:
+        for headers in self.keys:
+            reply = web.request(self.url + path, body, headers, timeout_seconds)
+            if reply.status != 401:
+                self.headers = headers
+                break
+        return reply
+
+    def is_healthy(self) -> bool:
+        # SGLang generates a token for this, and gives itself 20 s.
+        return self.request("/health", timeout_seconds=25).status == 200
+
+    def metrics(self) -> dict[str, float]:
+        """Each metric, added up over its labels."""
+        reply = self.request("/metrics", timeout_seconds=5)
+        return totals(reply.text if reply.status == 200 else "")
+
+    def load(self, metrics: dict[str, float]) -> list[int | None]:
+        """Requests running, and waiting."""
+        gauges = self.node.deployment["rollout"]["busy_gauges"]
+        return [int(metrics[gauge]) if gauge in metrics else None for gauge in gauges]
+
+    def check_name(self) -> None:
+        reply = self.request("/v1/models", timeout_seconds=self.probe["answer_timeout_seconds"])
+        try:
+            names = [model["id"] for model in json.loads(reply.text)["data"]]
+        except (ValueError, KeyError, TypeError):
+            raise _failed("/v1/models", reply) from None
+        if self.probe["model_name"] not in names:
+            message = f"the server offers {', '.join(names) or 'no model'}, not {self.probe['model_name']}"
+            raise Fault("wrong-model", message, "Check that nothing else listens on this port.")
+
+    def check_answer(self, timeout_seconds: float) -> None:
+        reply = self.request("/v1/chat/completions", self.probe["request"], timeout_seconds)
+        if reply.text == web.TIMED_OUT:
+            fix = f"{_SEE_LOG} If it is only slow, raise health.answer_timeout_seconds."
+            raise Silence(
+                "no-answer", f"the server passes /health, but gave no answer in {timeout_seconds:g} s", fix
+            )
+        try:
+            choice = json.loads(reply.text)["choices"][0]
+            content = choice["message"]["content"] or ""
+        except (ValueError, LookupError, TypeError):
+            raise _failed("the known-answer request", reply) from None
+        # With no reasoning parser, the thinking comes first in the same text.
+        answer = re.split(r"</(?:\w+:)?think>", content)[-1]
+        if self.probe["expect"].casefold() in answer.casefold():
+            return
+        if choice.get("finish_reason") == "length" and not answer.strip():
+            fix = "Raise health.max_tokens, or set serving.thinking: disabled."
+            raise Fault("no-answer", "the model was still thinking when its tokens ran out", fix)
+        fix = "Check the checkpoint against this engine and hardware, or set health.prompt and health.expect."
+        raise Fault(
+            "wrong-answer", f"the answer should hold {self.probe['expect']!r}, but is {answer[:200]!r}", fix
+        )
+
+
+def cache_tokens(log: Iterable[str]) -> int | None:
+    """The pool of one data-parallel group, as the engine logged it."""
+    sizes = [int((match[1] or match[2]).replace(",", "")) for match in map(_CACHE_SIZE.search, log) if match]
+    return min(sizes, default=None)
+
+
+def _failed(what: str, reply: Reply) -> Fault:
+    status = f"HTTP {reply.status}" if reply.status else "no reply"
+    return Fault("no-answer", f"{what} got {status}: {reply.text[:300]}", _SEE_LOG)

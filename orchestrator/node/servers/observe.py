@@ -1,0 +1,144 @@
+"""What really runs on this node. Nothing here changes it."""
+
+from __future__ import annotations
+
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Mapping
+
+from orchestrator.node.gateway import authority
+from orchestrator.node.runtimes.inventory import all_instances
+from orchestrator.node.state import folders, lock, record, secrets, stored
+from orchestrator.node.system import network
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.gateway import Upstream, verdict_folder
+from orchestrator.spec.observed import Instance, ObservedNode, ObservedServer, ServerVersion
+from orchestrator.spec.record import Started
+from orchestrator.spec.server import ServerSpec, own_address
+
+
+@operation
+def look(node: Node, salt: str = "") -> ObservedNode:
+    _refuse_other_account(node)
+    own = record.read(node)
+    started, last_proven = (own["servers"], own["last_proven"]) if own else ({}, {})
+    releases = {*last_proven.values(), *(entry["release"] for entry in started.values())}
+    versions = {release: version for release in releases if (version := stored.find(node, release))}
+    instances = all_instances(node, started)
+    servers = {
+        name: _seen(versions[entry["release"]], name, entry, instances.get(name))
+        for name, entry in started.items()
+        if entry["release"] in versions
+    }
+    unknown = sorted({*started, *instances} - servers.keys())
+    gateway = next((seen for seen in servers.values() if seen["spec"]["role"] == "gateway"), None)
+    holder = lock.holder(node)
+    return ObservedNode(
+        record=own,
+        is_record_damaged=record.is_damaged(node),
+        holder=lock.described(holder) if holder and holder["token"] != node.token else None,
+        servers=servers,
+        strays={name: name in instances and instances[name]["running"] for name in unknown},
+        last_proven={
+            name: ServerVersion(release=release, spec=versions[release].server(name))
+            for name, release in last_proven.items()
+            if release in versions
+        },
+        secrets=secrets.held(node, salt),
+        secret_versions=secrets.versions(node),
+        routes=_routes(versions[gateway["release"]]) if gateway else None,
+        has_authority=authority.has_own(node),
+        kept_authorities=authority.kept(node),
+    )
+
+
+def spec_of(node: Node, started: Mapping[str, Started], name: str) -> ServerSpec | None:
+    version = stored.find(node, started[name]["release"]) if name in started else None
+    return version.server(name) if version else None
+
+
+def upstream(node: Node, server: ServerSpec) -> Upstream | None:
+    if not node.deployment["gateway"] or server["role"] != "engine" or server["port"] is None:
+        return None
+    from orchestrator.node.gateway.ops import upstream_port
+
+    return Upstream(address=network.fabric(node)["address"], port=upstream_port(node.host, server["replica"]))
+
+
+def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> ObservedServer:
+    server, facts = node.server(name), entry["facts"]
+    drift = [f"its {file} was edited or removed" for file in folders.altered(node, server, facts)]
+    if "fabric_address" in facts and facts["fabric_address"] not in (
+        it["address"] for it in network.interfaces()
+    ):
+        drift.append(f"the node no longer has the address {facts['fabric_address']}")
+    if instance is None:
+        drift = ["it was removed"]
+    else:
+        drift += [*instance["drift"], *([] if instance["running"] else [f"it {instance['state']}"])]
+    ejected = bool(node.deployment["gateway"]) and (node.path(verdict_folder(node.name)) / name).exists()
+    if ejected:
+        drift.append("it hangs or fails requests, and the gateway has ejected it")
+    listening = bool(instance and instance["running"]) and _listens(server, facts)
+    start_timeout = node.deployment["probe"]["start_timeout_seconds"]
+    if instance and not listening and (instance["uptime_seconds"] or 0) > start_timeout:
+        drift.append(f"it does not listen after {start_timeout} s")
+    doubtful = server["role"] == "engine" and _loaded_doubtful_weights(node, entry, instance)
+    if doubtful:
+        drift.append("its weights were not as verified when it loaded them")
+    stamps = secrets.stamps(node, entry["secrets"])
+    reached = None
+    with suppress(Fault):
+        reached = upstream(node, server)
+    return ObservedServer(
+        release=entry["release"],
+        spec=server,
+        version=node.deployment["engine_version"],
+        proven=entry["proven"],
+        instance=instance,
+        listening=listening,
+        ejected=ejected,
+        doubtful_weights=doubtful,
+        drift=drift,
+        stale_secrets=[secret for secret, stamp in stamps.items() if stamp != entry["secrets"][secret]],
+        upstream=reached,
+        health=None,
+    )
+
+
+def _loaded_doubtful_weights(node: Node, entry: Started, instance: Instance | None) -> bool:
+    from orchestrator.node.staging.damage import doubtful_periods
+
+    if not instance or instance["uptime_seconds"] is None:
+        return False
+    started_at = time.time() - instance["uptime_seconds"]
+    # One that has restarted by itself was not watched, and may have taken the longest time to load.
+    has_restarted = started_at > entry["proven_at"] + 1
+    longest = node.deployment["probe"]["start_timeout_seconds"]
+    loaded_at = started_at + longest if has_restarted else entry["proven_at"]
+    return any(since <= loaded_at and started_at <= until for since, until in doubtful_periods(node))
+
+
+def _listens(server: ServerSpec, facts: Mapping[str, str]) -> bool:
+    if server["port"] is None or server["role"] != "engine":
+        return True
+    with suppress(OSError), socket.create_connection((own_address(server, facts), server["port"]), 2):
+        return True
+    return False
+
+
+def _routes(node: Node) -> Any:
+    from orchestrator.node.gateway.ops import routed
+
+    return routed(node)
+
+
+def _refuse_other_account(node: Node) -> None:
+    if not record.exists(node.folder):
+        for folder in record.deployment_folders(node):
+            if folder.name == node.name and record.exists(folder):
+                raise record.other_account(node, str(Path(folder).parents[1]))

@@ -1,0 +1,1 @@
+"""The operating system, and what every operation is given."""

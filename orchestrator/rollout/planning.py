@@ -1,0 +1,34 @@
+"""Gathering from the nodes and the secrets all that a plan is made from."""
+
+from orchestrator.monitor.survey import current_release, examine_all
+from orchestrator.node.servers import readiness
+from orchestrator.node.staging import ops as staging
+from orchestrator.plan.live import Plan, make_plan
+from orchestrator.plan.replicas import releases_by_host
+from orchestrator.plan.survey import Survey
+from orchestrator.remote.cluster import Cluster
+from orchestrator.rollout.keys import Secrets
+
+
+def plan(cluster: Cluster, keys: Secrets) -> Plan:
+    target, fleet = cluster.deployment, examine_all(cluster, keys.salt)
+
+    def needs_images(host: str) -> bool:
+        """Docker need not be asked for an image that a container runs."""
+        sound = [it["spec"] for it in fleet.observed[host]["servers"].values() if not it["drift"]]
+        return any(it not in sound for it in target.hosts[host]["servers"])
+
+    hosts = [host for host in cluster.hosts if host in target.hosts]
+    earlier = [it for it in fleet.last_proven.values() if it.head.release != target.spec["release"]]
+    survey = Survey(
+        fleet=fleet,
+        current=current_release(cluster, fleet),
+        missing=cluster.call({host: staging.missing.given(needs_images(host)) for host in hosts}),
+        secrets=keys.changes(fleet),
+        excluded=cluster.excluded,
+        way_back=cluster.call(
+            {h: readiness.lacking.given(it) for h, it in releases_by_host(earlier).items()}
+        ),
+        strangers=cluster.strangers,
+    )
+    return make_plan(target, survey)

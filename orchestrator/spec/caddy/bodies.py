@@ -1,0 +1,109 @@
+"""The gateway's limits on request bodies, which it holds in memory so that it can send them again.
+
+Caddy can count requests, but not bytes. So the allowance is split into equal shares: one for each class of
+size, and one for measuring bodies that declare no length. A share has as many places as its largest body
+fits into it, and a request keeps its place until its answer has ended.
+
+A share is an upstream of its own, a private socket that answers at once, with `max_requests` places. The real
+work is done while that answer is handled, which Caddy counts as part of the request.
+"""
+
+from __future__ import annotations
+
+from orchestrator.spec.caddy.handlers import WITHIN_THE_CLUSTER, Json, always, attempt, error, when
+from orchestrator.spec.gateway import BODY_SHARES, GatewaySpec
+
+# The largest body of each class is a quarter of that of the class before.
+CLASSES = [f"class-{number}" for number in range(BODY_SHARES - 1)]
+MEASURING = "measuring"
+# By default there is room for this many of the largest bodies, and never less room than this.
+DEFAULT_PLACES = 8
+DEFAULT_BYTES = 3 * 2**30
+
+# Gives the next handler the whole body, however much of it an earlier one has read.
+REWIND = {"handler": "request_body", "set": "{http.vars.body}"}
+_KEEP = {"handler": "vars", "body": "{http.request.body}"}
+_DECLARED = "{http.request.header.Content-Length}"
+
+
+def routes(settings: GatewaySpec, serve: Json) -> list[Json]:
+    """Routes that refuse a request, or keep its body for `REWIND` and end in `serve`."""
+    limit = settings["max_request_bytes"]
+    allowance = settings.get("max_held_bytes") or max(DEFAULT_BYTES, DEFAULT_PLACES * BODY_SHARES * limit)
+    share_bytes = allowance // BODY_SHARES
+    largest = {name: limit // 4**number for number, name in enumerate(CLASSES)}
+    read_once = [when("{http.vars.body} == null", _KEEP), always(serve)]
+    return [
+        # Its body is never read, so it needs no place.
+        when("{http.request.method} == 'GET'", serve),
+        always({"handler": "request_body", "max_size": limit + 1}),
+        when(
+            f"{_DECLARED} != ''", {"handler": "subroute", "routes": _classify(f"int({_DECLARED})", largest)}
+        ),
+        when(f"{_DECLARED} == ''", _measure(share_bytes // limit, largest)),
+        *(
+            when(
+                f"{{http.vars.class}} == '{name}'", _in_a_place(name, share_bytes // size, "250ms", read_once)
+            )
+            for name, size in largest.items()
+        ),
+        always(error(413, f"The request is larger than {limit // 2**20} MiB.")),
+    ]
+
+
+def no_room() -> Json:
+    """The answer to a request that found no place."""
+    answer = error(429, "The gateway holds as many requests of this size as it may. Try again shortly.")
+    answer["headers"]["Retry-After"] = ["1"]
+    return answer
+
+
+def shares_server() -> Json:
+    return {
+        "listen": [f"{_socket(name)}|0600" for name in (*CLASSES, MEASURING)],
+        "routes": [always({"handler": "static_response", "status_code": 204})],
+        "protocols": ["h1"],
+        "automatic_https": {"disable": True},
+    }
+
+
+def _classify(size: str, largest: dict[str, int]) -> list[Json]:
+    """Set the variable `class` to the smallest class that holds this size, or to "none"."""
+    names = ["none", *largest]
+    choices = [
+        when(f"{size} > {bound}", {"handler": "vars", "class": name})
+        for name, bound in zip(names, largest.values())
+    ]
+    # Of a group, only the first route that matches is run.
+    return [
+        {**route, "group": "class"} for route in [*choices, always({"handler": "vars", "class": names[-1]})]
+    ]
+
+
+def _measure(places: int, largest: dict[str, int]) -> Json:
+    """Read a body to learn its class. Only an error gives a place up before the request ends."""
+    steps = [
+        always(_KEEP),
+        *_classify("size(bytes({http.vars.body}))", largest),
+        always({"handler": "error"}),
+    ]
+    return attempt(
+        _in_a_place(MEASURING, places, "2s", steps), on_error=[when("{http.vars.class} == null", no_room())]
+    )
+
+
+def _in_a_place(share: str, places: int, patience: str, steps: list[Json]) -> Json:
+    return {
+        "handler": "reverse_proxy",
+        "upstreams": [{"dial": _socket(share), "max_requests": places}],
+        "transport": WITHIN_THE_CLUSTER,
+        # With GET, Caddy leaves the body unread.
+        "rewrite": {"method": "GET", "uri": "/"},
+        "headers": {"request": {"delete": ["*"]}},
+        "load_balancing": {"try_duration": patience, "try_interval": "25ms"},
+        "handle_response": [{"routes": steps}],
+    }
+
+
+def _socket(share: str) -> str:
+    return f"unix/{share}.sock"

@@ -1,0 +1,221 @@
+"""What `read` learns of a node, and `judge` decides on. None always means "could not tell"."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from orchestrator.spec.findings import NodeFinding
+    from orchestrator.spec.record import Claim
+
+
+class HoldingProcess(TypedDict):
+    """A process that holds a device's memory or a port."""
+
+    pid: int
+    name: str
+    memory_mib: int | None
+    container: str | None
+    ours: bool
+
+
+class Device(TypedDict):
+    index: int
+    name: str
+    architecture: str | None
+    memory_total_mib: int | None
+    memory_used_mib: int | None
+    # "OK", or the tool's own word.
+    health: str | None
+    # Uncorrectable errors since the driver was loaded.
+    ecc_errors: int | None
+    row_remapping: Literal["pending", "failed"] | None
+    mig: bool
+    # "State, Status", on a machine that reports an NVSwitch fabric.
+    fabric: str | None
+    holders: list[HoldingProcess]
+
+
+class Accelerators(TypedDict):
+    tool: str
+    state: Literal["read", "missing", "hung", "broken"]
+    # What the tool said besides its answer.
+    complaint: str | None
+    driver: str | None
+    devices: list[Device]
+    # Pairs of devices with only PCIe between them.
+    pcie_pairs: list[list[int]] | None
+    mig_slices: int
+    switch_unmanaged: bool
+
+
+class ImageFacts(TypedDict):
+    present: bool
+    architectures: list[str]
+    env: dict[str, str]
+    # The registry's answer to the daemon, for an image that has to be pulled. 0 is no answer.
+    status: int
+    reason: str
+
+
+class DockerFacts(TypedDict):
+    state: Literal["read", "missing", "denied", "down", "remote"]
+    reason: str
+    version: str
+    root: str
+    cgroup_driver: str
+    security_options: list[str]
+    nvidia_hook: bool
+    # The names of the proxy variables that the client puts in every container, and its no_proxy.
+    proxy: ProxyFacts
+    images: dict[str, ImageFacts]
+
+
+class ProxyFacts(TypedDict):
+    variables: list[str]
+    exempt: str
+
+
+class MachineFacts(TypedDict):
+    cpu_architecture: str
+    is_root: bool
+    has_systemd: bool
+    selinux_enforcing: bool
+    memory_total_mib: int
+    memory_available_mib: int | None
+    shm_total_mib: int | None
+    shm_free_mib: int | None
+    # -1 is unlimited.
+    memlock_bytes: int
+    proxy: ProxyFacts
+    absent_devices: list[str]
+    closed_devices: list[str]
+    absent_mounts: list[str]
+
+
+class Port(TypedDict):
+    """A port that cannot be bound."""
+
+    port: int
+    bind: str
+    problem: Literal["taken", "no-address", "privileged"]
+    holder: HoldingProcess | None
+
+
+class Disk(TypedDict):
+    """A file system that something has to be fetched to."""
+
+    mount: str
+    folders: list[str]
+    free_bytes: int
+    needed_bytes: int
+    # The engine's images and environments, whose unpacked size is not known beforehand.
+    unsized: int
+    unwritable: list[str]
+    # The roomiest other file system, with its free bytes.
+    larger: tuple[str, int] | None
+
+
+class HubAnswer(TypedDict):
+    url: str
+    status: int
+    reason: str
+    token: Literal["sent", "none", "withheld"]
+
+
+class Supplies(TypedDict):
+    # False on a host that only runs a gateway.
+    wants_weights: bool
+    disks: list[Disk]
+    # One file of each checkpoint that the node lacks.
+    hub_urls: list[str]
+    weights: list[NodeFinding]
+    # For each Python that an environment is still to be made from: its version, or why it does not run.
+    pythons: dict[str, str]
+
+
+class RdmaPort(TypedDict):
+    adapter: str
+    state: str
+    physical_state: str
+    rate_gbps: int | None
+    link_layer: str
+
+
+class Chip(TypedDict):
+    """An Ascend chip's own network port."""
+
+    index: int
+    # Empty if none is set.
+    address: str | None
+    link: str | None
+    health: str | None
+
+
+class FabricFacts(TypedDict):
+    """What a node of a replica that spans nodes knows by itself."""
+
+    fault: NodeFinding | None
+    address: str
+    interface: str
+    interfaces: dict[str, list[str]]
+    hostname: str
+    hostname_addresses: list[str] | None
+    rdma: list[RdmaPort] | None
+    chips: list[Chip]
+
+
+class Flow(TypedDict):
+    """Traffic that is not encrypted, and the address that it is dialled at."""
+
+    kind: Literal["ranks", "guard", "weights", "archives", "clients", "gateway", "hub", "fallback"]
+    address: str
+
+
+class Facts(TypedDict, total=False):
+    """A part is absent if it does not apply, or if `unread` says why."""
+
+    unread: dict[str, str]
+    accelerators: Accelerators
+    docker: DockerFacts
+    machine: MachineFacts
+    ports: list[Port]
+    claims: list[Claim]
+    # Whether a server of this deployment runs here. Only looked up if something is in use.
+    serving: bool
+    supplies: Supplies
+    # Absent on a node that did not have to ask.
+    hub: list[HubAnswer]
+    traffic: list[Flow]
+    fabric: FabricFacts
+    # The ports held open for the peers' calls. The last is a random one.
+    listening: list[int]
+    keeper_pid: int
+
+
+class Calls(TypedDict):
+    """What a node learnt by calling its peers."""
+
+    # Peer, port, and why the connection failed.
+    failed: list[tuple[str, int, str]]
+    # Own chip, peer, its chip, and whether it answered.
+    pings: list[tuple[int, str, int, bool | None]]
+
+
+CHECKS = (
+    "devices",
+    "health",
+    "idle",
+    "driver",
+    "links",
+    "runtime",
+    "disk",
+    "fetch",
+    "weights",
+    "memory",
+    "ports",
+    "proxy",
+    "privacy",
+    "fabric",
+    "peers",
+)

@@ -1,0 +1,88 @@
+"""The proxies in front of the replicas, and the names that laptop and nodes share for them."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from orchestrator.spec.digest import digest
+from orchestrator.spec.layout import deployment_folder
+from orchestrator.spec.placeholders import STATE
+
+# Secrets. Only the first is read as a server starts, so only it restarts anything.
+GUARD_KEY = "guard-key"
+CLIENT_KEYS = "api-key"
+FALLBACK_KEY = "fallback-key"
+TLS_CERTIFICATE = "tls-certificate"
+TLS_KEY = "tls-key"
+
+GUARD_KEY_VARIABLE = "M3DEPLOY_GUARD_KEY"
+LISTEN_VARIABLE = "M3DEPLOY_LISTEN"
+# Names the replica that answered, or "fallback".
+REPLICA_HEADER = "M3deploy-Replica"
+# The release whose retries and file placeholders the configuration relies on.
+OLDEST_CADDY = (2, 11, 2)
+# The memory for request bodies is split into this many equal parts: see `caddy/bodies.py`.
+BODY_SHARES = 6
+
+
+class FallbackSpec(TypedDict):
+    url: str
+    with_key: bool
+
+
+class CaddyDownload(TypedDict):
+    url: str
+    checksums: list[str]
+
+
+class _OptionalSettings(TypedDict, total=False):
+    """Absent unless the profile sets them, and in releases from before they existed."""
+
+    max_held_bytes: int
+
+
+class GatewaySpec(_OptionalSettings):
+    # The base URL, ending in /v1.
+    endpoint: str
+    # The secret that holds the clients' keys.
+    client_keys: str | None
+    tls: Literal["own-ca", "certificate", "off"]
+    names: list[str]
+    allow: list[str] | None
+    max_request_bytes: int
+    # "METHOD /path"
+    routes: list[str]
+    fallback: FallbackSpec | None
+    # None under Docker.
+    download: CaddyDownload | None
+
+
+def gateway_folder(deployment: str) -> str:
+    """The gateway's working folder: its configuration, upstreams, admin socket and CA."""
+    return f"{deployment_folder(deployment)}/gateway"
+
+
+def verdict_folder(deployment: str) -> str:
+    """Holds a file for each engine of this node that is ejected, and the guards' status logs."""
+    return f"{deployment_folder(deployment)}/hung"
+
+
+def status_log(engine: str) -> str:
+    """The file in the verdict folder through which a guard tells its watcher how requests ended."""
+    return f"{engine}.statuses.log"
+
+
+def caddy_path(download: CaddyDownload) -> str:
+    return f"{STATE}/bin/caddy-{digest(sorted(download['checksums']))}"
+
+
+def listed_keys(text: str) -> list[str]:
+    """The keys in the clients' secret. `caddy/config.py` has Caddy read it in the same way."""
+    lines = (line.replace("\t", " ") for line in text.split("\n"))
+    items = (item.strip() for line in lines for item in f" {line}".split(" #")[0].split(","))
+    return [item for item in items if item]
+
+
+class Upstream(TypedDict):
+    address: str
+    port: int

@@ -1,0 +1,16 @@
+"""The two kinds of hash by which a listing names a file."""
+
+from __future__ import annotations
+
+import hashlib
+
+
+class Hasher:
+    """Hashes bytes in the way that `like` was made."""
+
+    def __init__(self, like: str, size: int) -> None:
+        self.kind = like.partition(":")[0]
+        self.state = hashlib.sha1(b"blob %d\0" % size) if self.kind == "git" else hashlib.sha256()
+
+    def result(self) -> str:
+        return f"{self.kind}:{self.state.hexdigest()}"

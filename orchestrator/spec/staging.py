@@ -1,0 +1,77 @@
+"""What a node has to hold before a server starts."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, TypedDict
+
+from orchestrator.spec.listing import Files
+from orchestrator.spec.server import ServerSpec
+
+HUB_TOKEN = "hub-token"
+REGISTRY_PASSWORD = "registry-password"
+# Stands for the revision in the folder of a checkpoint that still needs a lock.
+UNPINNED = "unpinned"
+
+
+class CheckpointSpec(TypedDict):
+    # "model" or "draft".
+    role: str
+    # Where the server reads it; may start with @{state}.
+    folder: str
+    # False for model.path, which is only checked.
+    managed: bool
+    repo: str | None
+    # What the hub is asked for: a commit, or a branch where only the hashes pin the content.
+    revision: str | None
+    total_bytes: int | None
+    hub: str
+    # None if nothing is to be asked of a hub.
+    endpoint: str | None
+    # A folder on at least one node that stands in for the hub.
+    source: str | None
+    # Patterns of files to take although serving seems not to need them.
+    include: list[str]
+    # From the lock. Without one, the hub's listing of the commit.
+    files: Files | None
+
+
+class RegistryLoginSpec(TypedDict):
+    registry: str
+    user: str
+
+
+class Staging(TypedDict):
+    checkpoints: list[CheckpointSpec]
+    # Holds every managed checkpoint's folder.
+    root: str
+    caches: list[str]
+    # Image id -> the `docker save` archive that holds it, on at least one node.
+    archives: dict[str, str]
+    registry_login: RegistryLoginSpec | None
+    peer_port: int
+    stall_seconds: int
+
+
+class Missing(TypedDict):
+    # Bytes still to be written, for each folder that is not whole. 0 also where the size is unknown.
+    bytes: dict[str, int]
+    # For each checkpoint that this node cannot complete by itself, the address of one of its files.
+    hub: list[str]
+    images: list[str]
+    # The gateway's binary counts as one.
+    virtualenvs: int
+    # Folders of model.path that have changed since they were last checked.
+    checks: list[str]
+
+
+def is_complete(absent: Mapping[str, Any]) -> bool:
+    return not any(absent.values())
+
+
+def needs(server: ServerSpec, absent: Missing) -> list[str]:
+    """In words, what a server needs of that which its node has yet to stage."""
+    folders = [*absent["bytes"], *absent["checks"]] if server["role"] == "engine" else []
+    weights = [f"verified weights in {folder}" for folder in folders]
+    if container := server["container"]:
+        return [*weights, *(f"the image {it}" for it in absent["images"] if it == container["image"])]
+    return [*weights, *(["its packages"] if absent["virtualenvs"] else [])]

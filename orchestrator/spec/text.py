@@ -1,0 +1,34 @@
+"""Sizes, durations and lists, as messages write them."""
+
+from __future__ import annotations
+
+
+def size_text(size: float) -> str:
+    """In powers of 1,000, as hubs and registries count."""
+    for unit, factor in (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= factor:
+            return f"{size / factor:.1f} {unit}"
+    return f"{size:.0f} bytes"
+
+
+def binary_size_text(count_bytes: float) -> str:
+    """In powers of 1,024, as memory and file systems are counted."""
+    return f"{count_bytes / 2**30:,.1f} GiB" if count_bytes >= 2**30 else f"{count_bytes / 2**20:,.1f} MiB"
+
+
+def duration_text(seconds: float) -> str:
+    """For a sentence: 2 h 5 min."""
+    minutes = round(seconds / 60)
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def age_text(seconds: int | None) -> str:
+    """For a column, in its largest unit: 2h."""
+    units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds and seconds >= size), "")
+
+
+def summary(flaws: list[str]) -> str:
+    return "; ".join(flaws[:3]) + (f"; and {len(flaws) - 3} more" if len(flaws) > 3 else "")
