@@ -1,4 +1,7 @@
-x-recipe: {status: documented, source: vllm-project/vllm-ascend @ 182b75e}
+x-recipe:
+  status: inferred
+  source: vllm-project/vllm-ascend @ 182b75e
+  note: the command is older than the pinned release, which lists M3 for A2 but tests it on A3
 extends: m3-int8-ascend910b
 model:
   repo: MiniMaxAI/MiniMax-M3

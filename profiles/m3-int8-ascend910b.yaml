@@ -1,17 +1,17 @@
 # Two nodes of eight 64 GB chips, one data-parallel rank on each.
 # The source gives no revision and no digest: `m3deploy lock` pins them.
 x-recipe:
-  status: documented
+  status: inferred
   source: vllm-project/vllm-ascend @ 182b75e
-  note: its source reports little repeat testing on A2
+  note: the command is older than the pinned release, which lists M3 for A2 but tests it on A3
 model:
   repo: Eco-Tech/MiniMax-M3-w8a8-0626
   hub: modelscope
 hardware: {accelerator: ascend-910b}
 engine:
   name: vllm
-  version: 0.27.1
-  image: quay.io/ascend/vllm-ascend:v0.27.1rc1
+  version: 0.30.0
+  image: quay.io/ascend/vllm-ascend:v0.30.0
   args:
     trust-remote-code: true
     quantization: ascend
@@ -26,14 +26,13 @@ engine:
   env:
     PYTORCH_NPU_ALLOC_CONF: expandable_segments:True
     HCCL_OP_EXPANSION_MODE: AIV
-    LD_PRELOAD: /usr/lib/@{arch}-linux-gnu/libjemalloc.so.2
     VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS: "30000"
 parallel: {tensor: 8, data: 2, expert: true}
 serving:
   max_context: 131072
   max_sequences: 8
   memory_fraction: 0.92
-  # Tool calls stay off, as in the source: the image may lack that parser's Rust extension.
+  tool_calls: minimax_m3
   reasoning: minimax_m3
   max_images: 1
   max_videos: 0

@@ -2,10 +2,8 @@ x-recipe: {status: validated, source: SemiAnalysisAI/InferenceX @ 843c625}
 extends: m3-mxfp4-mi355x
 engine:
   args:
-    moe-backend: aiter
     max-num-batched-tokens: 32768
     mm-encoder-tp-mode: null
     mm-encoder-attn-backend: null
-  env: {VLLM_ROCM_USE_AITER: "1"}
 parallel: {tensor: 4}
 serving: {memory_fraction: 0.85, kv_cache_dtype: fp8, text_only: true}

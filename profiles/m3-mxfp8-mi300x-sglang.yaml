@@ -6,4 +6,4 @@ extends: m3-mxfp8-mi355x-sglang
 hardware: {accelerator: mi300x}
 engine:
   image: lmsysorg/sglang:v1.0.1-rocm720-mi30x
-  args: {attention-backend: aiter, moe-runner-backend: triton, skip-server-warmup: true}
+  args: {attention-backend: aiter, moe-runner-backend: triton, skip-server-warmup: true, watchdog-timeout: 3600}

@@ -1,5 +1,5 @@
 x-recipe: {status: validated, source: SemiAnalysisAI/InferenceX @ 843c625}
-extends: m3-mxfp4-mi355x
+extends: m3-bf16-mi300x
 model:
   repo: MiniMaxAI/MiniMax-M3-MXFP8
   revision: c5454eb03678d8710e54a4e0fc681b9f3b4a3dba

@@ -47,18 +47,23 @@ def install_extras(engine: str, folder: Path) -> None:
 
 def ask_parser(engine: str, version: str, command_lines: Sequence[list[str]] = ()) -> Any:
     """The answer of engine_parser.py, from a process that sees this version of the engine."""
+    return run_in_release(engine, version, SCRIPTS / "engine_parser.py", command_lines)
+
+
+def run_in_release(engine: str, version: str, script: Path, question: Any) -> Any:
+    """Run `SCRIPT ENGINE OUT` with the question on standard input, and read the JSON in OUT."""
     release = built(f"parser-{engine}-{version}", 1, lambda folder: unpack_release(engine, version, folder))
     extras = built(f"parser-{engine}-extras", EXTRAS[engine], lambda folder: install_extras(engine, folder))
     with tempfile.NamedTemporaryFile() as answer:
         run = subprocess.run(
-            [real.vllm_python(), SCRIPTS / "engine_parser.py", engine, answer.name],
-            input=json.dumps(command_lines),
+            [real.vllm_python(), script, engine, answer.name],
+            input=json.dumps(question),
             env={**os.environ, "PYTHONPATH": f"{release}:{extras}", "HF_HUB_OFFLINE": "1"},
             capture_output=True,
             text=True,
         )
         if run.returncode:
-            raise RuntimeError(f"the parser of {engine} {version} did not load:\n{run.stderr[-4000:]}")
+            raise RuntimeError(f"{script.name} failed in {engine} {version}:\n{run.stderr[-4000:]}")
         return json.load(answer)
 
 

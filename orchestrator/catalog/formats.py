@@ -24,6 +24,8 @@ class Quantization(NamedTuple):
     block: int | None = None
     # Whether the checkpoint asks for an FP8 cache, which the engines then take for `auto`.
     fp8_cache: bool = False
+    # The config's quant_method, which chooses the engine's loader.
+    method: str | None = None
 
 
 def quantization(config: Config) -> Quantization:
@@ -44,6 +46,7 @@ def quantization(config: Config) -> Quantization:
         name,
         max(sides) if name == "fp8" and sides and max(sides) > 1 else None,
         fp8_cache and str(stated.get("quant_method")).startswith("modelopt"),
+        stated.get("quant_method"),
     )
 
 

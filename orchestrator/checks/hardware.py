@@ -8,7 +8,11 @@ from orchestrator.catalog.files import document
 from orchestrator.checks.memory.weights import is_widened
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
-from orchestrator.findings import Finding
+from orchestrator.findings import Finding, Severity
+
+# On these platforms the engines have a slower way to run these formats, on devices with no kernels for them.
+_SOFTWARE_PLATFORMS = ("nvidia", "amd", "cpu")
+_SOFTWARE_FORMATS = ("nvfp4", "quark-mxfp4")
 
 
 def hardware_findings(subject: Subject) -> Iterator[Finding]:
@@ -32,7 +36,9 @@ def hardware_findings(subject: Subject) -> Iterator[Finding]:
         ):
             message = "this mount replaces the node's shared memory, through which the ranks talk"
             fix = "Remove it: containers already share the node's /dev/shm."
-            yield loaded.finding("shm", ("engine", "mounts", index), message, fix, "warning")
+            must_fail = mount.read_only and engine.runtime == "docker" and subject.profile.parallel.tensor > 1
+            severity: Severity = "error" if must_fail else "warning"
+            yield loaded.finding("shm", ("engine", "mounts", index), message, fix, severity)
 
 
 def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
@@ -43,6 +49,12 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
             f"{accelerator.title} has no FP8, so these weights are widened to BF16 and take twice the memory"
         )
         yield loaded.finding("quant-hardware", key, message, _other_checkpoints(subject, model), "warning")
+    elif name in accelerator.lacks and _runs_in_software(accelerator, name):
+        message = (
+            f"{accelerator.title} has no {name.upper()} arithmetic, so at best the engine widens these"
+            " weights as it computes, which is slower"
+        )
+        yield loaded.finding("quant-emulated", key, message, _other_checkpoints(subject, model), "warning")
     elif name in accelerator.lacks:
         able = [part.id for part in catalog.accelerators().values() if name not in part.lacks]
         message = f"{name.upper()} weights do not run on {accelerator.title}"
@@ -56,12 +68,18 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
         yield loaded.finding("quant-mismatch", subject.arg_key("quantization"), message, fix)
 
 
+def _runs_in_software(accelerator: catalog.Accelerator, name: str) -> bool:
+    return accelerator.platform in _SOFTWARE_PLATFORMS and name in _SOFTWARE_FORMATS
+
+
 def _format_by_name(subject: Subject) -> Iterator[Finding]:
     """Until a config.json is known, the name is all that tells the format."""
     stated, accelerator = subject.profile.model, subject.accelerator
     words = re.split(r"[-_.]", (stated.repo or stated.path or "").rpartition("/")[2].lower())
     if name := next((word for word in words if word in accelerator.lacks), None):
-        message = f"by its name this checkpoint is {name.upper()}, which does not run on {accelerator.title}"
+        message = (
+            f"by its name this checkpoint is {name.upper()}, for which {accelerator.title} has no kernels"
+        )
         fix = "Choose another format. With model.config or after `m3deploy lock`, its config.json decides."
         key = subject.blame("model.repo", "model.path", "hardware.accelerator")
         yield subject.loaded.finding("quant-hardware", key, message, fix, "warning")
@@ -76,7 +94,7 @@ def _other_checkpoints(subject: Subject, model: catalog.Model) -> str:
 
 
 def _image(subject: Subject, reference: str) -> Iterator[Finding]:
-    """Only by its name, which anyone may give to any image: so most of these are warnings."""
+    """Only by its name, which anyone may give to any image: so only the makers' own can be errors."""
     loaded, accelerator, engine = subject.loaded, subject.accelerator, subject.profile.engine
     name, tag = re.fullmatch(r"(.*?)(?::([\w.-]*))?", reference.partition("@")[0], re.DOTALL).groups("")  # type: ignore[union-attr]
     images = document("accelerators.yaml")["images"]
@@ -85,18 +103,21 @@ def _image(subject: Subject, reference: str) -> Iterator[Finding]:
         return
     platform = next((word for mark, word in known.get("tags", {}).items() if mark in tag), known["platform"])
     is_for_a3 = "-a3" in tag
+    is_official = name.removeprefix("docker.io/").removeprefix("quay.io/") in images
     if (known["engine"], platform) != (engine.name, accelerator.platform):
         message = (
             f"{name} holds {known['engine']} for {platform}, not {engine.name} for {accelerator.platform}"
         )
         fix = "Set engine.image, or extend the bundled profile for this accelerator and engine."
         key = subject.blame("engine.image", "hardware.accelerator", "engine.name")
-        lacks_engine = name in images and known["engine"] != engine.name
-        yield loaded.finding("image-hardware", key, message, fix, "error" if lacks_engine else "warning")
-    elif platform == "ascend" and is_for_a3 != (accelerator.architecture == "A3"):
+        # Where the tag tells the platform, it may do so by a word that the catalog lacks.
+        is_certain = is_official and (known["engine"] != engine.name or "tags" not in known)
+        yield loaded.finding("image-hardware", key, message, fix, "error" if is_certain else "warning")
+    elif platform == "ascend" and tag and is_for_a3 != (accelerator.architecture == "A3"):
         message = f"the tag {tag} is built for {'A3' if is_for_a3 else 'A2'}, not {accelerator.architecture}"
         key = subject.blame("engine.image", "hardware.accelerator")
-        yield loaded.finding("image-hardware", key, message, "Only A3 takes a tag with -a3.", "warning")
+        fix = "Only A3 takes a tag with -a3."
+        yield loaded.finding("image-hardware", key, message, fix, "error" if is_official else "warning")
     if release(tag) and release(engine.version) and release(tag) != release(engine.version):
         message = f"engine.version is {engine.version}, but the image's tag is {tag}"
         fix = "Change the two together: the image is what runs, and the version what it is checked as."

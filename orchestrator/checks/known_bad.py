@@ -5,8 +5,9 @@ from typing import Any
 
 from orchestrator.catalog.files import document
 from orchestrator.checks.subject import Subject
-from orchestrator.findings import Finding
+from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.source import Key
+from orchestrator.resolve.placement import place
 
 
 def known_bad_findings(subject: Subject) -> Iterator[Finding]:
@@ -40,10 +41,28 @@ def _value(subject: Subject, name: str) -> Any:
         return profile.engine.env.get(rest)
     if section in ("serving", "parallel"):
         return getattr(getattr(profile, section), rest)
+    if name == "spans_nodes":
+        return _devices_on_one_node(subject) < profile.parallel.devices
+    if name == "tensor_spans_nodes":
+        return _devices_on_one_node(subject) < profile.parallel.tensor
     return {
         "engine": subject.engine,
+        "runtime": profile.engine.runtime,
+        "accelerator": subject.accelerator.id,
         "platform": subject.accelerator.platform,
         "family": subject.accelerator.family,
         "model": model and model.entry and model.entry.title,
+        "architecture": model and model.architecture,
+        "latent_attention": bool(subject.shape and subject.shape.latent_dim),
         "format": model and model.quantization.format,
     }[name]
+
+
+def _devices_on_one_node(subject: Subject) -> int:
+    """The smallest share of a replica that any node runs."""
+    try:
+        replicas = place(subject.loaded, subject.accelerator.devices_per_node)
+    except Refusal:
+        # The layout's own error is reported when the profile is resolved.
+        return subject.profile.parallel.devices
+    return min(len(rank.devices) for replica in replicas for rank in replica.ranks)

@@ -18,6 +18,10 @@ from orchestrator.profile.source import Key
 
 # A published first load read 163 shards, about 690 GB, in 15 minutes.
 LOAD_BYTES_PER_SECOND = 750_000_000
+# From here on, vLLM picks a block size that suits every layer, and not only the first.
+_FIRST_TO_PICK_BLOCK_SIZE = "0.31.0"
+# Before it, vLLM can fall back on FlexAttention, which declared no limit.
+_FIRST_TO_NEED_BLOCKS_OF_16 = "0.21.0"
 _LONGER_CONTEXT = {
     "vllm": "VLLM_ALLOW_LONG_MAX_MODEL_LEN",
     "sglang": "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN",
@@ -54,14 +58,19 @@ def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
         until = _vllm_architectures()["removed"].get(model.architecture)
     pinned = release(version)
     key = subject.blame("engine.version", "model.repo", "model.config")
+    # vLLM tries Transformers' code for an architecture that it lacks. A checkpoint's `since` is a recipe's.
+    lacks_code = subject.is_before(support.since or "0.0") or since == support.since
+    is_certain = model.entry and lacks_code
+    severity: Severity = "error" if is_certain else "warning"
     # Between a release that lacks it and one that has it, nothing is known.
     if pinned and since and subject.is_before(since) and pinned <= (release(lacking or since) or pinned):
         message = f"{title} {version} predates {model.title} ({model.architecture})"
         fix = f"Use {title} {since} or later, with its image."
-        yield subject.loaded.finding("engine-too-old", key, message, fix)
+        yield subject.loaded.finding("engine-too-old", key, message, fix, severity)
     if pinned and until and pinned > (release(until) or pinned):
         message = f"{title} dropped {model.title} ({model.architecture}) after {until}"
-        yield subject.loaded.finding("engine-too-new", key, message, f"Use {title} {until}, with its image.")
+        fix = f"Use {title} {until}, with its image."
+        yield subject.loaded.finding("engine-too-new", key, message, fix, severity)
 
 
 def _context(subject: Subject) -> Iterator[Finding]:
@@ -81,24 +90,37 @@ def _context(subject: Subject) -> Iterator[Finding]:
 
 
 def _block_size(subject: Subject) -> Iterator[Finding]:
-    if subject.engine != "vllm":
+    # The vendors' ports choose or correct the size themselves.
+    if subject.engine != "vllm" or subject.accelerator.platform in ("ascend", "cambricon"):
         return
-    size, platform = subject.arg("block-size"), subject.accelerator.platform
     required = subject.model.support("vllm").block_size if subject.model else None
-    key = subject.arg_key("block-size")
-    # The Ascend port picks the right size itself.
-    if required and str(size) != str(required) and not (size is None and platform == "ascend"):
-        given = f"not {size}" if size is not None else "and vLLM's default is another"
-        message = f"this model's sparse attention needs a block size of {required}, {given}"
-        yield subject.loaded.finding("block-size", key, message, f"Set engine.args.block-size to {required}.")
-    elif (number := subject.number("block-size")) and number % 16 and platform != "cambricon":
-        # AITER's kernel for latent attention takes blocks of one token.
-        may_be_latent = subject.shape is None or subject.shape.latent_dim
-        if not (number == 1 and platform == "amd" and may_be_latent):
-            message = f"attention kernels take block sizes that are multiples of 16, not {size}"
-            yield subject.loaded.finding(
-                "block-size", key, message, "Use 16, 32, 64 or 128, or leave it out."
-            )
+    yield from _required_block_size(subject, required) if required else _usual_block_size(subject)
+
+
+def _required_block_size(subject: Subject, required: int) -> Iterator[Finding]:
+    size = subject.number("block-size")
+    if size == required or (size is None and not subject.is_before(_FIRST_TO_PICK_BLOCK_SIZE)):
+        return
+    given = f"not {size:g}" if size else "and this vLLM's default is another"
+    message = f"this model's sparse attention needs a block size of {required}, {given}"
+    fix = f"Set engine.args.block-size to {required}."
+    # vLLM cuts a multiple into blocks of the kernel's size.
+    severity: Severity = "warning" if size and size % required == 0 else "error"
+    yield subject.loaded.finding("block-size", subject.arg_key("block-size"), message, fix, severity)
+
+
+def _usual_block_size(subject: Subject) -> Iterator[Finding]:
+    size, shape = subject.number("block-size"), subject.shape
+    # AITER's kernel for latent attention takes any size.
+    takes_any = subject.accelerator.platform == "amd" and (shape is None or shape.latent_dim)
+    if not size or size % 16 == 0 or takes_any:
+        return
+    message = f"attention kernels take block sizes that are multiples of 16, not {size:g}"
+    fix = "Use 16, 32, 64 or 128, or leave it out."
+    # For a model with other kinds of layers, vLLM may replace the size.
+    is_certain = shape and not shape.unmodelled and not subject.is_before(_FIRST_TO_NEED_BLOCKS_OF_16)
+    severity: Severity = "error" if is_certain else "warning"
+    yield subject.loaded.finding("block-size", subject.arg_key("block-size"), message, fix, severity)
 
 
 def _timeouts(subject: Subject, model: catalog.Model) -> Iterator[Finding]:

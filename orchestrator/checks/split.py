@@ -7,6 +7,12 @@ from orchestrator.checks.memory.weights import expert_ranks
 from orchestrator.checks.subject import Subject
 from orchestrator.findings import Finding, Severity
 
+# From these releases on, the engine can repeat a block's scale for parts as narrow as _FINEST_BLOCK.
+_FIRST_TO_REFINE_BLOCKS = {"vllm": "0.29.0", "sglang": "1.0.0"}
+_FINEST_BLOCK = 32
+# From here on, vLLM can pad an expert's share to whole blocks, if moe-backend is given.
+_FIRST_TO_PAD_BLOCKS = "0.31.0"
+
 
 def split_findings(subject: Subject) -> Iterator[Finding]:
     shape, loaded, parallel = subject.shape, subject.loaded, subject.profile.parallel
@@ -18,7 +24,10 @@ def split_findings(subject: Subject) -> Iterator[Finding]:
         else:
             message = f"{shape.kv_heads} KV heads can be neither split nor copied {parallel.tensor} ways"
         fix = f"{_use(shape, lambda size: True)} parallel.pipeline or replicas can take up other devices."
-        yield loaded.finding("tp-divisibility", "parallel.tensor", message, fix)
+        # On a CPU, SGLang adds heads until they can be shared.
+        is_padded = subject.engine == "sglang" and subject.accelerator.platform == "cpu"
+        severity: Severity = "warning" if is_padded else "error"
+        yield loaded.finding("tp-divisibility", "parallel.tensor", message, fix, severity)
     else:
         yield from _blocks(subject, shape)
     if parallel.pipeline > shape.layers:
@@ -53,12 +62,37 @@ def _blocks(subject: Subject, shape: Shape) -> Iterator[Finding]:
             f"Set parallel.expert: true, which keeps experts whole. {sizes.replace('Set', 'Or set')}".strip()
         )
         key = subject.blame("parallel.tensor", "parallel.expert", "parallel.data")
-        yield subject.loaded.finding("quant-block-divisibility", key, message, fix)
+        if _adapts_blocks(subject, shape, cuts, block):
+            message += "; this engine can refine or pad the blocks, which may be slower"
+            yield subject.loaded.finding("quant-block-divisibility", key, message, fix, "warning")
+        else:
+            yield subject.loaded.finding("quant-block-divisibility", key, message, fix)
     dense_cuts = int(subject.number("moe-dense-tp-size") or parallel.tensor)
     if len(shape.expert_layers) < shape.layers and dense_cuts > 1 and shape.dense_size % (dense_cuts * block):
         message = _cut("a dense layer", shape.dense_size, dense_cuts, block)
         fix = _use(shape, lambda size: size == 1 or shape.dense_size % (size * block) == 0)
         yield subject.loaded.finding("quant-block-divisibility", "parallel.tensor", message, fix)
+
+
+def _adapts_blocks(subject: Subject, shape: Shape, cuts: int, block: int) -> bool:
+    """Whether the engine has a way to load experts whose share on a device is not whole blocks."""
+    if subject.engine == "sglang" and subject.accelerator.platform == "amd":
+        # AITER pads them.
+        return True
+    if subject.model and subject.model.quantization.method not in (None, "fp8"):
+        return False
+    if subject.engine == "vllm":
+        # A shared expert is loaded as a dense layer, which is neither refined nor padded.
+        if subject.accelerator.platform == "nvidia" and _cuts_shared_expert(subject, shape, block):
+            return False
+        if subject.arg("moe-backend") not in (None, "auto") and not subject.is_before(_FIRST_TO_PAD_BLOCKS):
+            return True
+    can_refine = not subject.is_before(_FIRST_TO_REFINE_BLOCKS[subject.engine])
+    return can_refine and shape.expert_size % (cuts * _FINEST_BLOCK) == 0
+
+
+def _cuts_shared_expert(subject: Subject, shape: Shape, block: int) -> bool:
+    return shape.shared_expert_size % (subject.profile.parallel.tensor * block) != 0
 
 
 def _cut(what: str, width: int, cuts: int, block: int) -> str:

@@ -93,11 +93,14 @@ def media_hosts(loaded: LoadedProfile, first_with_flag: Release) -> Setting:
     return Setting(None, "allowed-media-domains", hosts if has_flag else None)
 
 
+def takes_only_text(model: catalog.Model | None) -> bool:
+    return model is not None and not any(_MEDIA_KEY.search(key) for key in model.config)
+
+
 def open_media(loaded: LoadedProfile, key: str, message: str, remedy: str) -> list[Finding]:
     """The error for an engine that cannot be kept from fetching, unless the model takes only text."""
     model = catalog.model(loaded)
-    takes_only_text = model and not any(_MEDIA_KEY.search(key) for key in model.config)
-    if takes_only_text or loaded.profile.serving.text_only:
+    if takes_only_text(model) or loaded.profile.serving.text_only:
         return []
     if model is None:
         remedy += " If the model takes only text, `m3deploy lock` or model.config will show that."

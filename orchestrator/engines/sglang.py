@@ -104,7 +104,6 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting(None, "uvicorn-access-log-exclude-prefixes", common.POLLED if quiet else None),
             # A rank that loads or compiles slowly must not look dead to the others.
             Setting(None, "dist-timeout", start_limit),
-            Setting(None, "watchdog-timeout", start_limit),
         ]
     )
 

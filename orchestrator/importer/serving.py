@@ -20,7 +20,6 @@ _DEFAULTS = {
         "enable-metrics": True,
         "allow-local-media-files": False,
         "dist-timeout": common.MIN_START_LIMIT_SECONDS,
-        "watchdog-timeout": common.MIN_START_LIMIT_SECONDS,
     },
 }
 

@@ -1,5 +1,7 @@
-# A rule applies when all of `when` holds. Its keys: engine, since and before (versions), platform, family,
-# model (a catalog title), format, args.FLAG[.KEY], env.NAME, serving.KEY and parallel.KEY.
+# An error is a start that must fail, or answers that must be wrong, in the versions that it names. Else it is a warning.
+# A rule applies when all of `when` holds. Its keys: engine, since and before (versions), runtime, platform, family,
+# accelerator, spans_nodes, tensor_spans_nodes, model (a catalog title), architecture, latent_attention, format,
+# args.FLAG[.KEY], env.NAME, serving.KEY and parallel.KEY.
 # A list means any of these, null means not set, and {not: ...} the opposite.
 # The finding stands at the first key of `at` that the profile itself sets.
 # Rules that take arithmetic (memory, head counts, FP8 blocks, block size) are in orchestrator/checks.
@@ -8,7 +10,7 @@ rules:
   - code: quant-hardware
     severity: error
     when:
-      {engine: vllm, before: 0.32.0, family: [hopper, ampere],
+      {engine: vllm, before: 0.32.0, model: MiniMax-M3, family: [hopper, ampere],
        args.attention-config.indexer_kv_dtype: &fp8 [fp8, fp8_e4m3]}
     at: [args.attention-config.indexer_kv_dtype, hardware.accelerator]
     message: before Blackwell the sparse index runs on Triton, which in this vLLM takes no FP8 index cache
@@ -16,27 +18,43 @@ rules:
       Remove indexer_kv_dtype (`attention-config: null` removes a parent's), or use vLLM 0.32.0 or later.
       serving.kv_cache_dtype is a separate setting, and may stay fp8.
     source: vllm-project/vllm issue 50856
+  - code: quant-hardware
+    severity: error
+    when:
+      {engine: vllm, since: 0.30.0, before: 0.32.0, model: MiniMax-M3, family: gfx942,
+       args.attention-config.indexer_kv_dtype: *fp8}
+    at: [args.attention-config.indexer_kv_dtype, hardware.accelerator]
+    message: on gfx942 the sparse index runs on Triton, which in this vLLM takes no FP8 index cache
+    fix: Remove indexer_kv_dtype, or use vLLM 0.32.0 or later.
+    source: vLLM 0.30.0 to 0.32.0, models/minimax_m3/common/indexer.py
   - code: setting-ignored
     severity: warning
-    when: {engine: vllm, before: 0.35.0, platform: amd, args.attention-config.indexer_kv_dtype: *fp8}
+    when: {engine: vllm, before: 0.30.0, platform: amd, args.attention-config.indexer_kv_dtype: *fp8}
     at: [args.attention-config.indexer_kv_dtype, hardware.accelerator]
     message: on AMD this vLLM ignores indexer_kv_dtype, so the index cache stays BF16 and is sized so
-    fix: Remove it, or use vLLM 0.35.0 or later.
+    fix: Remove it, or use vLLM 0.32.0 or later.
     source: vLLM 0.27.1, models/minimax_m3/amd/model.py
   - code: engine-too-old
     severity: error
-    when: {engine: vllm, since: 0.24.0, before: 0.27.1, model: MiniMax-M3, format: nvfp4}
+    when: {engine: vllm, since: 0.24.0, before: 0.27.0, model: MiniMax-M3, format: nvfp4}
     at: [engine.version, model.repo]
     message: this vLLM starts with M3's NVFP4 weights, but can answer with garbage
     fix: Use vLLM 0.27.1 or later, with its image.
     source: vllm-project/vllm pull requests 48929 and 49941
   - code: engine-too-old
+    severity: warning
+    when: {engine: vllm, since: 0.27.0, before: 0.27.1, model: MiniMax-M3, format: nvfp4}
+    at: [engine.version, model.repo]
+    message: it is not known whether this vLLM has the fix for garbage from M3's NVFP4 weights
+    fix: Use vLLM 0.27.1 or later, with its image.
+    source: vllm-project/vllm pull request 48929
+  - code: engine-too-old
     severity: error
-    when: {engine: vllm, since: 0.24.0, before: 0.27.1, model: MiniMax-M3, platform: ascend}
+    when: {engine: vllm, since: 0.24.0, before: 0.26.0, model: MiniMax-M3, platform: ascend}
     at: [engine.version, hardware.accelerator]
-    message: vllm-ascend has had M3 only since 0.27.1rc1
-    fix: Use that version or a later one, with its image.
-    source: vllm-project/vllm-ascend release notes
+    message: vllm-ascend has had code for M3 only since 0.26.0rc1
+    fix: Use 0.27.1rc1 on A3, or 0.30.0 on a 910B, with its image.
+    source: vllm-ascend 0.25.1rc1 and 0.26.0rc1, vllm_ascend/models
   - code: quant-hardware
     severity: error
     when: {engine: sglang, format: mxfp8, family: [hopper, ampere]}
@@ -71,20 +89,20 @@ rules:
     source: catid/dgx_station_benchmarks, minimax-m3
   - code: pipeline-draft
     severity: error
-    when: {engine: vllm, before: 0.28.0, parallel.pipeline: {not: 1}, serving.speculative: {not: null}}
+    when: {<<: &draft-takes-pipeline {engine: vllm, before: 0.30.0, platform: {not: ascend}, parallel.pipeline: {not: 1}},
+           serving.speculative: {not: null}}
     at: [parallel.pipeline, serving.speculative]
     message: &pipeline-draft this vLLM cannot run an EAGLE3 draft together with pipeline stages
-    fix: &pipeline-draft-fix Remove the draft, or use parallel.tensor or parallel.data in place of the pipeline.
-    source: vLLM 0.27.1, config/vllm.py
+    fix: &pipeline-draft-fix >-
+      Remove the draft, use parallel.tensor or parallel.data in place of the pipeline, or use vLLM 0.30.0 or later.
+    source: vLLM 0.20.0 to 0.30.0, config/speculative.py; vllm-ascend has a patch for it
   - code: pipeline-draft
     severity: error
-    when:
-      {engine: vllm, before: 0.28.0, parallel.pipeline: {not: 1}, serving.speculative: null,
-       args.speculative-config.method: eagle3}
+    when: {<<: *draft-takes-pipeline, serving.speculative: null, args.speculative-config.method: eagle3}
     at: [parallel.pipeline, args.speculative-config]
     message: *pipeline-draft
     fix: *pipeline-draft-fix
-    source: vLLM 0.27.1, config/vllm.py
+    source: vLLM 0.20.0 to 0.30.0, config/speculative.py
   - code: accuracy
     severity: warning
     when: {family: gfx942, serving.kv_cache_dtype: fp8}
@@ -108,33 +126,90 @@ rules:
     source: SemiAnalysisAI/InferenceX
   - code: benchmark-only
     severity: error
-    when: {model: MiniMax-M3, args.hf-overrides.use_index_cache: true}
+    when: {model: MiniMax-M3, platform: {not: nvidia}, args.hf-overrides.use_index_cache: true}
     at: [args.hf-overrides.use_index_cache]
     message: &index-cache use_index_cache reuses one layer's choice of blocks in others, which changes M3's answers
     fix: &index-cache-fix Remove it. It exists for benchmarks.
     source: SemiAnalysisAI/InferenceX pull request 2816
   - code: benchmark-only
     severity: error
-    when: {model: MiniMax-M3, args.hf-overrides.text_config.use_index_cache: true}
+    when: {model: MiniMax-M3, platform: {not: nvidia}, args.hf-overrides.text_config.use_index_cache: true}
     at: [args.hf-overrides.text_config.use_index_cache]
     message: *index-cache
     fix: *index-cache-fix
     source: SemiAnalysisAI/InferenceX pull request 2816
   - code: quant-hardware
     severity: error
-    when: {engine: vllm, since: 0.15.0, before: 0.17.0, <<: &fp4-by-default {
-             family: gfx942, env.VLLM_ROCM_USE_AITER: [1, true], env.VLLM_ROCM_USE_AITER_FP4BMM: {not: [0, false]}}}
+    when:
+      {engine: vllm, since: 0.15.0, before: 0.17.0, family: gfx942, latent_attention: true,
+       env.VLLM_ROCM_USE_AITER: &on [1, true], env.VLLM_ROCM_USE_AITER_FP4BMM: {not: &off [0, false]}}
     at: [engine.env.VLLM_ROCM_USE_AITER]
     message: in this vLLM, AITER also switches on an FP4 kernel that only gfx950 has
-    fix: &fp4-fix Set engine.env.VLLM_ROCM_USE_AITER_FP4BMM to 0.
-    source: vllm-project/vllm issue 34641
-  - code: quant-hardware
+    fix: Set engine.env.VLLM_ROCM_USE_AITER_FP4BMM to 0.
+    source: vllm-project/vllm issue 34641; vLLM 0.16.0 and 0.17.0, _aiter_ops.py
+  - code: quant-emulated
     severity: warning
-    when: {engine: vllm, since: 0.17.0, before: 0.23.0, <<: *fp4-by-default}
-    at: [engine.env.VLLM_ROCM_USE_AITER]
-    message: in this vLLM, AITER may also switch on an FP4 kernel that only gfx950 has
-    fix: *fp4-fix
-    source: vllm-project/vllm issue 34641; 0.23.0 tests for gfx950
+    when: {<<: &mxfp4 {engine: vllm, family: gfx950, format: quark-mxfp4, args.moe-backend: [null, auto]},
+           env.VLLM_ROCM_USE_AITER: {not: *on}}
+    at: [engine.env.VLLM_ROCM_USE_AITER, model.repo, hardware.accelerator]
+    message: &emulated without AITER, vLLM widens the MXFP4 experts to BF16 in every step, which is far slower
+    fix: &aiter-fix Set engine.env.VLLM_ROCM_USE_AITER to "1", and do not switch VLLM_ROCM_USE_AITER_MOE off.
+    source: &mxfp4-source vLLM 0.27.1, fused_moe/oracle/mxfp4.py and experts/rocm_aiter_moe.py
+  - code: quant-emulated
+    severity: warning
+    when: {<<: *mxfp4, env.VLLM_ROCM_USE_AITER: *on, env.VLLM_ROCM_USE_AITER_MOE: *off}
+    at: [engine.env.VLLM_ROCM_USE_AITER_MOE]
+    message: *emulated
+    fix: *aiter-fix
+    source: *mxfp4-source
+  - code: moe-backend
+    severity: error
+    when: {<<: *mxfp4, args.moe-backend: aiter, env.VLLM_ROCM_USE_AITER: {not: *on}}
+    at: [engine.env.VLLM_ROCM_USE_AITER, args.moe-backend]
+    message: &aiter-off moe-backend is aiter, but AITER's kernels for experts are switched off
+    fix: *aiter-fix
+    source: *mxfp4-source
+  - code: moe-backend
+    severity: error
+    when: {<<: *mxfp4, args.moe-backend: aiter, env.VLLM_ROCM_USE_AITER: *on, env.VLLM_ROCM_USE_AITER_MOE: *off}
+    at: [engine.env.VLLM_ROCM_USE_AITER_MOE]
+    message: *aiter-off
+    fix: *aiter-fix
+    source: *mxfp4-source
+  - code: moe-backend
+    severity: error
+    when: {engine: vllm, before: 0.28.0, family: gfx942, format: [mxfp8, quark-mxfp4], args.moe-backend: aiter}
+    at: [args.moe-backend, hardware.accelerator, model.repo]
+    message: moe-backend is aiter, whose kernels for this format need gfx950
+    fix: "Remove it: `moe-backend: null` removes a parent's."
+    source: vLLM 0.27.1, fused_moe/experts/aiter_mxfp8_moe.py and rocm_aiter_moe.py
+  # M3 calls FlashInfer's all-reduce itself, at the sizes for which vLLM has a limit. Before 0.32.0, vLLM counts the
+  # nodes of the whole replica, and from then on those of one tensor-parallel group.
+  - code: all-reduce-backend
+    severity: error
+    when:
+      {<<: &trtllm {engine: vllm, platform: nvidia, env.VLLM_FLASHINFER_ALLREDUCE_BACKEND: trtllm},
+       before: 0.32.0, model: MiniMax-M3, family: [hopper, blackwell], parallel.tensor: [2, 4, 8], spans_nodes: true}
+    <<: &trtllm-stops
+      at: [engine.env.VLLM_FLASHINFER_ALLREDUCE_BACKEND, parallel.tensor, parallel.data, parallel.pipeline]
+      message: vLLM stops after loading the weights, as the trtllm all-reduce cannot span nodes
+      fix: "Remove the variable: `VLLM_FLASHINFER_ALLREDUCE_BACKEND: null` removes a parent's."
+      source: vLLM 0.24.0 to 0.35.0, device_communicators/flashinfer_all_reduce.py
+  - code: all-reduce-backend
+    severity: error
+    when:
+      {<<: *trtllm, since: 0.32.0, model: MiniMax-M3, family: [hopper, blackwell], parallel.tensor: [2, 4, 8],
+       tensor_spans_nodes: true}
+    <<: *trtllm-stops
+  - code: all-reduce-backend
+    severity: error
+    when: {<<: *trtllm, since: 0.25.0, model: MiniMax-M3, family: blackwell, parallel.tensor: 16, spans_nodes: true}
+    <<: *trtllm-stops
+  - code: all-reduce-backend
+    severity: warning
+    when: {<<: *trtllm, since: 0.20.0, model: {not: MiniMax-M3}, parallel.tensor: {not: 1}, spans_nodes: true}
+    <<: *trtllm-stops
+    message: the trtllm all-reduce cannot span nodes, so vLLM stops if it uses FlashInfer's all-reduce for this model
   - code: setting-ignored
     severity: warning
     when: {engine: vllm, serving.text_only: true, args.mm-encoder-tp-mode: {not: null}}
@@ -167,8 +242,40 @@ rules:
     source: SGLang 1.0.1
   - code: no-recipe
     severity: warning
-    when: {engine: vllm, platform: ascend, model: MiniMax-M3, serving.tool_calls: {not: false}}
-    at: [serving.tool_calls, hardware.accelerator]
-    message: M3's tool-call parser is a Rust extension, which the Ascend image may lack
+    when: {engine: vllm, since: 0.26.0, before: 0.28.0, accelerator: ascend-910b, model: MiniMax-M3}
+    at: [engine.version, hardware.accelerator]
+    message: this vllm-ascend does not list M3 for the 910B, which 0.27.1rc1 calls not sufficiently validated
+    fix: Use 0.30.0 with its image, or A3 nodes.
+    source: vllm-ascend 0.27.1rc1, release notes and support matrix
+  - code: no-recipe
+    severity: warning
+    when: {engine: vllm, since: 0.28.0, before: 0.36.0, accelerator: ascend-910b, model: MiniMax-M3}
+    at: [hardware.accelerator, engine.version]
+    message: >-
+      vllm-ascend lists M3 for the 910B, but its commands and tests are for A3, and this release's notes do not
+      claim M3
     fix: Run `m3deploy verify` before you rely on it.
-    source: vllm-project/vllm-ascend, MiniMax-M3.md
+    source: vllm-ascend 0.30.0rc2 and 0.35.0rc1, release notes, support matrix and MiniMax-M3.md
+  - code: no-recipe
+    severity: warning
+    when:
+      {engine: vllm, platform: ascend, model: MiniMax-M3, serving.text_only: true,
+       args.additional-config.enable_flashcomm1: true}
+    at: [serving.text_only, args.additional-config.enable_flashcomm1]
+    message: vllm-ascend advises against text_only together with enable_flashcomm1 for M3
+    fix: "Use `max_images: 0` and `max_videos: 0` instead, or set enable_flashcomm1 to false."
+    source: vllm-ascend 0.27.1rc1 and 0.30.0rc2, MiniMax-M3.md
+  - code: cann-environment
+    severity: warning
+    when: {platform: ascend, runtime: process, env.ASCEND_HOME_PATH: null}
+    at: [engine.runtime]
+    message: a process gets none of the variables of CANN's set_env.sh, without which torch_npu is unlikely to load
+    fix: Use the docker runtime, or copy what the set_env.sh of ascend-toolkit and of nnal/atb export into engine.env.
+    source: vllm-ascend 0.27.1rc1, installation guide
+  - code: start-downloads
+    severity: note
+    when: {architecture: GptOssForCausalLM, env.TIKTOKEN_ENCODINGS_BASE: null}
+    at: [model.repo]
+    message: the engine downloads gpt-oss's vocabulary as it starts, which fails on a node with no internet
+    fix: There, mount a folder with o200k_base.tiktoken, and name it in engine.env.TIKTOKEN_ENCODINGS_BASE.
+    source: vLLM 0.27.1, harmony_utils.py

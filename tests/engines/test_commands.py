@@ -80,7 +80,6 @@ def test_every_setting_under_sglang():
         "speculative-num-steps": "3",
         "tool-call-parser": "minimax-m3",
         "tp-size": "8",
-        "watchdog-timeout": "3600",
     }
     assert server["secrets"] == ["api-key.yaml"]
 

@@ -119,7 +119,6 @@ def test_errors(changes, code, words):
         ({"env": {"VLLM_USE_V1": "1"}}, "removed-variable", "only engine"),
         ({"env": {"VLLM_ATTENTION_BACKEND": "X"}}, "removed-variable", "--attention-backend"),
         ({"env": {"VLLM_ROCM_USE_AITRE": "1"}}, "unknown-variable", "Did you mean VLLM_ROCM_USE_AITER?"),
-        ({"args": {"tokenizer": "example/model"}}, "hub-offline", "HF_HUB_OFFLINE"),
         (
             OLD_SGLANG | TEXT_MODEL | {"args": {"disable-cuda-graph": True}},
             "deprecated-flag",

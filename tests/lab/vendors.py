@@ -42,7 +42,7 @@ PARTS = {
     "mlu370": ("cambricon", 8, Device("MLU370-X8", 23374)),
     "mlu590": ("cambricon", 8, Device("MLU590-M9D", 81920)),
 }
-DRIVERS = {"nvidia": "590.48.01", "amd": "6.16.13", "ascend": "25.5.2", "cambricon": "5.10.31"}
+DRIVERS = {"nvidia": "590.48.01", "amd": "6.16.13", "ascend": "26.0.rc1", "cambricon": "5.10.31"}
 
 
 def script(answers):

@@ -153,13 +153,14 @@ def test_our_server_is_ours_even_where_the_tool_lists_no_process(site):
     ("driver", "sets", "outcome"),
     [
         ("580.65.06", [], []),
-        ("575.57.08", [], ["error driver-mismatch"]),
+        ("575.57.08", [], ["warning driver-mismatch"]),
+        ("560.35.03", [], ["error driver-mismatch"]),
         ("575.57.08", ["engine.image=vllm/vllm-openai:v0.27.1-cu129"], []),
         ("570.26", ["engine.image=vllm/vllm-openai:v0.27.1-cu129"], ["warning driver-mismatch"]),
         ("570.26", ["engine.env.VLLM_ENABLE_CUDA_COMPATIBILITY=1"], ["warning driver-mismatch"]),
         ("595.45.04", ["engine.image=vllm/vllm-openai:v0.27.1-cu132"], []),
         ("580.65.06", ["engine.image=vllm/vllm-openai:v0.27.1-cu133"], ["warning driver-mismatch"]),
-        ("575.57.08", ["engine.image=vllm/vllm-openai:v0.27.1-cu132"], ["error driver-mismatch"]),
+        ("560.35.03", ["engine.image=vllm/vllm-openai:v0.27.1-cu132"], ["error driver-mismatch"]),
         ("570.26", ["engine.version=0.11.2"], ["warning check-unknown"]),
         ("570.26", ["preflight.min_driver=570"], []),
         ("590.48.01", ["preflight.min_driver=595.10"], ["error driver-mismatch"]),
@@ -167,6 +168,23 @@ def test_our_server_is_ours_even_where_the_tool_lists_no_process(site):
 )
 def test_driver_against_the_build(site, driver, sets, outcome):
     assert site(H200, *sets, driver=driver).outcome() == outcome
+
+
+@pytest.mark.parametrize("branch", [530, 535, 545, 550, 555, 560, 565, 570, 575, 580])
+def test_the_driver_has_one_verdict_before_and_after_the_pull(site, branch):
+    node = site(H200, driver=f"{branch}.1")
+    before = node.outcome()
+    # As in nvidia/cuda:13.0.2, which repeats the list for each brand.
+    older = (f"brand=tesla,driver>={it},driver<{it + 1}" for it in (535, 550, 565, 570, 575))
+    env = {"NVIDIA_REQUIRE_CUDA": " ".join(["cuda>=13.0", *older])}
+    image = {"present": True, "architectures": ["amd64"], "env": env, "status": 200}
+    node.facts["docker"]["images"] = {node.host["servers"][0]["container"]["image"]: image}
+    assert node.outcome() == before
+
+
+@pytest.mark.parametrize(("driver", "outcome"), [("25.5.2", ["warning driver-mismatch"]), ("26.0.rc1", [])])
+def test_an_ascend_driver_against_the_one_that_the_release_names(site, driver, outcome):
+    assert site("m27-int8-ascend910b", driver=driver).outcome() == outcome
 
 
 @pytest.mark.parametrize(

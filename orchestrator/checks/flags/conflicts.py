@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator import engines
 from orchestrator.engines.arguments import Argument, arguments, as_word, size
 from orchestrator.engines.base import Setting
-from orchestrator.findings import Finding
+from orchestrator.findings import Finding, Severity
 from orchestrator.profile.loaded import LoadedProfile
 
 # Flags that placement and `fit` learn of only through a key: that key, and the values that change nothing.
@@ -24,6 +24,9 @@ _COUNTED: dict[str, tuple[str, tuple[Any, ...]]] = {
 }
 # Flags that name a model, which the engine would try to download. m3deploy stages only what `model` names.
 _DRAFT_FLAGS = ("speculative-draft-model-path", "spec-model")
+_HUB_FLAGS = ("tokenizer", "tokenizer-path", "hf-config-path")
+# With one of these, the engine may find the repository in a cache of the operator's, or on ModelScope.
+_OTHER_SOURCES = {"HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "VLLM_USE_MODELSCOPE", "SGLANG_USE_MODELSCOPE"}
 _PROMPT_LOGS = ("enable-log-requests", "enable-log-outputs", "log-requests")
 
 
@@ -46,7 +49,7 @@ def conflict_findings(loaded: LoadedProfile) -> Iterator[Finding]:
         elif _needs_hub(loaded, name, value):
             message = f"--{name} names a model on the hub, but the server starts with the hub switched off"
             fix = 'Use serving.speculative for a draft, give a path, or set HF_HUB_OFFLINE: "0".'
-            yield loaded.finding("hub-offline", key, message, fix, "warning")
+            yield loaded.finding("hub-offline", key, message, fix, _without_hub(loaded))
         elif name in _PROMPT_LOGS and value is True:
             message = f"--{name} can write what users send, and what they get back, to the log"
             yield loaded.finding(
@@ -67,7 +70,7 @@ def _contradiction(
 ) -> tuple[str, str] | None:
     """The message and fix."""
     serving = loaded.profile.serving
-    draft = _named_model(name, value) if not name.startswith("tokenizer") else None
+    draft = _named_draft(name, value)
     if serving.speculative and draft:
         return f"--{name} names a draft, and so does serving.speculative", "Keep one of them."
     if name == "served-model-name":
@@ -136,13 +139,21 @@ def _differs(first: Any, second: Any) -> bool:
     return as_word(first) != as_word(second) and [first] != second and first != [second]
 
 
-def _named_model(name: str, value: Any) -> Any:
+def _named_draft(name: str, value: Any) -> Any:
     if name == "speculative-config" and isinstance(value, dict):
         return value.get("model")
-    return value if name in (*_DRAFT_FLAGS, "tokenizer", "tokenizer-path") else None
+    return value if name in _DRAFT_FLAGS else None
 
 
 def _needs_hub(loaded: LoadedProfile, name: str, value: Any) -> bool:
-    model = _named_model(name, value)
+    model = value if name in _HUB_FLAGS else _named_draft(name, value)
     is_repository = isinstance(model, str) and "/" in model and not model.startswith(("/", "@{", "."))
-    return is_repository and "HF_HUB_OFFLINE" not in loaded.profile.engine.env
+    offline = loaded.profile.engine.env.get("HF_HUB_OFFLINE", "1")
+    return is_repository and str(offline).upper() in ("1", "ON", "YES", "TRUE")
+
+
+def _without_hub(loaded: LoadedProfile) -> Severity:
+    """The start must fail, unless the profile gives the engine somewhere else to look."""
+    engine = loaded.profile.engine
+    mounts_cache = any(".cache" in (mount.target or mount.source) for mount in engine.mounts)
+    return "warning" if mounts_cache or _OTHER_SOURCES & engine.env.keys() else "error"

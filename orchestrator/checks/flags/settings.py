@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator import catalog
-from orchestrator.engines.common import thinking_modes
+from orchestrator.engines.common import takes_only_text, thinking_modes
 from orchestrator.engines.flags import is_before
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
@@ -29,7 +29,7 @@ def _media(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
         if limit and serving.text_only:
             message = f"serving.{key} is {limit}, but text_only leaves out the vision encoder"
             yield key, message, f"Keep one of them; `{key}: null` removes a parent's."
-        elif limit and model and not model.multimodal:
+        elif limit and takes_only_text(model):
             yield key, f"serving.{key} is {limit}, but this model reads only text", "Remove it."
 
 
@@ -40,5 +40,5 @@ def _cache(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
         return
     if accelerator.startswith("ascend"):
         yield "kv_cache_dtype", f"{accelerator} has no FP8, so it cannot hold an FP8 cache", "Use auto."
-    elif accelerator == "cpu" and engine.name == "vllm" and is_before(engine.version, (0, 12, 0)):
+    elif accelerator == "cpu" and engine.name == "vllm" and is_before(engine.version, (0, 21, 0)):
         yield "kv_cache_dtype", f"on a CPU, vLLM {engine.version} has no FP8 cache", "Use auto."

@@ -86,4 +86,6 @@ def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
             f"a fraction of {fit.work.fraction:g} leaves {gib(spare)}, and {what} may take {gib(needed)}"
         )
         fix = "Lower serving.memory_fraction."
-        yield subject.loaded.finding("out-of-memory", "serving.memory_fraction", message, fix, "warning")
+        # vLLM wants its whole fraction to be free, after its own context has taken some.
+        severity: Severity = "error" if subject.engine == "vllm" and fit.work.fraction == 1 else "warning"
+        yield subject.loaded.finding("out-of-memory", "serving.memory_fraction", message, fix, severity)

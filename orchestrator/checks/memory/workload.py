@@ -102,7 +102,7 @@ def _cache_type(subject: Subject) -> str:
 def _has_fp8_index(subject: Subject, fp8_cache: bool) -> bool:
     family = subject.accelerator.family
     if subject.engine == "vllm":
-        since = {"blackwell": "0.0", "hopper": "0.32.0", "gfx942": "0.35.0", "gfx950": "0.35.0"}.get(family)
+        since = {"blackwell": "0.0", "hopper": "0.32.0", "gfx942": "0.35.0", "gfx950": "0.30.0"}.get(family)
         asked = str(subject.arg("attention-config.indexer_kv_dtype")).startswith("fp8")
         return asked and since is not None and not subject.is_before(since)
     if subject.is_before("0.5.23"):

@@ -1,6 +1,8 @@
 accuracy: A setting is reported to make the model's answers worse.
+all-reduce-backend: The chosen all-reduce cannot span nodes.
 benchmark-only: A setting exists for benchmarks, and changes the model's answers.
 block-size: The cache's block size is one that the model or the attention kernels cannot use.
+cann-environment: A process on Ascend lacks the variables that CANN's scripts set.
 device-variable: The profile sets a variable that overrides the devices m3deploy chooses.
 duplicate-key: A key is given twice in one map, perhaps in two spellings.
 engine-too-new: The engine has dropped this model's architecture.
@@ -21,17 +23,20 @@ max-len-beyond-config: The context is longer than the model's config.json allows
 model-config: The file that model.config names is not a JSON object.
 model-mismatch: A parser or draft belongs to another model.
 model-unsupported: This engine or platform has no code for the model.
+moe-backend: The chosen kernels for the experts are switched off, or are not for this accelerator.
 no-recipe: Nobody is known to have run this combination.
 not-expanded: A value holds a shell variable or a relative path, and reaches the engine as it is written.
 out-of-memory: A device runs out of memory outside the cache.
 pipeline-async: Pipeline stages meet a race in this version's asynchronous scheduling.
 pipeline-draft: This version cannot run a draft model with pipeline stages.
 quant-block-divisibility: Tensor parallelism would cut through a block of weights that shares one scale.
+quant-emulated: The weights' format runs without kernels of its own, and so more slowly.
 quant-hardware: The accelerator, or this engine on it, cannot run a number format.
 quant-mismatch: The quantization that is asked for is not the checkpoint's.
 revision-mismatch: model.revision is a commit of another repository.
 setting-ignored: The engine accepts a setting, and does nothing with it.
 shm: The ranks have too little shared memory.
+start-downloads: The engine downloads something as it starts that m3deploy does not stage.
 startup-timeout: A timeout is shorter than loading the weights takes.
 tp-divisibility: The model's heads or experts cannot be shared evenly among the devices.
 unknown-accelerator: hardware.accelerator is not in the catalog.

@@ -7,7 +7,7 @@ source: ai-dynamo/aiconfigurator's copy of config.json; vllm-project/recipes @ 8
 architectures: [MiniMaxM3SparseForConditionalGeneration, MiniMaxM3SparseForCausalLM]
 engines:
   vllm: {since: 0.24.0, tool_parser: minimax_m3, reasoning_parser: minimax_m3, block_size: 128}
-  sglang: {since: 0.5.22, tool_parser: auto, reasoning_parser: auto}
+  sglang: {since: 0.5.16, tool_parser: auto, reasoning_parser: auto}
 thinking:
   enabled: {thinking_mode: enabled}
   disabled: {thinking_mode: disabled}

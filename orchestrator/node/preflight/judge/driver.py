@@ -24,10 +24,12 @@ BRANCHES: dict[tuple[int, ...], int] = {
     (13, 3): 610,
 }
 FIRST_OF_MAJOR = {11: 450, 12: 525, 13: 580}
-# Data-center branches, assumed to start an image of the same major release until the image itself says.
-LONG_LIVED = (535, 550, 570, 580)
-# Neither vendor's minimum for today's images is confirmed, so a driver older than these is only a warning.
-RECENT = {"amd": "6.12", "ascend": "25.5.2"}
+# Data-center branches, on which an image is taken to start until the image itself says. CUDA 13.0's images
+# list those before 580.
+COMPATIBLE = (535, 550, 565, 570, 575, 580)
+# A driver older than these is only a warning: AMD's minimum is unconfirmed, and older Ascend drivers are
+# reported to work with releases that name 26.0.RC1.
+RECENT = {"amd": "6.12", "ascend": "26.0"}
 OVERRIDE = "If an older one is known to do, state it in preflight.min_driver."
 
 
@@ -69,15 +71,17 @@ def _check_cuda(verdict: Verdict, driver: str) -> None:
     if match:
         # Beside the release, the image lists the older branches that may start it.
         tolerated = f"driver>={branch}," in declared
+    elif engine["container"]:
+        tolerated = branch in COMPATIBLE
     else:
-        same_major = branch >= FIRST_OF_MAJOR.get(version(cuda)[0], 0)
-        tolerated = same_major and (branch in LONG_LIVED or not engine["container"])
+        tolerated = branch >= FIRST_OF_MAJOR.get(version(cuda)[0], 0)
     message = f"the engine is built for CUDA {cuda}, which needs driver {needed} or later, not {driver}"
     fix = (
         f"Upgrade the driver, or choose a build for an older CUDA, such as a tag ending in -cu129. {OVERRIDE}"
     )
     if tolerated or engine["env"].get("VLLM_ENABLE_CUDA_COMPATIBILITY") == "1":
         message += "; it can start in compatibility mode, where kernels compiled at run time may fail"
+        fix += " If vLLM's image finds no usable driver, set engine.env.VLLM_ENABLE_CUDA_COMPATIBILITY to 1."
         verdict.add("driver", "driver-mismatch", message, fix, "warning")
     else:
         verdict.add("driver", "driver-mismatch", message, fix)

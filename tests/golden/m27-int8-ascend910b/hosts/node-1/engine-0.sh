@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts engine-0 of m27-int8-ascend910b. Rendered by m3deploy: change the profile, not this file.
-# Image: quay.io/ascend/vllm-ascend:v0.27.1rc1
+# Image: quay.io/ascend/vllm-ascend:v0.23.0.post1
 # Quoted text below is meant to stay text.
 # shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090
 set -eu

@@ -31,6 +31,7 @@ exec python3 -I "$M3_STATE"/deployments/m3-bf16-ascenda3/servers/engine-0/vllm_a
   --allowed-origins '[]' \
   --compilation-config '{"cudagraph_mode":"FULL_DECODE_ONLY"}' \
   --distributed-executor-backend mp \
+  --enable-auto-tool-choice \
   --enable-expert-parallel \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
@@ -42,4 +43,5 @@ exec python3 -I "$M3_STATE"/deployments/m3-bf16-ascenda3/servers/engine-0/vllm_a
   --served-model-name MiniMaxAI/MiniMax-M3 \
   --shutdown-timeout 25 \
   --tensor-parallel-size 16 \
+  --tool-call-parser minimax_m3 \
   --trust-remote-code

@@ -31,5 +31,4 @@ exec python3 -m sglang.launch_server \
   --served-model-name MiniMaxAI/MiniMax-M3 \
   --tool-call-parser auto \
   --tp-size 8 \
-  --trust-remote-code \
-  --watchdog-timeout 3600
+  --trust-remote-code

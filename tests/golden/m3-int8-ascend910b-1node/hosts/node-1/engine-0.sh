@@ -1,12 +1,11 @@
 #!/bin/sh
 # Starts engine-0 of m3-int8-ascend910b-1node. Rendered by m3deploy: change the profile, not this file.
-# Image: quay.io/ascend/vllm-ascend:v0.27.1rc1
+# Image: quay.io/ascend/vllm-ascend:v0.30.0
 # Quoted text below is meant to stay text.
 # shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090
 set -eu
 
 : "${M3_STATE:=/var/lib/m3deploy}"
-M3_ARCH=$(uname -m)
 
 export ASCEND_RT_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
 export GLOO_SOCKET_IFNAME=lo
@@ -14,7 +13,6 @@ export HCCL_OP_EXPANSION_MODE=AIV
 export HCCL_SOCKET_IFNAME=lo
 export HF_HUB_DISABLE_TELEMETRY=1
 export HF_HUB_OFFLINE=1
-export LD_PRELOAD=/usr/lib/"$M3_ARCH"-linux-gnu/libjemalloc.so.2
 export PYTORCH_NPU_ALLOC_CONF=expandable_segments:True
 export TORCHINDUCTOR_CACHE_DIR=/root/.cache/inductor
 export TP_SOCKET_IFNAME=lo
@@ -31,6 +29,7 @@ exec python3 -I "$M3_STATE"/deployments/m3-int8-ascend910b-1node/servers/engine-
   --allowed-origins '[]' \
   --compilation-config '{"cudagraph_mode":"FULL_DECODE_ONLY"}' \
   --distributed-executor-backend mp \
+  --enable-auto-tool-choice \
   --enable-expert-parallel \
   --gpu-memory-utilization 0.95 \
   --host 127.0.0.1 \
@@ -43,4 +42,5 @@ exec python3 -I "$M3_STATE"/deployments/m3-int8-ascend910b-1node/servers/engine-
   --served-model-name Eco-Tech/MiniMax-M3-w8a8-0626 \
   --shutdown-timeout 25 \
   --tensor-parallel-size 8 \
+  --tool-call-parser minimax_m3 \
   --trust-remote-code

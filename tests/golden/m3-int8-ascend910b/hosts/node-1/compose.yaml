@@ -3,7 +3,7 @@
 name: "m3deploy-m3-int8-ascend910b"
 services:
   engine-0:
-    image: "quay.io/ascend/vllm-ascend:v0.27.1rc1"
+    image: "quay.io/ascend/vllm-ascend:v0.30.0"
     command: ["/bin/sh", "/var/lib/m3deploy/deployments/m3-int8-ascend910b/servers/engine-0/launch.sh"]
     network_mode: host
     ipc: host

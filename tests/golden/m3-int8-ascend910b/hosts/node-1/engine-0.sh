@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts engine-0 of m3-int8-ascend910b. Rendered by m3deploy: change the profile, not this file.
-# Image: quay.io/ascend/vllm-ascend:v0.27.1rc1
+# Image: quay.io/ascend/vllm-ascend:v0.30.0
 # Quoted text below is meant to stay text.
 # shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090
 set -eu
@@ -9,7 +9,6 @@ set -eu
 : "${M3_FABRIC_ADDRESS:?the node fills this in}"
 : "${M3_FABRIC_INTERFACE:?the node fills this in}"
 : "${M3_HEAD_ADDRESS:?the node fills this in}"
-M3_ARCH=$(uname -m)
 
 export ASCEND_CONNECT_TIMEOUT=10000
 export ASCEND_RT_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
@@ -21,7 +20,6 @@ export HCCL_OP_EXPANSION_MODE=AIV
 export HCCL_SOCKET_IFNAME="$M3_FABRIC_INTERFACE"
 export HF_HUB_DISABLE_TELEMETRY=1
 export HF_HUB_OFFLINE=1
-export LD_PRELOAD=/usr/lib/"$M3_ARCH"-linux-gnu/libjemalloc.so.2
 export PYTORCH_NPU_ALLOC_CONF=expandable_segments:True
 export TORCHINDUCTOR_CACHE_DIR=/root/.cache/inductor
 export TP_SOCKET_IFNAME="$M3_FABRIC_INTERFACE"
@@ -44,6 +42,7 @@ exec python3 "$M3_STATE"/deployments/m3-int8-ascend910b/servers/engine-0/launche
   --data-parallel-size 2 \
   --data-parallel-size-local 1 \
   --distributed-executor-backend mp \
+  --enable-auto-tool-choice \
   --enable-expert-parallel \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
@@ -57,4 +56,5 @@ exec python3 "$M3_STATE"/deployments/m3-int8-ascend910b/servers/engine-0/launche
   --shutdown-timeout 25 \
   --speculative-config '{"method":"eagle3","model":"'"$M3_STATE"'/weights/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned","num_speculative_tokens":3}' \
   --tensor-parallel-size 8 \
+  --tool-call-parser minimax_m3 \
   --trust-remote-code

@@ -33,6 +33,7 @@ exec python3 -I "$M3_STATE"/deployments/m3-int8-ascenda3/servers/engine-0/vllm_a
   --compilation-config '{"cudagraph_mode":"FULL_DECODE_ONLY"}' \
   --data-parallel-size 4 \
   --distributed-executor-backend mp \
+  --enable-auto-tool-choice \
   --enable-expert-parallel \
   --gpu-memory-utilization 0.92 \
   --host 127.0.0.1 \
@@ -48,4 +49,5 @@ exec python3 -I "$M3_STATE"/deployments/m3-int8-ascenda3/servers/engine-0/vllm_a
   --shutdown-timeout 25 \
   --speculative-config '{"method":"eagle3","model":"'"$M3_STATE"'/weights/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned","num_speculative_tokens":3}' \
   --tensor-parallel-size 4 \
+  --tool-call-parser minimax_m3 \
   --trust-remote-code

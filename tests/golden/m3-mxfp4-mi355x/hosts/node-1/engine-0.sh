@@ -15,9 +15,11 @@ export NCCL_SOCKET_IFNAME=lo
 export TORCHINDUCTOR_CACHE_DIR=/root/.cache/inductor
 export TRITON_CACHE_DIR=/root/.cache/triton
 export VLLM_ENGINE_READY_TIMEOUT_S=3600
+export VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS=1800
 export VLLM_HOST_IP=127.0.0.1
 export VLLM_MEDIA_URL_ALLOW_REDIRECTS=0
 export VLLM_NO_USAGE_STATS=1
+export VLLM_ROCM_USE_AITER=1
 export VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS=1
 export VLLM_ROCM_USE_AITER_MOE=1
 export VLLM_USE_BREAKABLE_CUDAGRAPH=0
@@ -35,6 +37,7 @@ exec python3 -I "$M3_STATE"/deployments/m3-mxfp4-mi355x/servers/engine-0/vllm_ac
   --media-io-kwargs '{"video":{"fps":1,"num_frames":64,"video_backend":"opencv"}}' \
   --mm-encoder-attn-backend ROCM_AITER_FA \
   --mm-encoder-tp-mode data \
+  --moe-backend aiter \
   --port 8000 \
   --reasoning-parser minimax_m3 \
   --served-model-name amd/MiniMax-M3-MXFP4 \

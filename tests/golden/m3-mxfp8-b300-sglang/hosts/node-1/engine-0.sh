@@ -35,5 +35,4 @@ exec python3 -m sglang.launch_server \
   --served-model-name MiniMaxAI/MiniMax-M3-MXFP8 \
   --tool-call-parser auto \
   --tp-size 4 \
-  --trust-remote-code \
-  --watchdog-timeout 3600
+  --trust-remote-code
