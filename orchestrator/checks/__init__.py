@@ -111,8 +111,9 @@ def _at_own_line(loaded: LoadedProfile, finding: Finding) -> Finding:
     file, lock = Path(finding.file), loaded.lock
     if is_bundled(file):
         origin = f" (inherited from {file.stem}, line {finding.line})"
-    elif lock and lock.parent and file == lock.path and finding.code != "stale-lock":
-        origin = f" (inherited from {lock.parent[0]}, as {file.name} holds it)"
+    elif lock and lock.parents and file == lock.path and finding.code != "stale-lock":
+        above = [name for name, parent in lock.parents.items() if (parent.position.line or 0) <= finding.line]
+        origin = f" (inherited from {above[-1]}, as {file.name} holds it)"
     else:
         return finding
     position = loaded.position("extends")

@@ -178,10 +178,10 @@ def _inherited(subject: Subject) -> Iterator[Finding]:
 
 def _is_from_bundled_parent(subject: Subject, key: Key) -> bool:
     """Also where the bundled profile is named by itself, and --set changes its model."""
-    parent, position = subject.loaded.bundled_parent, subject.loaded.position(key)
-    if parent is None:
+    parents, position = subject.loaded.bundled_parents.values(), subject.loaded.position(key)
+    if not parents:
         return is_bundled(Path(position.file))
-    return parent[1].nearest(key)[0].position == position
+    return any(parent.nearest(key)[0].position == position for parent in parents)
 
 
 _RELOCK = "Give that repository's commit, or set it to null and run `m3deploy lock`."

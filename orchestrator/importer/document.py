@@ -3,31 +3,12 @@
 import textwrap
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
 
 from orchestrator.findings import Finding
 from orchestrator.profile.errors import section_in
-from orchestrator.profile.scalars import is_beyond_json, scalar
 from orchestrator.profile.schema import Profile
-
-
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """Quotes what a profile would read as a number or a switch, which is not quite what YAML 1.1 would."""
-    needs_quotes = not isinstance(scalar(text), str) or is_beyond_json(text) or not text.isprintable()
-    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style='"' if needs_quotes else None)
-
-
-_Dumper.add_multi_representer(str, _text)
-_Dumper.add_representer(str, _text)
+from orchestrator.profile.yaml_text import block
 
 
 def nested(settings: dict[str, Any]) -> dict[str, Any]:
@@ -64,5 +45,4 @@ def profile_text(document: dict[str, Any], findings: list[Finding]) -> str:
     header = (
         ["# Imported by m3deploy. Still to check:", *comments] if comments else ["# Imported by m3deploy."]
     )
-    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
-    return "\n".join([*header, body])
+    return "\n".join([*header, block(document)])

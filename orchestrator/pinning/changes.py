@@ -15,36 +15,47 @@ class PinChange(NamedTuple):
     pin: str
 
 
+class _Pinned(NamedTuple):
+    # "parent", "model", "engine image" and so on. A lock may have several of each.
+    what: str
+    key: str
+    content: object
+    text: str
+
+
 def entries(before: Lock | None, after: Lock) -> Iterator[PinChange]:
-    old, new = _pins(before) if before else {}, _pins(after)
-    for what, (identity, text) in new.items():
-        state = "new" if what not in old else "kept" if old[what][0] == identity else "changed"
-        if before and state == "changed" and what in after.weights:
-            text += f"; {_difference(before.weights[what], after.weights[what])}"
-        yield PinChange(what, state, text)
-    yield from (PinChange(what, "removed", text) for what, (_, text) in old.items() if what not in new)
+    old, new = _pins(before) if before else [], _pins(after)
+    old_by_key, new_keys = {pin.key: pin for pin in old}, {pin.key for pin in new}
+    gone = [pin for pin in old if pin.key not in new_keys]
+    weights = {pin.key: pin for pin in after.weights}
+    for pin in new:
+        earlier = old_by_key.get(pin.key) or next((other for other in gone if other.what == pin.what), None)
+        gone = [other for other in gone if other is not earlier]
+        state = "new" if earlier is None else "kept" if earlier.content == pin.content else "changed"
+        difference = ""
+        if before and state == "changed" and pin.key in weights:
+            difference = f"; {_difference(before, weights[pin.key])}"
+        yield PinChange(pin.what, state, pin.text + difference)
+    yield from (PinChange(pin.what, "removed", pin.text) for pin in gone)
 
 
-def _pins(lock: Lock) -> dict[str, tuple[object, str]]:
-    pins: dict[str, tuple[object, str]] = {}
-    if lock.parent:
-        pins["parent"] = ((lock.parent[0], lock.parent[1].plain()), lock.parent[0])
-    for role, pin in lock.weights.items():
+def _pins(lock: Lock) -> list[_Pinned]:
+    pins = [_Pinned("parent", name, (name, parent.plain()), name) for name, parent in lock.parents.items()]
+    for pin in lock.weights:
         name = f"{pin.origin.repo or pin.origin.source or pin.origin.path} at {pin.commit or 'these hashes'}"
         name += f", a copy of {pin.copy_of}" if pin.copy_of else ""
         size = f"{len(pin.files)} files, {size_text(total_bytes(pin.files))}"
-        pins[role] = ((pin.commit, pin.files), f"{name} ({size})")
-    for role, image in lock.images.items():
+        pins.append(_Pinned(pin.origin.role, pin.key, (pin.commit, pin.files), f"{name} ({size})"))
+    for image in lock.images:
         where = f" from {image.archive}" if image.archive else ""
-        name = image.reference.partition("@")[0]
-        pins[f"{role} image"] = (
-            image.digest,
-            f"{name}{' with id ' if image.is_id else '@'}{image.digest}{where}",
+        text = (
+            f"{image.reference.partition('@')[0]}{' with id ' if image.is_id else '@'}{image.digest}{where}"
         )
+        pins.append(_Pinned(f"{image.role} image", image.key, image.digest, text))
     return pins
 
 
-def _difference(before: WeightsPin, after: WeightsPin) -> str:
-    known = {checksum for _, checksum in before.files.values()}
+def _difference(before: Lock, after: WeightsPin) -> str:
+    known = {checksum for pin in before.weights for _, checksum in pin.files.values()}
     fresh = {path: entry for path, entry in after.files.items() if entry[1] not in known}
     return f"{size_text(total_bytes(fresh))} of it new"

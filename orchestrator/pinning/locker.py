@@ -1,6 +1,8 @@
 """Make a profile's lock, keeping the pins that still hold."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
@@ -29,8 +31,8 @@ class Disks(Protocol):
 
 class Locker(NamedTuple):
     loaded: LoadedProfile
-    # Reads the secret at a key of the profile.
-    secret: Callable[[tuple[str, ...]], str | None]
+    # Reads the secret at a key of a pool.
+    secret: Callable[[LoadedProfile, tuple[str, ...]], str | None]
     disks: Disks
     # Ask no hub and no registry.
     offline: bool = False
@@ -43,49 +45,74 @@ class Locker(NamedTuple):
 
     def lock(self) -> Lock:
         """Raises a Refusal with everything that cannot be pinned."""
-        loaded = self.loaded
-        findings: list[Finding] = list(checkpoints.name_findings(loaded))
+        loaded, contents = self.loaded, cache(self._archive)
+        findings = [finding for pool in loaded.pools for finding in checkpoints.name_findings(pool)]
         if findings:
             raise Refusal(*findings)
-        weights, images = {}, {}
-        for role, origin in weights_origins(loaded).items():
+        # What several pools ask for is pinned once.
+        weights: dict[WeightsOrigin, WeightsPin] = {}
+        images: dict[tuple[str, str], ImagePin] = {}
+        for pool in loaded.pools:
+            locker = self._replace(loaded=pool)
+            findings += locker._add_weights(weights, self._replaced_weights())
+            findings += locker._add_images(images, contents)
+        if findings:
+            raise Refusal(*dict.fromkeys(findings))
+        parents = {name: parent for pool in loaded.pools for name, parent in pool.bundled_parents.items()}
+        path = lock_path(loaded.path, loaded.bundled)
+        return Lock(path, parents, list(weights.values()), list(images.values()), loaded.bundled)
+
+    def _replaced_weights(self) -> list[WeightsPin]:
+        """The earlier lock's pins that no pool asks for any more."""
+        asked = [origin for pool in self.loaded.pools for origin in weights_origins(pool).values()]
+        return [pin for pin in self.before.weights if pin.origin not in asked] if self.before else []
+
+    def _add_weights(
+        self, pins: dict[WeightsOrigin, WeightsPin], replaced: list[WeightsPin]
+    ) -> list[Finding]:
+        findings = []
+        for role, origin in weights_origins(self.loaded).items():
+            is_new = self.new_weights and not origin.repo
+            kept = pins.get(origin) or (None if is_new else weights_pin(self.loaded, role))
+            same = [pin for pin in self.before.weights if pin.origin == origin] if self.before else []
+            earlier = same or [pin for pin in replaced if pin.origin.role == role]
             try:
-                is_new = self.new_weights and not origin.repo
-                if pin := (None if is_new else weights_pin(loaded, role)) or self._weights(role, origin):
-                    weights[role] = pin._replace(origin=origin)
+                if pin := kept or self._weights(origin, earlier):
+                    pins[origin] = replace(pin, origin=origin)
             except PinError as error:
                 section = "model" if error.key in ("token", "endpoint") else checkpoints.WEIGHTS_KEYS[role]
                 findings.append(self._finding(error, f"{section}.{error.key}"))
-        contents = cache(self._archive)
-        for role, reference in checkpoints.images(loaded).items():
+        return findings
+
+    def _add_images(
+        self, pins: dict[tuple[str, str], ImagePin], contents: Callable[[str], dict[str, list[str]]]
+    ) -> list[Finding]:
+        findings = []
+        for role, reference in checkpoints.images(self.loaded).items():
             try:
-                images[role] = self._image(role, reference, contents)._replace(reference=reference)
+                pin = pins.get((role, reference)) or self._image(role, reference, contents)
+                pins[role, reference] = replace(pin, reference=reference, role=role)
             except PinError as error:
                 findings.append(self._finding(error, checkpoints.IMAGE_KEYS[role]))
-        if findings:
-            raise Refusal(*findings)
-        return Lock(
-            lock_path(loaded.path, loaded.bundled), loaded.bundled_parent, weights, images, loaded.bundled
-        )
+        return findings
 
     def _finding(self, error: PinError, key: str) -> Finding:
         return self.loaded.finding(error.code, key, str(error), error.fix)._replace(detail=error.detail)
 
-    def _weights(self, role: str, origin: WeightsOrigin) -> WeightsPin | None:
-        earlier = self.before.weights.get(role) if self.before else None
+    def _weights(self, origin: WeightsOrigin, earlier: list[WeightsPin]) -> WeightsPin | None:
+        """`earlier` are the pins whose place this one may be taking."""
         if folder := origin.source or origin.path:
-            if earlier and (earlier.origin.repo or earlier.copy_of) and not self.new_weights:
-                return self._copy(origin, folder, earlier)
+            originals = [pin for pin in earlier if pin.origin.repo or pin.copy_of]
+            if originals and not self.new_weights:
+                return self._copy_of_one(origin, folder, originals)
             return (
                 self._folder(origin, folder) if origin.source or self.hash_paths or self.new_weights else None
             )
-        commit = checkpoints.known_commit(role, origin)
+        commit = checkpoints.known_commit(origin.role, origin)
         if self.offline and commit:
             # A commit's hashes cannot change, and could not be had again here.
-            is_same = earlier and earlier.origin._replace(revision=earlier.commit) == origin._replace(
-                revision=commit
-            )
-            return earlier if is_same else None
+            wanted = replace(origin, revision=commit)
+            return next((pin for pin in earlier if replace(pin.origin, revision=pin.commit) == wanted), None)
         if self.offline:
             fix = "Lock once without --offline, or name a folder in model.source or model.path."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
@@ -94,16 +121,24 @@ class Locker(NamedTuple):
             from orchestrator.pinning.modelscope import pin
         else:
             from orchestrator.pinning.huggingface import pin
-        return pin(origin, revision, checkpoints.endpoint(self.loaded), self.secret(("model", "token")))
+        return pin(
+            origin, revision, checkpoints.endpoint(self.loaded), self.secret(self.loaded, ("model", "token"))
+        )
 
     def _folder(self, origin: WeightsOrigin, folder: str) -> WeightsPin:
         pin = self._read(origin, folder, {})
         if pin is None:
-            message = f"{folder} is neither on this machine nor on a node"
-            raise PinError("model-path", message, "Check the path.", "source" if origin.source else "path")
+            raise _not_found(origin, folder)
         return pin
 
-    def _copy(self, origin: WeightsOrigin, folder: str, original: WeightsPin) -> WeightsPin:
+    def _copy_of_one(self, origin: WeightsOrigin, folder: str, originals: list[WeightsPin]) -> WeightsPin:
+        """Where several pools leave their hubs at once, a folder's content tells which one it copies."""
+        for original in originals[:-1]:
+            with suppress(PinError):
+                return self._copy(origin, folder, original, must_exist=True)
+        return self._copy(origin, folder, originals[-1], must_exist=len(originals) > 1)
+
+    def _copy(self, origin: WeightsOrigin, folder: str, original: WeightsPin, must_exist: bool) -> WeightsPin:
         """Pin a folder to a hub's hashes. If it cannot be found yet, staging is the first to compare them."""
         copy_of = (
             original.copy_of
@@ -111,6 +146,8 @@ class Locker(NamedTuple):
         )
         expected = {path: original.files[path] for path in needed(original.files, origin.include)}
         pin = self._read(origin, folder, {path: checksum for path, (_, checksum) in expected.items()})
+        if pin is None and must_exist:
+            raise _not_found(origin, folder)
         if pin is None:
             return WeightsPin(origin, None, expected, original.config, copy_of)
         differences = [
@@ -122,7 +159,7 @@ class Locker(NamedTuple):
             message = f"{folder} differs from {copy_of}, which the lock pins: {summary(differences)}"
             fix = "Copy those files again. If these are other weights on purpose, add --new-weights."
             raise PinError("corrupt-download", message, fix, "source" if origin.source else "path")
-        return pin._replace(copy_of=copy_of)
+        return replace(pin, copy_of=copy_of)
 
     def _read(self, origin: WeightsOrigin, folder: str, like: dict[str, str]) -> WeightsPin | None:
         found = self.disks.folder(folder, list(origin.include), like)
@@ -170,9 +207,14 @@ class Locker(NamedTuple):
         if storage.registry_login and checkpoints.registry_of(reference) == checkpoints.registry_of(
             engine_image
         ):
-            password = self.secret(("storage", "registry_login", "password"))
+            password = self.secret(self.loaded, ("storage", "registry_login", "password"))
             login = (storage.registry_login.user, password) if password else None
         return ImagePin(reference, digest(reference, login))
+
+
+def _not_found(origin: WeightsOrigin, folder: str) -> PinError:
+    message = f"{folder} is neither on this machine nor on a node"
+    return PinError("model-path", message, "Check the path.", "source" if origin.source else "path")
 
 
 def _full_name(reference: str) -> str:

@@ -70,7 +70,7 @@ def load_profile(
     layers = _Layers(read)
     own = layers.file(path, Position(str(path)))
     lock = read_lock(path, bundled, read)
-    layers.pinned = lock.parent if lock else None
+    layers.pinned = lock.parents if lock else {}
     overrides = [assignment(text) for text in sets]
     # `--set extends=...` has to be known before the parents are read.
     parent = next((o for o in reversed(overrides) if o.nearest(("extends",))[1]), own)
@@ -86,7 +86,7 @@ def load_profile(
     if findings := [*layers.findings, *_unusable_text(tree)]:
         raise Refusal(*findings)
     loaded = _with_texts(
-        LoadedProfile(profile, path, bundled, tree, lock, layers.bundled_parent, stages), read
+        LoadedProfile(profile, path, bundled, tree, lock, layers.bundled_parents, stages), read
     )
     return _with_inventory(loaded, read) if with_inventory else loaded
 
@@ -95,8 +95,8 @@ class _Layers:
     def __init__(self, read: Read) -> None:
         self.read = read
         self.findings: list[Finding] = []
-        self.pinned: tuple[str, Value] | None = None
-        self.bundled_parent: tuple[str, Value] | None = None
+        self.pinned: dict[str, Value] = {}
+        self.bundled_parents: dict[str, Value] = {}
         self.stages: list[Value] = []
 
     def file(self, path: Path, named_at: Position) -> Value:
@@ -116,10 +116,10 @@ class _Layers:
         extends, found = layer.nearest(("extends",))
         if not found or not isinstance(extends.data, str):
             return None
-        if self.pinned and self.pinned[0] == extends.data:
-            self.bundled_parent = self.pinned
-            self.stages.append(self.pinned[1])
-            return self.pinned[1]
+        if pinned := self.pinned.get(extends.data):
+            self.bundled_parents[extends.data] = pinned
+            self.stages.append(pinned)
+            return pinned
         path = locate(extends.data, chain[-1].parent if extends.position.line else Path(), extends.position)
         if os.path.realpath(path) in map(os.path.realpath, chain) or len(chain) > MAX_PARENTS:
             what = "goes in a circle" if len(chain) <= MAX_PARENTS else f"is over {MAX_PARENTS} files deep"
@@ -131,7 +131,7 @@ class _Layers:
         # A name is never inherited: two children would become one deployment.
         merged = merged._replace(data={k: v for k, v in merged.data.items() if k not in ("name", "extends")})
         if is_bundled(path) and not is_bundled(chain[-1]):
-            self.bundled_parent = (extends.data, merged)
+            self.bundled_parents[extends.data] = merged
         if not (is_bundled(path) and is_bundled(chain[-1])):
             self.stages.append(merged)
         return merged

@@ -22,13 +22,17 @@ class LoadedProfile:
     bundled: bool
     tree: Value
     lock: Lock | None = None
-    # The first bundled profile in the `extends` chain: its name, and its merged settings.
-    bundled_parent: tuple[str, Value] | None = None
-    # The merged settings after each file of that chain, the furthest parent first, with no --set.
+    # The bundled profiles that its files extend: each one's merged settings, by name.
+    bundled_parents: dict[str, Value] = field(default_factory=dict)
+    # The merged settings after each file that it extends, the furthest parent first, with no --set.
     # A bundled profile and its own parents are one stage, as they are in a lock.
     stages: tuple[Value, ...] = ()
     # The local files that the profile names, by key: ("model", "config") and ("engine", "files", NAME).
     texts: dict[Key, str] = field(default_factory=dict)
+
+    @property
+    def pools(self) -> tuple["LoadedProfile", ...]:
+        return (self,)
 
     def is_set(self, key: str | Key) -> bool:
         return self.tree.nearest(_key(key))[1]

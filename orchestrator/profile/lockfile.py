@@ -1,25 +1,43 @@
-"""NAME.lock, beside the profile. See docs/weights.md for the format."""
+"""NAME.lock, beside the profile. See docs/weights.md for the format.
+
+The classes below are the format: a new field with a default is read and written with no other change.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, Json, PlainSerializer, StringConstraints, TypeAdapter, ValidationError
 
 from orchestrator.findings import Refusal
-from orchestrator.profile.scalars import Plain
 from orchestrator.profile.schema.model import COMMIT
 from orchestrator.profile.source import Position, Value, parse
+from orchestrator.profile.yaml_text import block
 from orchestrator.spec.listing import Files, flaw, total_bytes
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 8 << 20
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 HEADER = "# Written by `m3deploy lock`. Commit it with the profile, and do not edit it."
 _REMEDY = "Restore it from git, or run `m3deploy lock --update`, which pins everything anew."
 
 
-class WeightsOrigin(NamedTuple):
+def _usable(files: Files) -> Files:
+    if reason := flaw(files):
+        raise ValueError(reason)
+    return files
+
+
+# A JSON object, kept as one line of text so that its values keep their types.
+JsonObject = Annotated[Json[dict[str, Any]], PlainSerializer(lambda value: json.dumps(value, sort_keys=True))]
+
+
+@dataclass(frozen=True)
+class WeightsOrigin:
     """What a profile says about a checkpoint. A pin holds only as long as this stays the same."""
 
     hub: str | None = None
@@ -28,17 +46,28 @@ class WeightsOrigin(NamedTuple):
     source: str | None = None
     path: str | None = None
     include: tuple[str, ...] = ()
+    # "model" or "draft".
+    role: str = "model"
 
 
-class WeightsPin(NamedTuple):
+@dataclass(frozen=True)
+class WeightsPin:
     origin: WeightsOrigin
     # None where only the hashes pin the content.
-    commit: str | None
-    files: Files
+    commit: Annotated[str, StringConstraints(pattern=f"^{COMMIT.pattern}$")] | None
+    files: Annotated[Files, AfterValidator(_usable)]
     # config.json, without its long tables of per-layer settings.
-    config: dict[str, Any] | None
+    config: JsonObject | None = None
     # For a folder that must hold what a hub listed: that repository, and its commit or branch.
     copy_of: str | None = None
+
+    @property
+    def key(self) -> str:
+        """What it pins, in words that no other origin has."""
+        origin = self.origin
+        name = f"{origin.repo}@{origin.revision}" if origin.repo and origin.revision else origin.repo
+        words = [origin.role, origin.hub, name, origin.path, origin.source and f"from {origin.source}"]
+        return " ".join([*filter(None, words), *(f"+{pattern}" for pattern in origin.include)])
 
     @property
     def weights_bytes(self) -> int:
@@ -47,23 +76,46 @@ class WeightsPin(NamedTuple):
         return shards or sum(size for path, size in sizes.items() if path.endswith((".bin", ".pt", ".pth")))
 
 
-class ImagePin(NamedTuple):
+@dataclass(frozen=True)
+class ImagePin:
     reference: str
     # A registry's digest, or the id of an image that comes from an archive or was loaded by hand.
-    digest: str
+    digest: Annotated[str, StringConstraints(pattern=f"^{DIGEST.pattern}$")]
     is_id: bool = False
     archive: str | None = None
+    # "engine" or "gateway".
+    role: str = "engine"
+
+    @property
+    def key(self) -> str:
+        return f"{self.role} {self.reference}"
 
 
 class Lock(NamedTuple):
+    """No pin names a pool, so renaming one or moving a replica to another changes nothing here."""
+
     path: Path
-    # The bundled parent's name, and its settings as they were when locked.
-    parent: tuple[str, Value] | None
-    # By role: model and draft; engine and gateway.
-    weights: dict[str, WeightsPin]
-    images: dict[str, ImagePin]
+    # Each bundled parent's settings as they were when locked, by its name.
+    parents: dict[str, Value]
+    weights: list[WeightsPin]
+    images: list[ImagePin]
     # Whether it belongs to a bundled profile, and not to a file beside it.
     bundled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LockDocument:
+    bundled: bool = False
+    parents: dict[str, dict[str, Any]]
+    images: dict[str, ImagePin]
+    weights: dict[str, WeightsPin]
+    # Of all the weights. It comes last, since a lock that lost lines would otherwise pin half a model.
+    bytes: int
+
+
+@cache
+def _format() -> TypeAdapter[_LockDocument]:
+    return TypeAdapter(_LockDocument)
 
 
 def lock_path(profile_path: Path, bundled: bool) -> Path:
@@ -88,82 +140,74 @@ def read_lock(profile_path: Path, bundled: bool, read: Callable[[Path], bytes]) 
 
 
 def parse_lock(text: str, path: Path) -> Lock:
+    tree = _tree(text, path)
+    version, has_version = tree.nearest(("version",))
+    if not has_version or not isinstance(version.data, str):
+        raise _damaged(tree.position, "version is missing")
+    if version.data not in ("1", str(FORMAT)):
+        message = f"this m3deploy reads lock formats up to {FORMAT}, not {version.data}"
+        raise Refusal(version.position.finding("format-version", message, "Upgrade m3deploy."))
+    is_first = version.data == "1"
+    document = _validated(_from_version_1(tree) if is_first else tree.plain(), tree)
+    weights = list(document.weights.values())
+    if document.bytes != _bytes(weights):
+        raise _damaged(tree.nearest(("bytes",))[0].position, "the sizes of the files do not add up to bytes")
+    # From the tree, whose values know their lines and whether they were quoted.
+    parents = {
+        name: tree.nearest(("parent", "settings") if is_first else ("parents", name))[0]
+        for name in document.parents
+    }
+    return Lock(path, parents, weights, list(document.images.values()), document.bundled)
+
+
+def _tree(text: str, path: Path) -> Value:
     try:
         tree, findings = parse(text, str(path))
     except Refusal as refusal:
         findings = refusal.findings
     if findings:
         raise _damaged(Position(str(path), findings[-1].line), findings[-1].message)
-    top = _map(tree)
-    if (version := _text(tree, "version")) != str(FORMAT):
-        message = f"this m3deploy reads lock format {FORMAT}, not {version}"
-        raise Refusal(top["version"].position.finding("format-version", message, "Upgrade m3deploy."))
-    parent = None
-    if "parent" in top:
-        settings = _item(top["parent"], "settings")
-        _map(settings)
-        parent = (_text(top["parent"], "name"), settings)
-    return Lock(
-        path,
-        parent,
-        {role: _weights(entry) for role, entry in _map(_item(tree, "weights")).items()},
-        {role: _image(entry) for role, entry in _map(_item(tree, "images")).items()},
-        bundled=_optional(tree, "bundled") == "true",
-    )
+    return tree
 
 
-def _weights(entry: Value) -> WeightsPin:
-    files: Files = {}
-    for path, file in _map(_item(entry, "files")).items():
-        size = _text(file, "size")
-        files[path] = (int(size) if re.fullmatch("[0-9]{1,18}", size) else -1, _text(file, "hash"))
-    if reason := flaw(files):
-        raise _damaged(entry.position, reason)
-    # A lock that lost lines would otherwise pin half a model.
-    if _text(entry, "bytes") != str(total_bytes(files)):
-        raise _damaged(entry.position, "the sizes of the files do not add up to bytes")
-    commit, config = _optional(entry, "commit"), _optional(entry, "config")
-    if commit and not COMMIT.fullmatch(commit):
-        raise _damaged(entry.position, f"{commit!r} is not a commit")
+def _validated(document: dict[str, Any], tree: Value) -> _LockDocument:
     try:
-        dimensions = dict(json.loads(config)) if config else None
-    except (ValueError, TypeError, RecursionError):
-        raise _damaged(entry.position, "config is not a JSON object") from None
-    include = _map(entry)["include"].plain() if "include" in _map(entry) else []
-    hub, repo, revision, source, path_on_nodes = (_optional(entry, key) for key in WeightsOrigin._fields[:5])
-    origin = WeightsOrigin(hub, repo, revision, source, path_on_nodes, tuple(map(str, include or [])))
-    return WeightsPin(origin, commit, files, dimensions, _optional(entry, "copy_of"))
+        return _format().validate_python(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = f"{first['loc'][-1]}: {first['msg'].removeprefix('Value error, ')}"
+        raise _damaged(tree.nearest(first["loc"])[0].position, reason) from None
 
 
-def _image(entry: Value) -> ImagePin:
-    is_id = "id" in _map(entry)
-    digest = _text(entry, "id" if is_id else "digest")
-    if not DIGEST.fullmatch(digest):
-        raise _damaged(entry.position, f"{digest!r} is not a digest")
-    return ImagePin(_text(entry, "reference"), digest, is_id, _optional(entry, "archive"))
+def _from_version_1(tree: Value) -> dict[str, Any]:
+    """Version 1 had one parent, and one pin for each role."""
+    old = tree.plain()
+    origin_keys = [field.name for field in fields(WeightsOrigin)]
+    try:
+        weights = {
+            role: pin
+            | {
+                "origin": {key: pin[key] for key in origin_keys if key in pin} | {"role": role},
+                "commit": pin.get("commit"),
+                "files": {path: (file["size"], file["hash"]) for path, file in pin["files"].items()},
+            }
+            for role, pin in old["weights"].items()
+        }
+        images = {
+            role: pin | {"role": role} | ({"digest": pin["id"], "is_id": True} if "id" in pin else {})
+            for role, pin in old["images"].items()
+        }
+        parents = {old["parent"]["name"]: old["parent"]["settings"]} if "parent" in old else {}
+        size = sum(int(pin["bytes"]) for pin in weights.values())
+    except KeyError as error:
+        raise _damaged(tree.position, f"{error.args[0]} is missing") from None
+    except (AttributeError, TypeError, ValueError):
+        raise _damaged(tree.position, "an entry does not have the form that `lock` writes") from None
+    return {**old, "parents": parents, "images": images, "weights": weights, "bytes": size}
 
 
-def _map(value: Value) -> dict[str, Value]:
-    if not isinstance(value.data, dict):
-        raise _damaged(value.position, "a map of keys to values is expected here")
-    return value.data
-
-
-def _item(value: Value, key: str) -> Value:
-    if key not in _map(value):
-        raise _damaged(value.position, f"{key} is missing")
-    return _map(value)[key]
-
-
-def _text(value: Value, key: str) -> str:
-    item = _item(value, key)
-    if not isinstance(item.data, str):
-        raise _damaged(item.position, f"{key} is not text")
-    return str(item.data)
-
-
-def _optional(value: Value, key: str) -> str | None:
-    return _text(value, key) if key in _map(value) else None
+def _bytes(weights: Iterable[WeightsPin]) -> int:
+    return sum(total_bytes(pin.files) for pin in weights)
 
 
 def _damaged(position: Position, reason: str) -> Refusal:
@@ -171,54 +215,16 @@ def _damaged(position: Position, reason: str) -> Refusal:
 
 
 def lock_text(lock: Lock) -> str:
-    document: dict[str, Any] = {"version": FORMAT} | ({"bundled": True} if lock.bundled else {})
-    if lock.parent:
-        document["parent"] = {"name": str(lock.parent[0]), "settings": lock.parent[1].plain()}
-    document["images"] = {
-        role: {"reference": pin.reference, "id" if pin.is_id else "digest": pin.digest}
-        | ({"archive": pin.archive} if pin.archive else {})
-        for role, pin in lock.images.items()
-    }
-    document["weights"] = {role: _weights_entry(pin) for role, pin in lock.weights.items()}
-    return "\n".join([HEADER, *_lines(document, "")]) + "\n"
-
-
-def _weights_entry(pin: WeightsPin) -> dict[str, Any]:
-    entry = pin.origin._asdict() | {
-        "include": list(pin.origin.include),
-        "commit": pin.commit,
-        "copy_of": pin.copy_of,
-        "config": pin.config and json.dumps(pin.config, sort_keys=True),
-        "files": {path: (size, checksum) for path, (size, checksum) in sorted(pin.files.items())},
-        "bytes": total_bytes(pin.files),
-    }
-    return {key: value for key, value in entry.items() if value}
-
-
-def _lines(document: dict[str, Any], indent: str) -> Iterator[str]:
-    for key, value in document.items():
-        name = key if re.fullmatch(r"(?!null$)\w[\w./-]*", key, re.ASCII | re.IGNORECASE) else _flow(key)
-        if isinstance(value, dict) and value:
-            yield f"{indent}{name}:"
-            yield from _lines(value, indent + "  ")
-        else:
-            yield f"{indent}{name}: {_flow(value)}"
-
-
-def _flow(value: Any) -> str:
-    """One line of YAML. What the parent wrote without quotes stays so, since that decides its type."""
-    if isinstance(value, tuple):
-        return f"{{size: {value[0]}, hash: {_flow(value[1])}}}"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(str(key))}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, Plain) and re.fullmatch(r"[-+.]?\w[\w./+-]*", value, re.ASCII):
-        return str(value)
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if value.startswith('{"') and value.isascii() and value.isprintable():
-        return "'" + value.replace("'", "''") + "'"
-    # JSON's pairs of surrogates are not YAML.
-    text = json.dumps(value, ensure_ascii=False)
-    return text if text.isprintable() else "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+    """In the order of the keys, so that the order of a profile's pools decides nothing."""
+    pins = _LockDocument(
+        bundled=lock.bundled,
+        parents={},
+        images=dict(sorted({pin.key: pin for pin in lock.images}.items())),
+        weights=dict(sorted({pin.key: pin for pin in lock.weights}.items())),
+        bytes=_bytes({pin.key: pin for pin in lock.weights}.values()),
+    )
+    document = _format().dump_python(pins, exclude_defaults=True)
+    document["parents"] = {str(name): lock.parents[name].plain() for name in sorted(lock.parents)}
+    for pin in document["weights"].values():
+        pin["files"] = dict(sorted(pin.pop("files").items()))
+    return f"{HEADER}\n{block({'version': FORMAT, **document})}"

@@ -1,5 +1,7 @@
 """Which of a lock's pins still hold for its profile."""
 
+from dataclasses import replace
+
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import ImagePin, WeightsOrigin, WeightsPin
 
@@ -13,26 +15,23 @@ def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
     else:
         origins = {"model": WeightsOrigin(model.hub, model.repo, model.revision, include=include)}
     if speculative and speculative.draft.startswith("/"):
-        origins["draft"] = WeightsOrigin(path=speculative.draft.rstrip("/"))
+        origins["draft"] = WeightsOrigin(path=speculative.draft.rstrip("/"), role="draft")
     elif speculative:
-        origins["draft"] = WeightsOrigin(model.hub, speculative.draft, speculative.revision)
+        origins["draft"] = WeightsOrigin(model.hub, speculative.draft, speculative.revision, role="draft")
     return origins
 
 
 def weights_pin(loaded: LoadedProfile, role: str) -> WeightsPin | None:
     """The lock's pin, if it is still for what the profile asks."""
-    pin, origin = loaded.lock.weights.get(role) if loaded.lock else None, weights_origins(loaded).get(role)
-    if (
-        pin
-        and origin
-        and origin in (pin.origin, pin.origin._replace(revision=pin.commit or pin.origin.revision))
-    ):
-        return pin
-    return None
+    origin, pins = weights_origins(loaded).get(role), loaded.lock.weights if loaded.lock else []
+    as_written = (pin for pin in pins if pin.origin == origin)
+    # The locked commit may since have been written into the profile.
+    by_commit = (pin for pin in pins if pin.commit and replace(pin.origin, revision=pin.commit) == origin)
+    return next(as_written, None) or next(by_commit, None)
 
 
 def image_pin(loaded: LoadedProfile, reference: str) -> ImagePin | None:
-    for pin in loaded.lock.images.values() if loaded.lock else ():
+    for pin in loaded.lock.images if loaded.lock else ():
         is_same = reference in (pin.reference, f"{pin.reference}@{pin.digest}")
         if is_same and pin.archive in (None, *loaded.profile.storage.image_archives):
             return pin

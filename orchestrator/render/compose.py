@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from orchestrator.profile.yaml_text import flow
 from orchestrator.render.servers import LOG_LIMITS, start_command
 from orchestrator.render.templates import render_template
-from orchestrator.render.yaml_text import flow
 from orchestrator.spec.deployment import HostSpec
 from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, server_folder
 from orchestrator.spec.placeholders import fact_variable, fill

@@ -1,7 +1,7 @@
 """The bundle's scrape file for Prometheus."""
 
+from orchestrator.profile.yaml_text import flow
 from orchestrator.render.templates import render_template
-from orchestrator.render.yaml_text import flow
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import EVERYWHERE, host_port

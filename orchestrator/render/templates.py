@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from orchestrator.render.yaml_text import flow
+from orchestrator.profile.yaml_text import flow
 from orchestrator.resources import data_folder
 from orchestrator.spec import placeholders
 

@@ -3,11 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import zip_longest
 
 from orchestrator import catalog
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.lockfile import WeightsOrigin
+from orchestrator.profile.lockfile import Lock, WeightsOrigin
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.profile.schema.model import COMMIT, REPO
 from orchestrator.spec.digest import digest
@@ -106,8 +108,10 @@ def _checkpoint(loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: s
 
 
 def pin_findings(loaded: LoadedProfile) -> list[Finding]:
-    errors = [*name_findings(loaded), *_stale(loaded)]
-    return errors or [finding._replace(severity="warning") for finding in _floating(loaded)]
+    """What keeps any of the profile's pools from being pinned."""
+    errors = [*(finding for pool in loaded.pools for finding in name_findings(pool)), *_stale(loaded)]
+    floating = (finding._replace(severity="warning") for pool in loaded.pools for finding in _floating(pool))
+    return list(dict.fromkeys(errors or floating))
 
 
 def require_pins(loaded: LoadedProfile) -> None:
@@ -158,40 +162,66 @@ def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def _stale(loaded: LoadedProfile) -> Iterator[Finding]:
-    if loaded.lock is None:
+    lock = loaded.lock
+    if lock is None:
         return
     fix = f"Run {_lock_command(loaded)} with the same options. It keeps the pins that still hold."
-    for key, change in _changes(loaded):
-        yield loaded.finding("stale-lock", key, f"{loaded.lock.path.name} is out of date: {change}", fix)
+    changes = [*_parent_changes(loaded, lock), *_weights_changes(loaded, lock), *_image_changes(loaded, lock)]
+    for pool, key, change in changes:
+        yield pool.finding("stale-lock", key, f"{lock.path.name} is out of date: {change}", fix)
 
 
-def _changes(loaded: LoadedProfile) -> Iterator[tuple[str, str]]:
-    """What differs between the profile and its lock, each with the key to look at."""
-    lock = loaded.lock
-    assert lock is not None
+# A difference between a profile and its lock: the pool and the key to look at, and the words for it.
+_LockChange = tuple[LoadedProfile, str, str]
 
-    def change(key: str, locked: object, now: object) -> tuple[str, str]:
-        locked, now = (list(value) if isinstance(value, tuple) else value for value in (locked, now))
-        return key, f"{key} was {locked or 'not set'}, and is now {now or 'not set'}"
 
-    locked_parent, parent = (entry and entry[0] for entry in (lock.parent, loaded.bundled_parent))
-    if locked_parent != parent:
-        yield change("extends", locked_parent, parent)
-    origins = weights_origins(loaded)
+def _change(pool: LoadedProfile, key: str, locked: object, now: object) -> _LockChange:
+    locked, now = (list(value) if isinstance(value, tuple) else value for value in (locked, now))
+    return pool, key, f"{key} was {locked or 'not set'}, and is now {now or 'not set'}"
+
+
+def _parent_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
+    parents = {name for pool in loaded.pools for name in pool.bundled_parents}
+    if parents != lock.parents.keys():
+        yield _change(loaded, "extends", ", ".join(sorted(lock.parents)), ", ".join(sorted(parents)))
+
+
+def _weights_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
     for role, section in WEIGHTS_KEYS.items():
-        before = lock.weights[role].origin if role in lock.weights else WeightsOrigin()
-        now = origins.get(role, WeightsOrigin())
+        in_use = [weights_pin(pool, role) for pool in loaded.pools]
+        unused = [pin.origin for pin in lock.weights if pin.origin.role == role and pin not in in_use]
         # A lock may leave out model.path, and a commit that it could not list offline.
-        if weights_pin(loaded, role) or (role not in lock.weights and (now.path or known_commit(role, now))):
-            continue
-        for field, locked, value in zip(WeightsOrigin._fields, before, now, strict=True):
-            if locked != value and (field != "hub" or (locked and value)):
-                name = "draft" if role == "draft" and field in ("repo", "path") else field
-                yield change(f"{section}.{name}", locked, value)
-    named = images(loaded)
+        unpinned = {
+            origin: pool
+            for pool, pin in zip(loaded.pools, in_use, strict=True)
+            if (origin := weights_origins(pool).get(role))
+            and not pin
+            and (unused or not (origin.path or known_commit(role, origin)))
+        }
+        for before, now in zip_longest(unused, unpinned, fillvalue=WeightsOrigin(role=role)):
+            for field, locked in asdict(before).items():
+                value = getattr(now, field)
+                if locked != value and (field != "hub" or (locked and value)):
+                    name = "draft" if role == "draft" and field in ("repo", "path") else field
+                    yield _change(unpinned.get(now, loaded), f"{section}.{name}", locked, value)
+
+
+def _image_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
+    in_use = [image_pin(pool, reference) for pool in loaded.pools for reference in images(pool).values()]
+    used = {pin.reference for pin in in_use if pin}
     for role, key in IMAGE_KEYS.items():
-        pin, reference = lock.images.get(role), named.get(role)
-        if reference and pin and pin.reference == reference and not image_pin(loaded, reference):
-            yield "storage.image_archives", f"storage.image_archives no longer lists {pin.archive}"
-        elif (pin or reference) and not (reference and image_pin(loaded, reference)):
-            yield change(key, pin and pin.reference, reference)
+        unused = [pin for pin in lock.images if pin.role == role and pin.reference not in used]
+        unpinned = {
+            reference: pool
+            for pool in loaded.pools
+            if (reference := images(pool).get(role)) and not image_pin(pool, reference)
+        }
+        for pin, reference in zip_longest(unused, unpinned):
+            if pin and pin.reference == reference:
+                yield (
+                    loaded,
+                    "storage.image_archives",
+                    f"storage.image_archives no longer lists {pin.archive}",
+                )
+            else:
+                yield _change(unpinned.get(reference, loaded), key, pin and pin.reference, reference)

@@ -49,7 +49,7 @@ def test_it_is_an_error_at_the_line_that_changes_the_model():
 
 def test_a_lock_s_copy_of_the_parent_is_still_a_parent():
     locked = load(TRUSTING)
-    lock = lock_text(Lock(locked.path, locked.bundled_parent, {}, {}))
+    lock = lock_text(Lock(locked.path, locked.bundled_parents, [], []))
     assert blamed(TRUSTING + "model: {repo: stranger/model}", prod_lock=lock) == ["model.repo"]
 
 
@@ -61,7 +61,7 @@ def test_a_lock_s_copy_of_the_parent_is_still_a_parent():
 def test_a_copy_with_the_repository_s_hashes_is_the_same_code(key, copy_of, is_trusted):
     parent, files = load(TRUSTING), {"config.json": (2, "sha256:" + "0" * 64)}
     pin = WeightsPin(WeightsOrigin(**{key: "/mnt/copy"}), None, files, None, copy_of)
-    lock = lock_text(Lock(parent.path, parent.bundled_parent, {"model": pin}, {}))
+    lock = lock_text(Lock(parent.path, parent.bundled_parents, [pin], []))
     expected = [] if is_trusted else [f"model.{key}"]
     assert blamed(TRUSTING, [f"model.{key}=/mnt/copy"], prod_lock=lock) == expected
     assert blamed(TRUSTING, [f"model.{key}=/mnt/other"], prod_lock=lock) == [f"model.{key}"]

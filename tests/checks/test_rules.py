@@ -399,7 +399,7 @@ def test_a_bundled_parser_is_not_passed_on_to_another_model():
 
 def test_what_a_lock_holds_of_the_parent_is_reported_at_the_extends_line():
     parent = load(PARENT)
-    lock = lock_text(Lock(parent.path, parent.bundled_parent, {}, {}))
+    lock = lock_text(Lock(parent.path, parent.bundled_parents, [], []))
     loaded = load(PARENT + "model: {repo: MiniMaxAI/MiniMax-M2.7, revision: null}", prod_lock=lock)
     findings = [it for it in checks.check(loaded, suggest=False).findings if it.code == "model-mismatch"]
     assert {(it.file, it.line, it.severity) for it in findings} == {("prod.yaml", 1, "error")}

@@ -18,7 +18,7 @@ SHARD = "model-00001-of-00002.safetensors"
 
 
 def pinned(path, role="model"):
-    return load_profile(str(path)).lock.weights[role]
+    return next(pin for pin in load_profile(str(path)).lock.weights if pin.origin.role == role)
 
 
 def test_pins_the_commit_and_every_needed_file_over_pages(cli, hub, profile):
@@ -122,7 +122,7 @@ def test_a_bundled_profile_is_locked_in_the_working_folder(cli, hub, profile, re
     options = [f"--set={text}" for text in sets]
     assert cli("lock", "quickstart", *options).exit_code == 0
     assert not list(data_folder("profiles").glob("*.lock"))
-    assert load_profile("quickstart", sets).lock.weights["model"].commit == hub.head(TINY)
+    assert load_profile("quickstart", sets).lock.weights[0].commit == hub.head(TINY)
     namesake = profile().rename(tmp_path / "quickstart.yaml")
     assert load_profile(str(namesake)).lock is None
     assert refusal("lock", namesake)["code"] == "lock-unwritable"

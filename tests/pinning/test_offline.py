@@ -42,7 +42,7 @@ def test_pins_a_folder_by_hash_and_an_archive_by_id(cli, hub, profile, folder, t
     path = profile(model={key: folder}, engine={"image": image}, storage=storage)
     assert cli("lock", path, "--offline").exit_code == 0
     loaded = load_profile(str(path))
-    assert set(loaded.lock.weights["model"].files) == set(tiny_model())
+    assert set(loaded.lock.weights[0].files) == set(tiny_model())
     assert pinned_image(loaded, image) == IMAGE_ID
     assert (pin_findings(loaded), hub.requests) == ([], [])
 
@@ -79,7 +79,7 @@ def flip_bit(path):
 @pytest.mark.parametrize("key", ["path", "source"])
 def test_a_copy_of_the_hubs_weights_must_have_the_hubs_hashes(cli, profile, refusal, folder, tmp_path, key):
     cli("lock", profile())
-    listed = load_profile("demo.yaml").lock.weights["model"]
+    listed = load_profile("demo.yaml").lock.weights[0]
     path, shard = profile(model={key: folder}), tmp_path / "weights/model-00002-of-00002.safetensors"
     flip_bit(shard)
     for options in ([], ["--offline", "--update"]):
@@ -90,7 +90,7 @@ def test_a_copy_of_the_hubs_weights_must_have_the_hubs_hashes(cli, profile, refu
         )
     flip_bit(shard)
     assert cli("lock", path).exit_code == 0
-    pin = load_profile(str(path)).lock.weights["model"]
+    pin = load_profile(str(path)).lock.weights[0]
     assert (pin.files, pin.copy_of) == (listed.files, f"{TINY}@{listed.commit}")
     assert pin_findings(load_profile(str(path))) == []
 
@@ -98,7 +98,7 @@ def test_a_copy_of_the_hubs_weights_must_have_the_hubs_hashes(cli, profile, refu
     flip_bit(shard)
     assert refusal("lock", path, "--offline", "--update")["code"] == "corrupt-download"
     assert cli("lock", path, "--new-weights").exit_code == 0
-    pin = load_profile(str(path)).lock.weights["model"]
+    pin = load_profile(str(path)).lock.weights[0]
     assert pin.files[shard.name][1] == f"sha256:{hashlib.sha256(shard.read_bytes()).hexdigest()}"
     assert pin.copy_of is None
 
@@ -112,9 +112,9 @@ def test_a_copy_that_lacks_a_file_is_refused(cli, hub, profile, refusal, folder)
 
 def test_a_copy_that_is_not_there_yet_gets_the_hubs_hashes(cli, profile):
     cli("lock", profile())
-    listed = load_profile("demo.yaml").lock.weights["model"]
+    listed = load_profile("demo.yaml").lock.weights[0]
     assert cli("lock", profile(model={"source": "/mnt/usb/inside"})).exit_code == 0
-    pin = load_profile("demo.yaml").lock.weights["model"]
+    pin = load_profile("demo.yaml").lock.weights[0]
     assert (pin.origin.source, pin.files, pin.config) == ("/mnt/usb/inside", listed.files, listed.config)
 
 
@@ -123,7 +123,7 @@ def test_a_second_lock_leaves_the_file_alone(cli, folder, tmp_path, spelling):
     (tmp_path / "mine.yaml").write_text(f"extends: quickstart\nmodel: {{source: {folder}}}\n")
     assert cli("lock", "mine.yaml", "--offline").exit_code == 0
     lock = tmp_path / "mine.lock"
-    text, count = re.subn(r'name: "?quickstart"?', f"name: {spelling}", lock.read_text(), count=1)
+    text, count = re.subn(r"  quickstart:", f"  {spelling}:", lock.read_text(), count=1)
     lock.write_text(text)
     assert json.loads(cli("lock", "mine.yaml", "--format", "json").stdout)["changed"] is False
     assert (count, lock.read_text()) == (1, text)
@@ -137,4 +137,4 @@ def test_a_lock_from_outside_keeps_its_hashes_and_takes_an_archive(cli, hub, pro
     for options in (["--offline"], ["--offline", "--update"]):
         assert cli("lock", path, *options).exit_code == 0
         lock = load_profile(str(path)).lock
-        assert (lock.weights, lock.images["engine"].digest) == (listed, IMAGE_ID)
+        assert (lock.weights, lock.images[0].digest) == (listed, IMAGE_ID)

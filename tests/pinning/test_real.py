@@ -20,7 +20,7 @@ def test_the_quickstart_model_on_the_real_hub(cli, tmp_path):
     path.write_text("extends: quickstart\n")
     result = cli("lock", path)
     assert result.exit_code == 0, result.output
-    pin = load_profile(str(path)).lock.weights["model"]
+    pin = load_profile(str(path)).lock.weights[0]
     assert pin.commit == load_profile("quickstart").profile.model.revision
     assert [name for name in pin.files if name.endswith((".safetensors", ".onnx", ".bin"))] == [
         "model.safetensors"
@@ -41,7 +41,7 @@ def test_a_real_registry_with_and_without_a_password(lab):
         assert registry.password not in result.stdout + result.stderr
         if expect:
             return json.loads(result.stdout)["findings"][0]["code"]
-        return load_profile(str(path)).lock.images["engine"].digest
+        return load_profile(str(path)).lock.images[0].digest
 
     guarded = f"{registry.guarded}/{image.name}"
     assert lock(f"{registry.open}/{image.name}", 0) == image.digest

@@ -76,7 +76,7 @@ def test_null_removes_only_what_a_parent_set_and_never_in_quoted_json(own, meant
 
 def test_a_locked_parent_keeps_its_types():
     parent = load(overrides("""{a: 1e7, b: no, c: null, d: "no", e: .5, f: +7}"""))
-    lock = lock_text(Lock(parent.path, ("m3-bf16-h200", parent.tree), {}, {}))
+    lock = lock_text(Lock(parent.path, {"m3-bf16-h200": parent.tree}, [], []))
     assert sent(load(PARENT, prod_lock=lock)) == sent(parent)
 
 

@@ -13,9 +13,9 @@ from orchestrator.checks import check
 from orchestrator.findings import Refusal, has_errors
 from orchestrator.profile.load import load_profile
 from orchestrator.profile.schema import Profile
+from orchestrator.profile.yaml_text import block, flow
 from orchestrator.render.bundle import render_bundle
 from orchestrator.render.kubernetes import manifests
-from orchestrator.render.yaml_text import block, flow
 from tests.lab import gateway
 from tests.lab.cache import on_host
 from tests.lab.host import wait_until

@@ -6,14 +6,14 @@ from orchestrator.cli.options import Source, format_option, profile_options
 
 @click.command()
 @profile_options
-@click.option("--update", is_flag=True, help="Pin everything anew, the bundled parent too.")
+@click.option("--update", is_flag=True, help="Pin everything anew, the bundled parents too.")
 @click.option("--offline", is_flag=True, help="Ask no hub or registry; pin folders by hash and images by id.")
 @click.option(
     "--new-weights", is_flag=True, help="Pin a folder as it is now, even if it differs from the hub's hashes."
 )
 @format_option()
 def command(source: Source, update: bool, offline: bool, new_weights: bool, output_format: str) -> None:
-    """Pin the weights, images and bundled parent in NAME.lock.
+    """Pin the weights, images and bundled parents in NAME.lock.
 
     The lock lies beside the profile, or for a bundled one in the working folder. Commit it. What is already
     pinned stays as it is, unless the profile now asks for something else.
@@ -31,10 +31,10 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
     from orchestrator.resolve.build import resolve
 
     loaded, before = load_for_locking(source.reference, source.sets, source.nodes, update)
-    hash_paths = offline or any(pin.origin.path for pin in (before.weights.values() if before else ()))
+    hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
     lock = Locker(
         loaded,
-        lambda key: secrets.value(loaded, key),
+        secrets.value,
         LocalAndNodeDisks(
             loaded,
             lambda: Site(loaded, resolve(loaded), source.excluded).reading(),

@@ -3,11 +3,11 @@
 from typing import Any
 
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.yaml_text import block
 from orchestrator.render.kubernetes import storage
 from orchestrator.render.kubernetes.pod import DRAIN_DELAY_SECONDS, pod_template
 from orchestrator.render.kubernetes.workload import KubernetesWorkload, workload
 from orchestrator.render.templates import render_template
-from orchestrator.render.yaml_text import block
 from orchestrator.resolve.deployment import Deployment
 
 Object = dict[str, Any]
