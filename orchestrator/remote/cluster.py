@@ -1,6 +1,7 @@
 """A session with each of a deployment's nodes."""
 
 import json
+import re
 import resource
 import shlex
 import threading
@@ -8,6 +9,8 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from typing import Self, TypeVar
 
 from orchestrator.findings import Finding, Refusal
@@ -21,18 +24,28 @@ from orchestrator.resources import node_code
 from orchestrator.spec.deployment import Address, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import NodeFinding
-from orchestrator.spec.protocol import PYTHON_COMMAND
+from orchestrator.spec.protocol import OLDEST_PYTHON, python_command
 
 HEARTBEAT_SECONDS = 2
 LOGIN_ATTEMPTS = 4
 # How an sshd that is past its MaxStartups turns a connection away.
 _TURNED_AWAY = ("exchange_identification", "Exceeded MaxStartups")
+# The prompt ends a line, for the session to read. printf makes the break, since tcsh cannot quote one.
+_ASKING_SUDO = ["sh", "-c", f'exec sudo -H -S -p "$(printf "{SUDO_PROMPT}\\n ")" "$@"', "sh"]
 Result = TypeVar("Result")
 Calls = Call[Result] | Mapping[str, Call[Result]]
 
 
 def finding(host: str, found: NodeFinding) -> Finding:
     return Finding(**found, node=host)
+
+
+@cache
+def ansible_python() -> tuple[int, int]:
+    """The oldest Python on which the installed ansible-core runs a module. Importing its word is slow."""
+    source = files("ansible").joinpath("module_utils/basic.py").read_text(encoding="utf-8")
+    stated = re.search(r"^_PY_MIN = \((\d+), (\d+)\)", source, re.MULTILINE)
+    return (int(stated[1]), int(stated[2])) if stated else OLDEST_PYTHON
 
 
 class Cluster:
@@ -153,10 +166,11 @@ class Cluster:
         }
 
     def _log_in(self, host: str, attempt: int = 1) -> Session:
-        route, address, command = self.route, self.addresses[host], PYTHON_COMMAND
+        route, address = self.route, self.addresses[host]
+        # Ansible is given the session's Python.
+        command = python_command(ansible_python() if self._for_playbooks else OLDEST_PYTHON)
         if route.settings.become:
-            asking = ["-S", "-p", f"{SUDO_PROMPT}\n"] if route.become_password else ["-n"]
-            command = ["sudo", "-H", *asking, *command]
+            command = [*(_ASKING_SUDO if route.become_password else ["sudo", "-H", "-n"]), *command]
         if not address["local"]:
             command = [*route.argv(address, *self._multiplexing(host)), shlex.join(command)]
         session = Session(host, command, route.env, route.become_password)

@@ -112,6 +112,7 @@ class Session:
         """Once only: further tries could lock the account."""
         password, self._sudo_password = self._sudo_password, None
         if password is None:
+            self._said.append("sudo: the password was not accepted")
             self._ended.set()
             self._greeted.set()
         else:

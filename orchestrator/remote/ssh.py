@@ -19,8 +19,10 @@ PASSWORD_VARIABLE = "M3DEPLOY_SSH_PASSWORD"
 ASKPASS = f"""#!/bin/sh
 case $1 in *[Pp]assword*) printf '%s\\n' "${PASSWORD_VARIABLE}" ;; *) exit 1 ;; esac
 """
+# The mount flag, which only Linux reports.
+_NOEXEC = getattr(os, "ST_NOEXEC", 0)
 HOST_KEY_CHANGED = "REMOTE HOST IDENTIFICATION HAS CHANGED"
-# What ssh and sudo say, with the code, the cause and the fix.
+# What ssh and sudo say, with the code, the cause and the fix. A cause can quote the pattern's groups.
 _COMPLAINTS = [
     (
         f"{HOST_KEY_CHANGED}|REVOKED HOST KEY",
@@ -41,12 +43,18 @@ _COMPLAINTS = [
         "Check ssh.user and ssh.key. A key with a passphrase needs `ssh-add`, and a password ssh.password.",
     ),
     (
-        "a password is required|Sorry, try again|not in the sudoers|not allowed to|sudo: .*(not found|a tty)",
+        r"needs Python (\S+) or later",
+        "python-version",
+        r"this node has no Python \1 or later",
+        "Install a newer one, such as the package python3.9 or python3.11. It may stand beside `python3`.",
+    ),
+    (
+        # In any language, sudo and sudo-rs start a complaint with their name.
+        r"(?m)^\s*sudo(-rs)?\s?[:\uff1a]|not in the sudoers|not allowed to|sudo: .*not found",
         "sudo-denied",
         "sudo refused",
         "Give this account sudo without requiretty, and set ssh.become_password if sudo asks for one.",
     ),
-    ("needs Python 3.8", "python-version", "this node has no Python 3.8 or later", "Install python3 on it."),
 ]
 
 
@@ -60,15 +68,14 @@ class SshRoute:
     @cached_property
     def folder(self) -> Path:
         """Private, and short: a control socket's path has 104 bytes on macOS, whose TMPDIR takes half."""
-        folder = tempfile.mkdtemp(prefix="m3d-", dir="/tmp")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder)
+        return self._private_folder(Path("/tmp"))
 
     @cached_property
     def env(self) -> dict[str, str]:
         if self.password is None:
             return {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
-        askpass = self.folder / "askpass"
+        is_noexec = os.statvfs(self.folder).f_flag & _NOEXEC
+        askpass = (self._private_folder(Path.home()) if is_noexec else self.folder) / "askpass"
         askpass.write_text(ASKPASS)
         askpass.chmod(0o700)
         asking = {
@@ -108,6 +115,11 @@ class SshRoute:
         except OSError:  # the login that follows says so
             return {}
         return dict(line.partition(" ")[::2] for line in listing.stdout.splitlines())
+
+    def _private_folder(self, parent: Path) -> Path:
+        folder = tempfile.mkdtemp(prefix="m3d-", dir=parent)
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
 
     def _destination(self, address: Address) -> list[str]:
         user, port = address["user"] or self.settings.user, address["port"] or self.settings.port
@@ -154,8 +166,8 @@ class SshRoute:
 def login_failure(host: str, said: str) -> Finding:
     detail = "\n".join([line for line in said.splitlines() if line.strip("@ ")][-8:]) or None
     for pattern, code, message, fix in _COMPLAINTS:
-        if re.search(pattern, said):
-            return Finding(code, message, fix, node=host, detail=detail)
+        if match := re.search(pattern, said):
+            return Finding(code, match.expand(message), fix, node=host, detail=detail)
     fix = "Check that `ssh` reaches it. To go on without a dead node, add --exclude HOST."
     return Finding("unreachable", "this node cannot be reached", fix, node=host, detail=detail)
 

@@ -7,21 +7,31 @@ MARK = "@m3deploy "
 READY = f"{MARK}ready"
 NO_PYTHON = 86
 
-ENTRY = (
-    f"import sys,json;sys.version_info<(3,8) and sys.exit({NO_PYTHON});"
-    f'print("");print("{READY}");sys.stdout.flush();'
-    "order=json.loads(sys.stdin.buffer.readline());"
-    'order["code"]=order.get("code") or json.load(open(order["code_file"]));'
-    'exec(order["code"]["node/bootstrap.py"]);run(order)'
-)
+OLDEST_PYTHON = (3, 8)
 PYTHON_OPTIONS = ["-IS", "-X", "utf8", "-c"]
 _PYTHONS = " ".join(["python3", *(f"python3.{minor}" for minor in range(14, 7, -1))])
-# On RHEL 8, `python3` is too old and a newer one stands beside it.
-PYTHON_COMMAND = [
-    "sh",
-    "-c",
-    f"for p in {_PYTHONS}; do command -v $p >/dev/null || continue; "
-    f'$p {" ".join(PYTHON_OPTIONS)} "$0"; s=$?; '
-    f'[ $s = {NO_PYTHON} ] || exit $s; done; echo "m3deploy needs Python 3.8 or later" >&2; exit {NO_PYTHON}',
-    ENTRY,
-]
+
+
+def entry(oldest: tuple[int, int] = OLDEST_PYTHON) -> str:
+    """The program that reads an order from standard input, and runs the code in it."""
+    return (
+        f"import sys,json;sys.version_info<({oldest[0]},{oldest[1]}) and sys.exit({NO_PYTHON});"
+        f'print("");print("{READY}");sys.stdout.flush();'
+        "order=json.loads(sys.stdin.buffer.readline());"
+        'order["code"]=order.get("code") or json.load(open(order["code_file"]));'
+        'exec(order["code"]["node/bootstrap.py"]);run(order)'
+    )
+
+
+def python_command(oldest: tuple[int, int] = OLDEST_PYTHON) -> list[str]:
+    """Runs `entry` with the first Python that is new enough. On RHEL 8 that stands beside `python3`."""
+    # 127 is a pyenv shim with no Python behind it.
+    search = (
+        f"for p in {_PYTHONS}; do command -v $p >/dev/null || continue; "
+        f'$p {" ".join(PYTHON_OPTIONS)} "$0"; s=$?; [ $s = {NO_PYTHON} ] || [ $s = 127 ] || exit $s; done; '
+        f'echo "m3deploy needs Python {oldest[0]}.{oldest[1]} or later" >&2; exit {NO_PYTHON}'
+    )
+    return ["sh", "-c", search, entry(oldest)]
+
+
+ENTRY, PYTHON_COMMAND = entry(), python_command()

@@ -23,7 +23,8 @@ def command(source: Source, output_format: str) -> None:
     from orchestrator.monitor.preflight import preflight
 
     site = source.connected()
-    with site.reading(partial=True) as cluster:
+    # Logged in as `apply` would be, which needs a Python that Ansible runs on.
+    with site.reading(partial=True, for_playbooks=True) as cluster:
         visited = {*cluster.hosts, *cluster.unreachable}
         hosts = [host for host in site.deployment.hosts if host in visited]
         report = preflight(cluster, site.deployment, hosts, site.loaded.profile.waive)
