@@ -23,6 +23,7 @@ class Accelerator(NamedTuple):
     status: str
     source: str
     cpu_arch: str | None = None
+    nvlink_across_nodes: bool = False
 
 
 @cache

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator import catalog, platforms
+from orchestrator import catalog
 from orchestrator.catalog.files import document
 from orchestrator.checks.memory.weights import is_widened
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
 from orchestrator.findings import Finding, Severity
 
-# On these platforms the engines have a slower way to run these formats, on devices with no kernels for them.
-_SOFTWARE_PLATFORMS = ("nvidia", "amd", "cpu")
+# The engines, but not the vendors' ports, have a slower way to run these on devices with no kernels for them.
 _SOFTWARE_FORMATS = ("nvfp4", "quark-mxfp4")
 
 
@@ -23,12 +22,17 @@ def hardware_findings(subject: Subject) -> Iterator[Finding]:
         yield from _format_by_name(subject)
     if engine.image and engine.runtime == "docker":
         yield from _image(subject, engine.image)
-    for variable in platforms.platform(subject.accelerator.platform).DEVICE_VARIABLES:
+    for variable in subject.platform.device_variables:
         if variable in engine.env:
             message = (
                 f"{variable} overrides the devices that m3deploy gives each server and checks in preflight"
             )
             fix = "Remove it, and list `devices` on the node."
+            yield loaded.finding("device-variable", ("engine", "env", variable), message, fix, "warning")
+    for variable in subject.platform.widening_variables:
+        if engine.runtime == "docker" and engine.env.get(variable, "") not in ("", "disabled"):
+            message = f"{variable} gives each container device files of the node beyond its own accelerators"
+            fix = "Remove it, or waive device-variable if the engine needs them."
             yield loaded.finding("device-variable", ("engine", "env", variable), message, fix, "warning")
     for index, mount in enumerate(engine.mounts):
         if mount.target == "/dev/shm" or (
@@ -49,7 +53,7 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
             f"{accelerator.title} has no FP8, so these weights are widened to BF16 and take twice the memory"
         )
         yield loaded.finding("quant-hardware", key, message, _other_checkpoints(subject, model), "warning")
-    elif name in accelerator.lacks and _runs_in_software(accelerator, name):
+    elif name in accelerator.lacks and name in _SOFTWARE_FORMATS and not subject.platform.is_port:
         message = (
             f"{accelerator.title} has no {name.upper()} arithmetic, so at best the engine widens these"
             " weights as it computes, which is slower"
@@ -66,10 +70,6 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
         message = f"quantization: ascend would misread these {name.upper()} weights"
         fix = "Remove it (`quantization: null`), or use a W8A8 checkpoint."
         yield loaded.finding("quant-mismatch", subject.arg_key("quantization"), message, fix)
-
-
-def _runs_in_software(accelerator: catalog.Accelerator, name: str) -> bool:
-    return accelerator.platform in _SOFTWARE_PLATFORMS and name in _SOFTWARE_FORMATS
 
 
 def _format_by_name(subject: Subject) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def _other_checkpoints(subject: Subject, model: catalog.Model) -> str:
     usable = [each.repo for each in known if each.format not in subject.accelerator.lacks]
     if usable:
         return f"Use {' or '.join(usable)}."
-    return f"Use a {'W8A8 or ' if subject.accelerator.platform == 'ascend' else ''}BF16 checkpoint."
+    return f"Use a {'' if 'ascend-w8a8' in subject.accelerator.lacks else 'W8A8 or '}BF16 checkpoint."
 
 
 def _image(subject: Subject, reference: str) -> Iterator[Finding]:

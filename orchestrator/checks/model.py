@@ -52,7 +52,7 @@ def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
     since = (model.checkpoint and model.checkpoint.since.get(subject.engine)) or support.since
     until, lacking = support.until, None
     # A vendor's plugin, or the Transformers backend, has models that vLLM's own list does not.
-    is_stock = subject.accelerator.platform in ("nvidia", "amd", "cpu") and not subject.arg("model-impl")
+    is_stock = not subject.platform.is_port and not subject.arg("model-impl")
     if subject.engine == "vllm" and is_stock and not model.entry:
         lacking, since = _vllm_architectures()["added"].get(model.architecture, (None, None))
         until = _vllm_architectures()["removed"].get(model.architecture)
@@ -91,7 +91,7 @@ def _context(subject: Subject) -> Iterator[Finding]:
 
 def _block_size(subject: Subject) -> Iterator[Finding]:
     # The vendors' ports choose or correct the size themselves.
-    if subject.engine != "vllm" or subject.accelerator.platform in ("ascend", "cambricon"):
+    if subject.engine != "vllm" or subject.platform.is_port:
         return
     required = subject.model.support("vllm").block_size if subject.model else None
     yield from _required_block_size(subject, required) if required else _usual_block_size(subject)

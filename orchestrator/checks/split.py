@@ -49,7 +49,7 @@ def _use(shape: Shape, works: Callable[[int], bool]) -> str:
 def _blocks(subject: Subject, shape: Shape) -> Iterator[Finding]:
     block = subject.model.quantization.block if subject.model else None
     # The other vendors' ports convert the weights as they load them.
-    if not block or subject.accelerator.platform not in ("nvidia", "amd"):
+    if not block or subject.platform.is_port or not subject.platform.has_devices:
         return
     parallel = subject.profile.parallel
     groups = expert_ranks(subject) // parallel.tensor

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from orchestrator import catalog
+from orchestrator import catalog, platforms
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.engines.arguments import arguments, given, overlaid, parsed_json, size
 from orchestrator.engines.flags import is_before, release
+from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key
@@ -23,6 +24,10 @@ class Subject(NamedTuple):
     @property
     def profile(self) -> Profile:
         return self.loaded.profile
+
+    @property
+    def platform(self) -> Platform:
+        return platforms.platform(self.accelerator.platform)
 
     @property
     def engine(self) -> str:

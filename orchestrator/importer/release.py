@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator import catalog, engines
+from orchestrator import catalog, engines, platforms
 from orchestrator.catalog import Accelerator
 from orchestrator.engines.flags import flag_table, is_before, release, versions
 from orchestrator.importer.report import ImportReport
@@ -10,15 +10,8 @@ from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, has_gap, shown
 from orchestrator.profile.load import load_profile
 
-# The bundled profiles whose image and version stand in where a command names none.
-_USUAL = {
-    ("vllm", "nvidia"): "m3-bf16-h200",
-    ("vllm", "amd"): "m3-mxfp4-mi355x",
-    ("vllm", "ascend"): "m3-int8-ascend910b",
-    ("vllm", "cambricon"): "deepseek-v32-mlu590",
-    ("vllm", "cpu"): "quickstart-docker",
-    ("sglang", "nvidia"): "m3-bf16-h200-sglang",
-}
+# Its profiles stand in where the accelerator is unknown, or has none for the engine.
+_COMMONEST_PLATFORM = "nvidia"
 # v0.27.1, v0.5.23-cu130, or a vendor's rocm7.0_vllm_0.11.2_2025. A tag such as 25.09 is a date.
 _TAG_VERSION = re.compile(r"(?:^|vllm[_-]?|sglang[_-]?)v?([01]\.\d+\.\d+(?:rc\d+|\.post\d+)?)")
 
@@ -31,7 +24,9 @@ def image_and_version(
     report: ImportReport,
 ) -> tuple[str | None, str]:
     title = engines.engine(server.engine).TITLE
-    usual_image, usual_version = _usual(server.engine, accelerator.platform if accelerator else "nvidia")
+    usual_image, usual_version = _usual(
+        server.engine, accelerator.platform if accelerator else _COMMONEST_PLATFORM
+    )
     if image and not has_gap(image.text):
         tag = image.text.partition("@")[0].rpartition("/")[2].partition(":")[2]
         tagged = _TAG_VERSION.search(tag)
@@ -59,7 +54,8 @@ def image_and_version(
 
 
 def _usual(engine: str, platform: str) -> tuple[str | None, str]:
-    bundled = load_profile(_USUAL.get((engine, platform)) or _USUAL[engine, "nvidia"]).profile
+    own, commonest = (platforms.platform(name).usual_profiles for name in (platform, _COMMONEST_PLATFORM))
+    bundled = load_profile(own.get(engine) or commonest[engine]).profile
     matches = catalog.accelerators()[bundled.hardware.accelerator].platform == platform
     return bundled.engine.image if matches else None, bundled.engine.version
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from orchestrator import catalog, engines, platforms
+from orchestrator import engines, platforms
 from orchestrator.checks.flags.hidden import hidden_name
 from orchestrator.checks.flags.names import unknown_flag, variable_problem
 from orchestrator.engines import common, sglang
@@ -135,11 +135,7 @@ def _survives_yaml(value: Any, depth: int) -> bool:
 
 
 def take_variables(draft: ProfileDraft) -> None:
-    device_variables = {
-        name
-        for platform in {accelerator.platform for accelerator in catalog.accelerators().values()}
-        for name in platforms.platform(platform).DEVICE_VARIABLES
-    }
+    device_variables = {name for platform in platforms.every_platform() for name in platform.device_variables}
     for name, word in list(draft.env.items()):
         if _is_implied(draft, name, word):
             pass

@@ -1,8 +1,15 @@
-from orchestrator.platforms.base import RDMA_DEVICES, Share, listed, plain_container, rank_interfaces
+from orchestrator.platforms.base import (
+    RDMA_DEVICES,
+    Overhead,
+    Platform,
+    Share,
+    listed,
+    plain_container,
+    rank_interfaces,
+)
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.server import Container
-
-DEVICE_VARIABLES: tuple[str, ...] = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+from orchestrator.spec.vendor import USUAL
 
 
 def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
@@ -18,5 +25,25 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 
 def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
-    # /dev/dri shows a container every GPU, so it counts them as the node does.
+    # /dev/dri shows a container every GPU, so it counts them as a process does, and as preflight's reader.
     return {"HIP_VISIBLE_DEVICES": listed(share.devices)} | rank_interfaces(share, "NCCL")
+
+
+PLATFORM = Platform(
+    container=container,
+    env=env,
+    vendor=USUAL
+    | {
+        "reader": "amd",
+        "package": "the amdgpu driver with amd-smi or rocm-smi",
+        "control_device": "/dev/kfd",
+        "idle_mib": 300,
+        "known_by": "architecture",
+        # The minimum for today's images is unconfirmed.
+        "recent_driver": "6.12",
+    },
+    overhead=Overhead(context_gib=0.5, collective_gib=0.5, graphs_gib=1.0),
+    device_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+    kubernetes_resource="amd.com/gpu",
+    usual_profiles={"vllm": "m3-mxfp4-mi355x"},
+)

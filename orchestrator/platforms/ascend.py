@@ -1,9 +1,16 @@
-from orchestrator.platforms.base import Share, plain_container, rank_interfaces, read_only, renumbered
+from orchestrator.platforms.base import (
+    Overhead,
+    Platform,
+    Share,
+    plain_container,
+    rank_interfaces,
+    read_only,
+    renumbered,
+)
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 from orchestrator.spec.server import Container
-
-DEVICE_VARIABLES: tuple[str, ...] = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
+from orchestrator.spec.vendor import USUAL
 
 _CONTROL_DEVICES = ["/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc"]
 _DRIVER = [
@@ -37,3 +44,26 @@ def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     if not share.spans_nodes:
         return always
     return always | {"HCCL_IF_IP": FABRIC_ADDRESS} | _PATIENCE
+
+
+PLATFORM = Platform(
+    container=container,
+    env=env,
+    vendor=USUAL
+    | {
+        "reader": "ascend",
+        "package": "the Ascend driver (HDK)",
+        "control_device": "/dev/davinci_manager",
+        "idle_mib": 3500,
+        "counts_ecc": False,
+        "network": "hccn",
+        # Older drivers are reported to work with releases that name 26.0.RC1.
+        "recent_driver": "26.0",
+    },
+    overhead=Overhead(driver_mib=3400, collective_gib=0.4),
+    device_variables=("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES"),
+    kubernetes_resource="huawei.com/Ascend910",
+    port_prefix="VLLM_ASCEND_",
+    has_fp8_cache=False,
+    usual_profiles={"vllm": "m3-int8-ascend910b"},
+)

@@ -1,11 +1,12 @@
-"""What a platform module is given, and what it answers."""
+"""What a vendor states of itself, and the parts that vendors share."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.placeholders import FABRIC_INTERFACE
 from orchestrator.spec.server import Container, Mount
+from orchestrator.spec.vendor import Vendor
 
 # Docker takes the folder for every RDMA device in it.
 RDMA_DEVICES = "/dev/infiniband"
@@ -19,17 +20,54 @@ class Share(NamedTuple):
     spans_nodes: bool
 
 
-class Platform(Protocol):
-    """A module of this package."""
+class Overhead(NamedTuple):
+    """What `fit` charges each device. docs/sizing.md says what each was checked against."""
 
+    # Shown by the vendor's tool, but not to the engine.
+    driver_mib: int = 0
+    # The runtime's own share, taken before SGLang measures what is free.
+    context_gib: float = 0
+    # Communication buffers, for each doubling of a replica's devices up to eight.
+    collective_gib: float = 0
+    # Captured graphs, which vLLM charges to its fraction since 0.21.
+    graphs_gib: float = 0
+
+
+class Platform(NamedTuple):
+    """All that is a vendor's own. A module of this package has one, named PLATFORM."""
+
+    # From the profile, the image and the share: the vendor's devices, mounts and options.
+    # Weights, caches and secrets are added later.
+    container: Callable[[LoadedProfile, str, Share], Container]
+    # The variables for visible devices and the fabric, which may hold node facts.
+    env: Callable[[LoadedProfile, Share], dict[str, str]]
+    # What the nodes are told, for preflight and the wait for memory.
+    vendor: Vendor
+    overhead: Overhead = Overhead()
     # The variables that choose a process's devices. m3deploy sets them, and a profile must not.
-    DEVICE_VARIABLES: tuple[str, ...]
+    device_variables: tuple[str, ...] = ()
+    # Those with which a profile can give a container further device files.
+    widening_variables: tuple[str, ...] = ()
+    # For a container that runs the engine's image, and is to get no device.
+    env_without_devices: Mapping[str, str] = {}
+    # The device plugin's name for one device.
+    kubernetes_resource: str | None = None
+    # Whether a replica that spans nodes needs an IMEX channel.
+    needs_imex: Callable[[LoadedProfile], bool] = lambda loaded: False
+    # Where the engine is the vendor's own port, with models, kernels and names of its own: the start
+    # of that port's variables.
+    port_prefix: str | None = None
+    has_fp8_cache: bool = True
+    # By engine, the bundled profile whose image and version `import` takes where a command names none.
+    usual_profiles: Mapping[str, str] = {}
 
-    def container(self, loaded: LoadedProfile, image: str, share: Share) -> Container:
-        """The vendor's devices, mounts and options. Weights, caches and secrets are added later."""
+    @property
+    def has_devices(self) -> bool:
+        return self.vendor["reader"] is not None
 
-    def env(self, loaded: LoadedProfile, share: Share) -> dict[str, str]:
-        """Visible devices and the fabric's variables, which may hold node facts."""
+    @property
+    def is_port(self) -> bool:
+        return self.port_prefix is not None
 
 
 def plain_container(image: str) -> Container:

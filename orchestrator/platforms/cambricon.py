@@ -1,8 +1,15 @@
-from orchestrator.platforms.base import RDMA_DEVICES, Share, plain_container, rank_interfaces, renumbered
+from orchestrator.platforms.base import (
+    RDMA_DEVICES,
+    Overhead,
+    Platform,
+    Share,
+    plain_container,
+    rank_interfaces,
+    renumbered,
+)
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.server import Container
-
-DEVICE_VARIABLES: tuple[str, ...] = ("MLU_VISIBLE_DEVICES",)
+from orchestrator.spec.vendor import USUAL
 
 
 def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
@@ -19,3 +26,16 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     return {"MLU_VISIBLE_DEVICES": renumbered(loaded, share)} | rank_interfaces(share, "CNCL")
+
+
+PLATFORM = Platform(
+    container=container,
+    env=env,
+    vendor=USUAL
+    | {"reader": "cambricon", "package": "Cambricon's driver", "control_device": "/dev/cambricon_ctl"},
+    overhead=Overhead(context_gib=0.5, collective_gib=0.5),
+    device_variables=("MLU_VISIBLE_DEVICES",),
+    kubernetes_resource="cambricon.com/mlu",
+    port_prefix="VLLM_MLU_",
+    usual_profiles={"vllm": "deepseek-v32-mlu590"},
+)

@@ -1,8 +1,7 @@
-from orchestrator.platforms.base import Share, plain_container, rank_interfaces
+from orchestrator.platforms.base import Platform, Share, plain_container, rank_interfaces
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.server import Container
-
-DEVICE_VARIABLES: tuple[str, ...] = ()
+from orchestrator.spec.vendor import USUAL
 
 
 def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
@@ -12,3 +11,11 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     return rank_interfaces(share)
+
+
+PLATFORM = Platform(
+    container=container,
+    env=env,
+    vendor=USUAL | {"network": None},
+    usual_profiles={"vllm": "quickstart-docker"},
+)

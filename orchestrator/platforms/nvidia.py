@@ -1,7 +1,11 @@
+import re
+
 from orchestrator import catalog
 from orchestrator.platforms.base import (
     LOOPBACK,
     RDMA_DEVICES,
+    Overhead,
+    Platform,
     Share,
     listed,
     plain_container,
@@ -9,17 +13,43 @@ from orchestrator.platforms.base import (
 )
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.server import Container
+from orchestrator.spec.vendor import IMEX_CHANNELS, USUAL
 
-DEVICE_VARIABLES: tuple[str, ...] = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 
 
 def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
-    return plain_container(image) | {
+    made: Container = plain_container(image) | {
         "gpus": [str(device) for device in share.devices],
+        "devices": _imex_channels(loaded) if share.spans_nodes and needs_imex(loaded) else [],
         "devices_if_present": _device_files(loaded, share) + ([RDMA_DEVICES] if share.spans_nodes else []),
         "cap_add": ["IPC_LOCK", "SYS_NICE"],
         "ulimits": {"memlock": -1, "stack": 64 << 20},
     }
+    if settings := _runtime_settings(loaded):
+        made["env"] = settings
+    return made
+
+
+def _runtime_settings(loaded: LoadedProfile) -> dict[str, str]:
+    """NVIDIA's runtime reads these before the launch script runs. A secret is never shown to Docker."""
+    return {
+        variable: value
+        for variable, value in sorted(loaded.profile.engine.env.items())
+        if variable.startswith("NVIDIA_") and variable not in _DEVICE_VARIABLES and isinstance(value, str)
+    }
+
+
+def needs_imex(loaded: LoadedProfile) -> bool:
+    """On a rack that NVLink joins, NCCL fails across nodes without it, unless told to leave NVLink alone."""
+    is_turned_off = loaded.profile.engine.env.get("NCCL_MNNVL_ENABLE") == "0"
+    return catalog.accelerator(loaded).nvlink_across_nodes and not is_turned_off
+
+
+def _imex_channels(loaded: LoadedProfile) -> list[str]:
+    """Only those that the profile names, or the first: the others may be other tenants'."""
+    numbers = re.findall(r"[0-9]+", _runtime_settings(loaded).get("NVIDIA_IMEX_CHANNELS", ""))
+    return [f"{IMEX_CHANNELS}/channel{number}" for number in numbers or ["0"]]
 
 
 def _device_files(loaded: LoadedProfile, share: Share) -> list[str]:
@@ -42,3 +72,27 @@ def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
         return interfaces
     # nvidia-smi counts by bus; CUDA, unless told, by speed.
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": listed(share.devices)} | interfaces
+
+
+PLATFORM = Platform(
+    container=container,
+    env=env,
+    vendor=USUAL
+    | {
+        "reader": "nvidia",
+        "package": "NVIDIA's driver",
+        "control_device": "/dev/nvidiactl",
+        "runs_cuda": True,
+    },
+    overhead=Overhead(driver_mib=600, context_gib=0.5, collective_gib=0.5, graphs_gib=1.0),
+    device_variables=_DEVICE_VARIABLES,
+    widening_variables=tuple(
+        f"NVIDIA_{name}"
+        for name in ("MIG_CONFIG_DEVICES", "MIG_MONITOR_DEVICES", "GDS", "MOFED", "NVSWITCH", "GDRCOPY")
+    ),
+    # NVIDIA's images ask for every GPU of the node unless told otherwise.
+    env_without_devices={"NVIDIA_VISIBLE_DEVICES": "void"},
+    kubernetes_resource="nvidia.com/gpu",
+    needs_imex=needs_imex,
+    usual_profiles={"vllm": "m3-bf16-h200", "sglang": "m3-bf16-h200-sglang"},
+)

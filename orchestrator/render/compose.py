@@ -38,13 +38,14 @@ def _service(name: str, host: HostSpec, server: ServerSpec, container: Container
         }
         for n, (file, text) in enumerate(sorted(server["files"].items()))
     ]
+    runtime_env = {variable: _literal(value) for variable, value in container.get("env", {}).items()}
     return {
         **container,
         "name": server["name"],
         "role": server["role"],
         "image": _literal(container["image"]),
         "command": [_inside(word) for word in command],
-        "environment": _facts(host, server),
+        "environment": runtime_env | _facts(host, server),
         "configs": configs,
         "mounts": [
             {

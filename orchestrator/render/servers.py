@@ -56,6 +56,7 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
         "restart_policy": {"Name": "unless-stopped"},
         "labels": {"m3deploy.deployment": name, "m3deploy.server": server["name"]},
         "log_config": {"Type": "json-file", "Config": LOG_LIMITS},
+        "environment": container.get("env"),
         "mounts": mounts,
         "device_requests": [gpus] if container["gpus"] else [],
         "devices": container["devices"],

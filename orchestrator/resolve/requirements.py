@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator import catalog
+from orchestrator import catalog, platforms
 from orchestrator.engines import engine
 from orchestrator.engines.flags import is_before
 from orchestrator.profile.loaded import LoadedProfile
@@ -14,9 +14,12 @@ CUDA_13_SINCE = {"vllm": (0, 24, 0), "sglang": (0, 5, 22)}
 
 def requirements(loaded: LoadedProfile) -> Requirements:
     profile = loaded.profile
-    accelerator = catalog.accelerator(loaded)
+    accelerator, platform = catalog.accelerator(loaded), platforms.platform_of(loaded)
     return Requirements(
         accelerator=accelerator.id,
+        vendor=platform.vendor,
+        imex=platform.needs_imex(loaded),
+        memory_wait_seconds=profile.rollout.memory_wait_seconds,
         names=accelerator.names,
         architecture=accelerator.architecture,
         cpu_architecture=accelerator.cpu_arch,
@@ -25,17 +28,17 @@ def requirements(loaded: LoadedProfile) -> Requirements:
         memory_fraction=engine(profile.engine.name).memory_fraction(loaded),
         tensor_parallel=profile.parallel.tensor,
         expert_parallel=profile.parallel.expert,
-        host_mib_per_device=_host_mib_per_device(loaded, accelerator.platform),
-        cuda=_cuda(loaded) if accelerator.platform == "nvidia" else None,
+        host_mib_per_device=_host_mib_per_device(loaded),
+        cuda=_cuda(loaded) if platform.vendor["runs_cuda"] else None,
         min_driver=profile.preflight.min_driver,
         tool_timeout_seconds=profile.preflight.tool_timeout_seconds,
         waive=dict(profile.waive),
     )
 
 
-def _host_mib_per_device(loaded: LoadedProfile, platform: str) -> int:
+def _host_mib_per_device(loaded: LoadedProfile) -> int:
     profile = loaded.profile
-    if platform == "cpu":
+    if not platforms.platform_of(loaded).has_devices:
         model = catalog.model(loaded)
         weights_bytes = (model.weights_bytes if model else profile.model.weights_bytes) or 0
         return weights_bytes // (profile.parallel.tensor * profile.parallel.pipeline) >> 20

@@ -1,6 +1,6 @@
 """One ServerSpec for each rank of a replica."""
 
-from orchestrator import catalog, engines, platforms
+from orchestrator import engines, platforms
 from orchestrator.engines.base import Launch
 from orchestrator.engines.common import asks_for_key
 from orchestrator.platforms.base import Share
@@ -25,7 +25,7 @@ class EngineServers:
     def __init__(self, loaded: LoadedProfile, staging: Staging) -> None:
         self.loaded, self.profile = loaded, loaded.profile
         self.engine = engines.engine(self.profile.engine.name)
-        self.platform = platforms.platform(catalog.accelerator(loaded).platform)
+        self.platform = platforms.platform_of(loaded)
         self.folders = {checkpoint["role"]: checkpoint["folder"] for checkpoint in staging["checkpoints"]}
         self.in_container = self.profile.engine.runtime == "docker"
         self.image = pinned_image(loaded, self.profile.engine.image or "") if self.in_container else ""

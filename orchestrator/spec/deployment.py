@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from orchestrator.spec.server import (
     ServerSpec,
 )
+from orchestrator.spec.vendor import Vendor, of_old_release
 
 if TYPE_CHECKING:
     from orchestrator.spec.gateway import GatewaySpec
@@ -91,3 +92,7 @@ class DeploymentSpec(TypedDict):
     requirements: Requirements
     staging: Staging
     gateway: GatewaySpec | None
+
+
+def vendor_of(deployment: DeploymentSpec) -> Vendor:
+    return deployment["requirements"].get("vendor") or of_old_release(deployment["platform"])

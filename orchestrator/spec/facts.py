@@ -20,7 +20,10 @@ class HoldingProcess(TypedDict):
 
 
 class Device(TypedDict):
+    # As the engine counts, and a profile's `devices`.
     index: int
+    # As the vendor's tool counts. None if the two may differ, and the tool does not say how.
+    tool_index: int | None
     name: str
     architecture: str | None
     memory_total_mib: int | None
@@ -47,6 +50,8 @@ class Accelerators(TypedDict):
     pcie_pairs: list[list[int]] | None
     mig_slices: int
     switch_unmanaged: bool
+    imex_channels: list[str]
+    imex_daemon: bool
 
 
 class ImageFacts(TypedDict):

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from orchestrator.spec.vendor import Vendor
 
-class Requirements(TypedDict):
+MEMORY_WAIT_SECONDS = 900
+
+
+class _LaterRequirements(TypedDict, total=False):
+    # Read it with `vendor_of`.
+    vendor: Vendor
+    # Whether a replica that spans nodes needs an IMEX channel, and the daemon behind it.
+    imex: bool
+    memory_wait_seconds: int
+
+
+class Requirements(_LaterRequirements):
     """What every engine node must offer. Devices, ports and mounts are in each host.json."""
 
     accelerator: str

@@ -15,7 +15,12 @@ class Mount(TypedDict):
     read_only: bool
 
 
-class Container(TypedDict):
+class _OnlyWhereNeeded(TypedDict, total=False):
+    # Variables that the container runtime itself reads. The launch script sets all others.
+    env: dict[str, str]
+
+
+class Container(_OnlyWhereNeeded):
     """How a server runs under Docker. Network and IPC are always the host's."""
 
     image: str

@@ -24,11 +24,13 @@ accelerators:
      devices_per_node: 8, status: reported, source: ai-dynamo/aiconfigurator}
   gb200:
     {title: NVIDIA GB200, family: blackwell, architecture: "10.0", names: [GB200], memory_mib: 189471,
-     devices_per_node: 4, cpu_arch: aarch64, status: reported, source: ai-dynamo/aiconfigurator}
+     devices_per_node: 4, cpu_arch: aarch64, nvlink_across_nodes: true, status: reported,
+     source: ai-dynamo/aiconfigurator}
   # The rack part. A DGX Station has one device of the same name with 256703 MiB.
   gb300:
     {title: NVIDIA GB300, family: blackwell, architecture: "10.3", names: [GB300], memory_mib: 284208,
-     devices_per_node: 4, cpu_arch: aarch64, status: reported, source: ai-dynamo/aiconfigurator}
+     devices_per_node: 4, cpu_arch: aarch64, nvlink_across_nodes: true, status: reported,
+     source: ai-dynamo/aiconfigurator}
   mi300x:
     {title: AMD MI300X, family: gfx942, architecture: gfx942, names: [MI300X], memory_mib: 196592,
      devices_per_node: 8, status: reported, source: dstackai/dstack}

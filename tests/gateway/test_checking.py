@@ -63,7 +63,9 @@ def test_the_report_names_the_replicas_own_devices_and_driver(tmp_path, monkeypa
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    driver, devices = node_bench._hardware("nvidia", {"devices": [4, 5]})
+    driver, devices = node_bench._hardware(
+        {"requirements": {"vendor": {"reader": "nvidia"}}}, {"devices": [4, 5]}
+    )
     assert driver == "580.95.05" and len(devices) == 2 and "H200" in devices[0]
 
 

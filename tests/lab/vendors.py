@@ -28,6 +28,8 @@ class Device:
     link: str = "UP"
     net_health: str = "Success"
     index: int = 0
+    # AMD's driver numbers its nodes, and the engine counts in that order. 0 follows the tool's order.
+    node_id: int = 0
 
 
 PARTS = {
@@ -173,6 +175,7 @@ def amd_smi(devices, driver, pcie):
     return script(
         {
             "static*": each(static),
+            "list*": each(lambda gpu: {"node_id": gpu.node_id or gpu.index + 2}),
             "*--mem-usage*": each(memory),
             "*--ecc*": each(lambda gpu: {"ecc": {"total_uncorrectable_count": gpu.ecc}}),
             "process*": each(processes),

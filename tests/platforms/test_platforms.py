@@ -1,8 +1,16 @@
+import json
+
 import pytest
+import yaml
 
 from orchestrator import catalog, platforms
+from orchestrator.checks import check
+from orchestrator.node.runtimes.docker.containers import create_arguments
 from orchestrator.platforms.base import Share
+from orchestrator.render.compose import compose_file
+from orchestrator.render.servers import run_spec
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.deployment import vendor_of
 from tests.checks.cases import bundled
 from tests.profile.texts import load
 
@@ -56,3 +64,54 @@ nodes:
     ]
     assert servers["b"]["env"]["HCCL_CONNECT_TIMEOUT"] == "7200"
     assert servers["b"]["container"]["keep_entrypoint"]
+
+
+ACROSS_GB200 = "extends: m3-nvfp4-gb200\nparallel: {tensor: 8}\n"
+IMEX = "/dev/nvidia-caps-imex-channels/channel"
+
+
+@pytest.mark.parametrize(
+    ("profile", "channels"),
+    [
+        (ACROSS_GB200, [f"{IMEX}0"]),
+        (ACROSS_GB200 + "hardware: {accelerator: gb300}", [f"{IMEX}0"]),
+        (ACROSS_GB200 + "engine: {env: {NVIDIA_IMEX_CHANNELS: '3,12'}}", [f"{IMEX}3", f"{IMEX}12"]),
+        (ACROSS_GB200 + "engine: {env: {NCCL_MNNVL_ENABLE: '0'}}", []),
+        ("extends: m3-nvfp4-gb200", []),
+        ("extends: m3-nvfp4-b200\nparallel: {tensor: 16}", []),
+    ],
+)
+def test_only_a_replica_across_an_nvlink_rack_gets_an_imex_channel(profile, channels):
+    for _, server in resolve(load(profile)).servers():
+        assert server["container"]["devices"] == channels
+
+
+def test_nvidias_settings_reach_the_runtime_but_not_its_choice_of_gpus_or_a_secret():
+    loaded = load("""
+extends: m3-bf16-h200
+engine:
+  env: {NVIDIA_REQUIRE_CUDA: "a $b", NVIDIA_GDS: enabled, NVIDIA_VISIBLE_DEVICES: all, NVIDIA_KEY: {env: KEY}}
+""")
+    (host,) = resolve(loaded).hosts.values()
+    words = create_arguments(run_spec("d", host["servers"][0]))
+    assert [it for it in words if it.startswith("--env")] == [
+        "--env=NVIDIA_GDS=enabled",
+        "--env=NVIDIA_REQUIRE_CUDA=a $b",
+    ]
+    assert yaml.safe_load(compose_file("d", host))["services"]["engine-0"]["environment"] == {
+        "NVIDIA_GDS": "enabled",
+        "NVIDIA_REQUIRE_CUDA": "a $$b",
+        "M3_STATE": "/var/lib/m3deploy",
+    }
+    warned = [it.message.split()[0] for it in check(loaded).findings if it.code == "device-variable"]
+    assert warned == ["NVIDIA_VISIBLE_DEVICES", "NVIDIA_GDS"]
+
+
+@pytest.mark.parametrize(
+    "name", ["m3-bf16-h200", "m3-mxfp4-mi355x", "m3-int8-ascend910b", "deepseek-v32-mlu590", "quickstart"]
+)
+def test_a_release_that_names_only_its_platform_is_judged_alike(name):
+    spec = json.loads(json.dumps(resolve(bundled(name)).spec))
+    stated = spec["requirements"].pop("vendor")
+    for key in ("reader", "idle_mib", "known_by", "counts_ecc", "network", "runs_cuda"):
+        assert vendor_of(spec)[key] == stated[key]

@@ -6,13 +6,14 @@ import pytest
 import yaml
 
 from orchestrator.node.preflight.judge import judge
-from orchestrator.node.preflight.read import amd, ascend, cambricon, hccn, nvidia, rdma
+from orchestrator.node.preflight.read import hccn, rdma
+from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.deployment import vendor_of
 from tests.lab import vendors
 
 H200, AMD, ASCEND = "m3-bf16-h200", "m3-mxfp4-mi355x", "m3-int8-ascend910b"
-READERS = {"nvidia": nvidia, "amd": amd, "ascend": ascend, "cambricon": cambricon}
 NO_PROXY = {"variables": [], "exempt": ""}
 SOUND = {
     "unread": {},
@@ -56,7 +57,7 @@ class Site:
         for name, script in vendors.tools(has or self.spec["requirements"]["accelerator"], **faults).items():
             install(name, script)
         self.facts = copy.deepcopy(SOUND)
-        self.facts["accelerators"] = READERS[self.spec["platform"]].read(5, True)
+        self.facts["accelerators"] = read_devices(vendor_of(self.spec), 5, True)
         self.surveys = {self.host["host"]: self.facts}
         if self.host["servers"][0]["group"]:
             self.facts["fabric"] = {
@@ -264,3 +265,46 @@ def test_a_part_that_could_not_be_read_is_unknown_and_never_ok(site, part):
     node.facts["unread"][part] = "no answer in time"
     assert set(node.outcome()) == {"warning check-unknown"}
     assert False in node.verdict().decided.values()
+
+
+# The tool's GPUs 4 to 7 are the driver's first, and so the engine's 0 to 3.
+SWAPPED = {index: {"node_id": 2 + (index + 4) % 8} for index in range(8)}
+
+
+@pytest.mark.parametrize("runtime", [[], ["engine.runtime=process", "engine.packages=[vllm==0.27.1]"]])
+@pytest.mark.parametrize(("busy", "errors"), [(1, []), (5, ["error gpu-busy"])])
+def test_on_amd_the_gpus_are_judged_that_the_engine_will_take(site, runtime, busy, errors):
+    each = SWAPPED | {busy: SWAPPED[busy] | {"used_mib": 200_000}}
+    half = site("m3-mxfp4-mi355x-tp4", *runtime, each=each)
+    assert half.host["servers"][0]["env"]["HIP_VISIBLE_DEVICES"] == "0,1,2,3"
+    assert half.outcome() == [*errors, "warning device-numbers"]
+    assert "amd-smi shows devices 0, 1, 2, 3 as 4, 5, 6, 7" in half.words()
+
+
+def test_amds_order_matters_only_on_part_of_a_node(site):
+    untold = {index: {"node_id": "N/A"} for index in range(8)}
+    assert site(AMD, each=SWAPPED).outcome() == site(AMD, each=untold).outcome() == []
+    assert site("m3-mxfp4-mi355x-tp4", each=untold).outcome() == ["warning check-unknown"]
+
+
+@pytest.mark.parametrize(
+    ("sets", "channels", "daemon", "words"),
+    [
+        ([], [0], True, None),
+        ([], [], False, "no IMEX channel at /dev/nvidia-caps-imex-channels/channel0"),
+        ([], [0], False, "the IMEX daemon"),
+        (["engine.env.NVIDIA_IMEX_CHANNELS=7"], [0], True, "channel7"),
+        (["engine.env.NCCL_MNNVL_ENABLE=0"], [], False, None),
+        (["parallel.tensor=4"], [], False, None),
+    ],
+)
+def test_imex(site, sets, channels, daemon, words):
+    rack = site("m3-nvfp4-gb200", "parallel.tensor=8", *sets)
+    paths = [f"/dev/nvidia-caps-imex-channels/channel{number}" for number in channels]
+    rack.facts["accelerators"].update(imex_channels=paths, imex_daemon=daemon)
+    rack.facts["machine"].update(
+        cpu_architecture="aarch64",
+        absent_devices=sorted(set(rack.host["servers"][0]["container"]["devices"]) - set(paths)),
+    )
+    assert rack.outcome() == (["error imex"] if words else [])
+    assert (words or "") in rack.words()

@@ -147,3 +147,21 @@ def test_what_a_cluster_cannot_do_is_refused(sets, fix):
     with pytest.raises(Refusal) as refused:
         rendered(H200, *sets)
     assert fix in refused.value.findings[0].fix
+
+
+def test_pods_across_an_nvlink_rack_claim_their_imex_channel():
+    across = ("m3-nvfp4-gb200", "parallel.tensor=8", "engine.env.NVIDIA_IMEX_CHANNELS=0")
+    with pytest.raises(Refusal, match="IMEX"):
+        rendered(*across)
+    group = objects(rendered(*across, "kubernetes.resource_claims=rack.channel"))["LeaderWorkerSet"]
+    for role in ("leaderTemplate", "workerTemplate"):
+        spec = group["spec"]["leaderWorkerTemplate"][role]["spec"]
+        assert spec["resourceClaims"] == [{"name": "claim-0", "resourceClaimTemplateName": "rack.channel"}]
+        assert spec["containers"][0]["resources"]["claims"] == [{"name": "claim-0"}]
+        assert {"name": "NVIDIA_IMEX_CHANNELS", "value": "0"} in spec["containers"][0]["env"]
+
+
+def test_no_variable_overrides_the_device_plugin():
+    for value in ("all", "{env: GPUS}"):
+        (engine,) = pod(objects(rendered(H200, f"engine.env.NVIDIA_VISIBLE_DEVICES={value}")))["containers"]
+        assert "NVIDIA_VISIBLE_DEVICES" not in [variable["name"] for variable in engine["env"]]

@@ -5,14 +5,14 @@ Other versions' data is read only here, after a name has already failed.
 
 from collections.abc import Callable, Iterator
 
-from orchestrator import engines
+from orchestrator import engines, platforms
 from orchestrator.engines.flags import FlagTable, flag_table, is_before, versions
 from orchestrator.engines.moves import moved
 from orchestrator.findings import Finding, closest
 from orchestrator.profile.loaded import LoadedProfile
 
-# Variables that vLLM's plugins and images read, and that vLLM itself does not list.
-PLUGIN_VARIABLES = ("VLLM_ASCEND_", "VLLM_MLU_", "VLLM_VERSION")
+# vLLM's plugins and images read it, and vLLM itself does not list it.
+_PLUGIN_VARIABLE = "VLLM_VERSION"
 
 
 def unknown_flag(table: FlagTable, name: str) -> tuple[str, str, str]:
@@ -93,7 +93,8 @@ def _refused_variable(table: FlagTable, name: str) -> str | None:
 
 
 def _is_known(table: FlagTable, name: str) -> bool:
-    return name in table.variables or name.startswith(PLUGIN_VARIABLES)
+    of_ports = [platform.port_prefix for platform in platforms.every_platform() if platform.port_prefix]
+    return name in table.variables or name.startswith((_PLUGIN_VARIABLE, *of_ports))
 
 
 def _unknown_variable(table: FlagTable, name: str) -> tuple[str, str, str]:

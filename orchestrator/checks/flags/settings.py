@@ -6,6 +6,7 @@ from orchestrator import catalog
 from orchestrator.engines.common import takes_only_text, thinking_modes
 from orchestrator.engines.flags import is_before
 from orchestrator.findings import Finding
+from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
 
 
@@ -38,7 +39,7 @@ def _cache(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
     accelerator, engine = profile.hardware.accelerator, profile.engine
     if profile.serving.kv_cache_dtype != "fp8":
         return
-    if accelerator.startswith("ascend"):
+    if not platform_of(loaded).has_fp8_cache:
         yield "kv_cache_dtype", f"{accelerator} has no FP8, so it cannot hold an FP8 cache", "Use auto."
     elif accelerator == "cpu" and engine.name == "vllm" and is_before(engine.version, (0, 21, 0)):
         yield "kv_cache_dtype", f"on a CPU, vLLM {engine.version} has no FP8 cache", "Use auto."

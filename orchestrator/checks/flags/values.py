@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from orchestrator.engines.arguments import as_word, given, parsed_json, size, takes_words
 from orchestrator.engines.flags import Flag, table_for
 from orchestrator.findings import Severity, closest
+from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
 
 _EXPECTED = {
@@ -17,8 +18,6 @@ _EXPECTED = {
     "json": "a map, a list or JSON text",
     "json-map": "a map, or one as JSON text",
 }
-# Accelerators whose vLLM is a plugin that registers names of its own.
-_PLUGIN_ACCELERATORS = ("ascend", "mlu")
 _PLUGIN_FLAGS = {"tool-call-parser": "tool-parser-plugin", "reasoning-parser": "reasoning-parser-plugin"}
 _MAX_LISTED = 12
 
@@ -118,7 +117,7 @@ def _registry_problems(loaded: LoadedProfile, name: str, word: str, known: list[
     is_backend = name.endswith("-backend")
     if word in known or (is_backend and word.upper() in known) or word in ("None", ""):
         return
-    has_plugin = loaded.profile.hardware.accelerator.startswith(_PLUGIN_ACCELERATORS)
+    has_plugin = platform_of(loaded).is_port
     if name in _PLUGIN_FLAGS:
         if _PLUGIN_FLAGS[name] not in given(loaded):
             yield _not_among(name, (), word, known)._replace(severity="warning" if has_plugin else "error")

@@ -142,7 +142,7 @@ def _stage(subject: Subject, shape: Shape, work: Workload, whole: weights.Parts 
         fit = fit._replace(bytes_per_token=max(1, round(per_token / ways)))
     if whole:
         fit = fit._replace(weights=weights.on_device(subject, shape, work, whole, layers))
-    if subject.accelerator.platform == "cpu":
+    if not subject.platform.has_devices:
         fit = _on_cpu(subject, fit)
     elif fit.weights is not None:
         fit = _on_accelerator(subject, shape, work, fit, samples=layers.stop == shape.layers)
@@ -159,7 +159,7 @@ def _on_accelerator(subject: Subject, shape: Shape, work: Workload, fit: Fit, sa
     loaded = fit.weights or 0
     if subject.engine == "sglang":
         # The fraction is of what is free before loading. Activations and graphs come out of the rest.
-        taken = overhead.platform_gib(subject, "context_gib") + overhead.collective_bytes(subject)
+        taken = overhead.context_bytes(subject) + overhead.collective_bytes(subject)
         return fit._replace(overhead=taken, cache=work.fraction * (visible - taken) - loaded)
     profiled = overhead.profiled_bytes(subject, shape, work, samples)
     if fixed := subject.number("kv-cache-memory-bytes"):

@@ -19,20 +19,21 @@ def constants() -> dict[str, Any]:
     return dict(document("memory.yaml"))
 
 
-def platform_gib(subject: Subject, name: str) -> float:
-    return float(constants()["platforms"][subject.accelerator.platform][name] * GIB)
+def context_bytes(subject: Subject) -> float:
+    return subject.platform.overhead.context_gib * GIB
 
 
 def driver_bytes(subject: Subject) -> int:
-    return int(constants()["platforms"][subject.accelerator.platform]["driver_mib"] << 20)
+    return subject.platform.overhead.driver_mib << 20
 
 
 def collective_bytes(subject: Subject) -> float:
-    return platform_gib(subject, "collective_gib") * math.log2(min(8, subject.profile.parallel.devices))
+    doublings = math.log2(min(8, subject.profile.parallel.devices))
+    return subject.platform.overhead.collective_gib * GIB * doublings
 
 
 def graph_bytes(subject: Subject, work: Workload) -> float:
-    return platform_gib(subject, "graphs_gib") if work.graphs else 0
+    return subject.platform.overhead.graphs_gib * GIB if work.graphs else 0
 
 
 def forward_bytes(shape: Shape, work: Workload, with_encoder: bool) -> float:

@@ -128,7 +128,7 @@ def _other_settings(now: Subject, fit: Fit) -> Iterator[Suggestion]:
 def _more_devices(now: Subject) -> Iterator[Suggestion]:
     """By number of devices. Tensor parallelism comes first inside a node, and a pipeline across nodes."""
     parallel, per_node = now.profile.parallel, now.accelerator.devices_per_node
-    if now.accelerator.platform == "cpu":
+    if not now.platform.has_devices:
         return
     # The same devices, with each group's copy of the attention weights and cache split among them.
     layouts = [{"tensor": parallel.tensor * parallel.data, "data": 1}] if parallel.data > 1 else []

@@ -72,7 +72,7 @@ def _need(subject: Subject, fit: Fit) -> str:
 
 
 def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
-    if subject.accelerator.platform == "cpu" or not (fit.work and subject.shape and fit.headroom):
+    if not subject.platform.has_devices or not (fit.work and subject.shape and fit.headroom):
         return
     spare = fit.headroom - overhead.driver_bytes(subject)
     if subject.engine == "sglang":
@@ -80,7 +80,7 @@ def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
         needed += overhead.graph_bytes(subject, fit.work)
         what = "activations and graphs, which SGLang keeps outside it,"
     else:
-        needed, what = overhead.platform_gib(subject, "context_gib"), "the runtime's own context"
+        needed, what = overhead.context_bytes(subject), "the runtime's own context"
     if spare < needed and not fit.is_exact and fit.fits is not False:
         message = (
             f"a fraction of {fit.work.fraction:g} leaves {gib(spare)}, and {what} may take {gib(needed)}"

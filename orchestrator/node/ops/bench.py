@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import json
 import subprocess
-from importlib import import_module
 from typing import Any
 
 from orchestrator.node import runtimes
+from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.node.servers.engine import EngineClient
 from orchestrator.node.state import record
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout, placeholders
 from orchestrator.spec.bench import BenchLoad, Measured
-from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.deployment import DeploymentSpec, vendor_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.server import ServerSpec
 
@@ -38,7 +38,7 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     else:
         python = [f"{facts['virtualenv']}/bin/python"]
     figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": RESULT})
-    driver, devices = _hardware(deployment["platform"], own)
+    driver, devices = _hardware(deployment, own)
     return Measured(
         figures=figures,
         command=[word.replace(RESULT, "result.json") for word in argv],
@@ -104,8 +104,8 @@ def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
     return figures
 
 
-def _hardware(platform: str, server: ServerSpec) -> tuple[str | None, list[str]]:
-    if platform == "cpu":
+def _hardware(deployment: DeploymentSpec, server: ServerSpec) -> tuple[str | None, list[str]]:
+    found = read_devices(vendor_of(deployment), 30, with_links=False)
+    if found is None:
         return None, []
-    found = import_module(f"orchestrator.node.preflight.read.{platform}").read(30, False)
     return found["driver"], [it["name"] for it in found["devices"] if it["index"] in server["devices"]]

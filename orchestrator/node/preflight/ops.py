@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Callable, cast
 
 from orchestrator.node import runtimes
 from orchestrator.node.preflight.read import machine, supplies, traffic
+from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import together
+from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Claim
 
@@ -38,9 +39,9 @@ def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
         "supplies": partial(supplies.read, node, patience),
         "traffic": partial(traffic.read, node),
     }
-    if engines and node.deployment["platform"] != "cpu":
-        vendor = import_module(f".read.{node.deployment['platform']}", __package__)
-        readers["accelerators"] = partial(vendor.read, patience, needs["tensor_parallel"] > 1)
+    vendor = vendor_of(node.deployment)
+    if engines and vendor["reader"]:
+        readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
     if images := sorted({server["container"]["image"] for server in servers if server["container"]}):
         readers["docker"] = partial(runtimes.daemon().read, images, patience)
     if spanning:

@@ -10,6 +10,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout
+from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.secrets import name_of
 from orchestrator.spec.server import ServerSpec, facts_in
@@ -73,7 +74,7 @@ def require_start(node: Node, server: ServerSpec) -> None:
 
 
 def claimed_devices(node: Node, server: ServerSpec) -> list[int]:
-    return [] if node.deployment["platform"] == "cpu" else server["devices"]
+    return server["devices"] if vendor_of(node.deployment)["reader"] else []
 
 
 def refuse_claimed(node: Node, server: ServerSpec) -> None:

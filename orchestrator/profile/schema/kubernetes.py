@@ -77,6 +77,8 @@ class Kubernetes(Section):
     """The device plugin's name for an accelerator. Default: the vendor's."""
     resources: dict[Resource, Amount] = {}
     """Each pod's other needs, such as `memory: 512Gi` or `rdma/ib: 1`, as both request and limit."""
+    resource_claims: Annotated[list[Name], OneOrMore] = []
+    """ResourceClaimTemplates from which each pod gets a claim, such as a ComputeDomain's IMEX channel."""
     node_selector: dict[Key, Annotated[str, _shaped(f"({_WORD})?", "a label's value", "NVIDIA-H200")]] = {}
     """Labels that a node must have."""
     tolerations: Annotated[list[Key], OneOrMore] = []

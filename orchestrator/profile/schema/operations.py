@@ -1,6 +1,7 @@
 """How a change is rolled out and proven."""
 
 from orchestrator.profile.schema.base import Count, Seconds, Section, Text
+from orchestrator.spec.requirements import MEMORY_WAIT_SECONDS
 
 
 class Health(Section):
@@ -23,5 +24,7 @@ class Rollout(Section):
     """How long running requests may take to finish before a server is stopped."""
     stop_seconds: Count = 30
     """How long a server has between SIGTERM and SIGKILL."""
+    memory_wait_seconds: Seconds = MEMORY_WAIT_SECONDS
+    """How long the devices' memory may take to come back before a server starts."""
     keep_releases: Count = 5
     """How many releases the nodes keep for `rollback`."""

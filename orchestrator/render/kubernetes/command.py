@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from orchestrator import platforms
 from orchestrator.render.kubernetes.workload import KubernetesWorkload
 from orchestrator.render.templates import shell_word
 from orchestrator.spec import layout, placeholders
@@ -25,7 +24,7 @@ def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, 
     }
     used = facts_in(server)
     # The device plugin decides which devices a container sees.
-    left_out = platforms.platform(work.platform).DEVICE_VARIABLES
+    left_out = work.platform.device_variables
     return [
         *(
             {"name": placeholders.fact_variable(fact), **source}
@@ -37,7 +36,11 @@ def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, 
             for variable, value in server["env"].items()
             if variable not in left_out and placeholders.ARCH not in value
         ),
-        *(from_secret(work, variable, key) for variable, key in server["secret_env"].items()),
+        *(
+            from_secret(work, variable, key)
+            for variable, key in server["secret_env"].items()
+            if variable not in left_out
+        ),
     ]
 
 

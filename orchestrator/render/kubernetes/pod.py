@@ -14,12 +14,6 @@ from orchestrator.spec import layout
 from orchestrator.spec.server import Container
 from orchestrator.spec.staging import HUB_TOKEN
 
-DEVICE_RESOURCES = {
-    "nvidia": "nvidia.com/gpu",
-    "amd": "amd.com/gpu",
-    "ascend": "huawei.com/Ascend910",
-    "cambricon": "cambricon.com/mlu",
-}
 # New requests keep coming until every proxy has heard that the pod is leaving.
 DRAIN_DELAY_SECONDS = 10
 _PERIOD_SECONDS = 10
@@ -39,7 +33,7 @@ def pod_template(work: KubernetesWorkload, rank: int) -> dict[str, Any]:
     if API_KEY in work.secret_keys and not rank:
         key_mounts, key_steps = _key(work, container, own)
         mounts, first = mounts + key_mounts, first + key_steps
-    device = settings.device_resource or DEVICE_RESOURCES.get(work.platform)
+    device = settings.device_resource or work.platform.kubernetes_resource
     taints = [*([device] if device else []), *settings.tolerations]
     pod = {
         "terminationGracePeriodSeconds": DRAIN_DELAY_SECONDS + rollout.drain_seconds + rollout.stop_seconds,
@@ -52,11 +46,19 @@ def pod_template(work: KubernetesWorkload, rank: int) -> dict[str, Any]:
         "tolerations": [{"key": key, "operator": "Exists"} for key in taints],
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
         "securityContext": {"runAsUser": 0},
+        "resourceClaims": [
+            {"name": name, "resourceClaimTemplateName": template} for name, template in _claims(work).items()
+        ],
         "initContainers": first,
         "containers": [_engine(work, rank, container, device, mounts)],
         "volumes": [{"name": mount.name, **mount.source} for mount in mounts],
     }
     return {"metadata": {"labels": work.labels_of(rank)}, "spec": _without_blanks(pod)}
+
+
+def _claims(work: KubernetesWorkload) -> dict[str, str]:
+    """Each claim's template, by the claim's name in the pod. A template's own name may be too long for it."""
+    return {f"claim-{number}": template for number, template in enumerate(work.settings.resource_claims)}
 
 
 def _without_blanks(fields: dict[str, Any]) -> dict[str, Any]:
@@ -88,6 +90,7 @@ def _engine(
     needs = dict(sorted(work.settings.resources.items())) | (
         {device: str(len(server["devices"]))} if device else {}
     )
+    claims = [{"name": name} for name in _claims(work)]
     security = {
         "capabilities": container["cap_add"] and {"add": container["cap_add"]},
         "seccompProfile": {"type": "Unconfined"}
@@ -101,7 +104,7 @@ def _engine(
             "command": None if container["keep_entrypoint"] else program,
             "args": program + arguments if container["keep_entrypoint"] else arguments,
             "env": environment(work, server),
-            "resources": needs and {"requests": needs, "limits": needs},
+            "resources": _without_blanks({"requests": needs, "limits": needs, "claims": claims}),
             "securityContext": _without_blanks(security),
             # A worker serves no HTTP, or a stub that passes any check. It lives and dies with its leader.
             **({} if rank else _serving(work)),
@@ -142,8 +145,7 @@ def _step(name: str, container: Container, command: list[str], mounts: list[Moun
 def _download(work: KubernetesWorkload, container: Container, own: list[Mounted]) -> dict[str, Any]:
     mounts = [storage.weights_mount(work)._replace(read_only=False), *own[:2]]
     token = [from_secret(work, "M3_HUB_TOKEN", HUB_TOKEN)] if HUB_TOKEN in work.secret_keys else []
-    # NVIDIA's images ask for every GPU of the node unless told otherwise.
-    env = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}] if work.platform == "nvidia" else []
+    env = [{"name": name, "value": value} for name, value in work.platform.env_without_devices.items()]
     return _without_blanks(_step("download", container, _helper("download"), mounts) | {"env": env + token})
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
+from orchestrator.platforms import platform_of
+from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.kubernetes import Kubernetes
 from orchestrator.profile.schema.nodes import NodeEntry
@@ -24,7 +26,7 @@ _LONGEST_STATEFUL_SET = 52
 class KubernetesWorkload:
     loaded: LoadedProfile
     name: str
-    platform: str
+    platform: Platform
     replicas: int
     # The servers of one replica, the head first.
     ranks: list[ServerSpec]
@@ -84,7 +86,7 @@ def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkloa
     return KubernetesWorkload(
         loaded=loaded,
         name=name,
-        platform=deployment.spec["platform"],
+        platform=platform_of(loaded),
         replicas=len(sizes),
         ranks=[server for _, server in servers],
         checkpoints=weights["checkpoints"],
@@ -127,6 +129,15 @@ def _refuse_what_a_cluster_lacks(loaded: LoadedProfile, name: str, sizes: list[i
             "model.source",
             "pods cannot copy weights from one node's folder",
             "Use model.path for a folder that every node has, or model.repo with a mirror in model.endpoint.",
+        ),
+        (
+            sizes[0] > 1
+            and platform_of(loaded).needs_imex(loaded)
+            and not profile.kubernetes.resource_claims,
+            "hardware.accelerator",
+            "a replica across these nodes needs an IMEX channel, which a pod gets only by a claim",
+            "Name the claim template of a ComputeDomain in kubernetes.resource_claims. To do without NVLink"
+            " between nodes, set NCCL_MNNVL_ENABLE to 0 in engine.env.",
         ),
         (
             len(set(sizes)) > 1,

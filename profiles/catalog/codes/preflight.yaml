@@ -5,6 +5,7 @@ device-access: The container or the account cannot be given the devices.
 device-count: The node shows fewer devices than the profile counts on.
 device-memory: A device has less memory than the profile counts on.
 device-model: A device is not the accelerator that the profile names.
+device-numbers: The vendor's tool numbers a server's devices otherwise than the engine does.
 device-unhealthy: The vendor's tool reports a device as faulty or lost.
 disk-full: A file system has too little room for what is still to be fetched.
 docker-denied: The account may not use Docker.
@@ -19,6 +20,7 @@ fabric-manager: The NVSwitch fabric has not been set up.
 firewall: One node of a replica cannot connect to another.
 folder-unwritable: The account cannot write where something is to be fetched to.
 gpu-busy: Something else holds a device's memory.
+imex: A replica across the nodes of an NVLink rack lacks its IMEX channel or daemon.
 inventory: The Ansible inventory, its group or one of its hosts cannot be used.
 memlock: The engine may lock too little memory for RDMA.
 mig: A GPU is split into MIG slices.

@@ -32,9 +32,11 @@ def judge(
 ) -> Verdict:
     """`supplied`: some node has the weights or can get them. Staging needs no free device, port or peer."""
     verdict = Verdict(deployment, spec, surveys[spec["host"]])
-    if verdict.engines and deployment["platform"] != "cpu" and devices.check_presence(verdict):
+    if verdict.engines and verdict.vendor["reader"] and devices.check_presence(verdict):
+        devices.check_numbers(verdict)
         devices.check_health(verdict)
         devices.check_links(verdict)
+        devices.check_imex(verdict)
         driver.check(verdict)
         if not for_staging:
             devices.check_idle(verdict)

@@ -6,7 +6,9 @@ import re
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, Verdict, listed, named
+from orchestrator.spec.deployment import DeploymentSpec, vendor_of
 from orchestrator.spec.text import binary_size_text
+from orchestrator.spec.vendor import IMEX_CHANNELS
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Device
@@ -15,16 +17,8 @@ T = TypeVar("T")
 
 # Totals move a little with the driver and the board.
 MEMORY_TOLERANCE = 0.03
-# What the driver itself holds of an idle device.
-IDLE_MIB = {"ascend": 3500, "amd": 300}
 # Less than this is a monitoring agent or a display, and not worth a word.
 NOTICEABLE_MIB = 1024
-PACKAGES = {
-    "nvidia": "NVIDIA's driver",
-    "amd": "the amdgpu driver with amd-smi or rocm-smi",
-    "ascend": "the Ascend driver (HDK)",
-    "cambricon": "Cambricon's driver",
-}
 
 
 def check_presence(verdict: Verdict) -> bool:
@@ -65,7 +59,7 @@ def _tool_works(verdict: Verdict) -> bool:
     found = verdict.facts["accelerators"]
     tool, said = found["tool"], found["complaint"]
     if found["state"] == "missing":
-        fix = f"Install {PACKAGES[verdict.deployment['platform']]}, or correct hardware.accelerator."
+        fix = f"Install {verdict.vendor['package']}, or correct hardware.accelerator."
         verdict.add("devices", "driver-missing", f"{tool} is not installed", fix)
     elif found["state"] == "hung":
         verdict.decided["devices"] = False
@@ -86,11 +80,25 @@ def _tool_works(verdict: Verdict) -> bool:
 
 
 def _is_model(verdict: Verdict, device: Device) -> bool:
-    # AMD's names vary from one release to the next; its architectures do not.
-    if verdict.deployment["platform"] == "amd" and device["architecture"]:
+    if verdict.vendor["known_by"] == "architecture" and device["architecture"]:
         return device["architecture"] == verdict.needs["architecture"]
     words = set(re.split(r"[^0-9A-Z]+", device["name"].upper()))
     return any(name.upper() in words for name in verdict.needs["names"])
+
+
+def check_numbers(verdict: Verdict) -> None:
+    """On part of a node, say where the tool's numbers are not those of the profile."""
+    found, used = verdict.facts["accelerators"], _used(verdict)
+    if len(used) == len(found["devices"]):
+        return
+    if any(device["tool_index"] is None for device in used):
+        reason = f"{found['tool']} does not say in which order the engine counts the devices"
+        verdict.unknown("devices", reason, "Upgrade the tool, or use the whole node.")
+    elif {device["tool_index"] for device in used} != {device["index"] for device in used}:
+        shown = ", ".join(str(device["tool_index"]) for device in used)
+        message = f"{found['tool']} shows {listed('device', (it['index'] for it in used))} as {shown}"
+        fix = "The node's `devices` count as the engine does. Change them if you meant the tool's numbers."
+        verdict.add("devices", "device-numbers", message, fix, "warning")
 
 
 def check_health(verdict: Verdict) -> None:
@@ -118,8 +126,9 @@ def check_health(verdict: Verdict) -> None:
         verdict.add("health", "mig", f"{which}: MIG is on{slices}, and engines need whole GPUs", fix)
     if which := _which(verdict, lambda device: device["health"] is None):
         verdict.unknown("health", f"{found['tool']} does not give the health of {which}")
-    # npu-smi has no count: its health covers ECC.
-    if found["tool"] != "npu-smi" and (which := _which(verdict, lambda device: device["ecc_errors"] is None)):
+    if verdict.vendor["counts_ecc"] and (
+        which := _which(verdict, lambda device: device["ecc_errors"] is None)
+    ):
         verdict.unknown("health", f"{found['tool']} gives no ECC error count for {which}")
 
 
@@ -155,6 +164,27 @@ def check_links(verdict: Verdict) -> None:
         verdict.add("links", "pcie-only", message, fix, "warning")
 
 
+def check_imex(verdict: Verdict) -> None:
+    if not (verdict.spans_nodes and verdict.needs.get("imex")):
+        return
+    verdict.begin("links")
+    found, container = verdict.facts["accelerators"], verdict.engines[0]["container"]
+    # A process takes whichever channel the node has.
+    wanted = [path for path in container["devices"] if path.startswith(IMEX_CHANNELS)] if container else []
+    absent = [path for path in wanted if path not in found["imex_channels"]]
+    otherwise = "To do without NVLink between nodes, set NCCL_MNNVL_ENABLE to 0 in engine.env."
+    if absent or not found["imex_channels"]:
+        message = f"the node has no IMEX channel at {', '.join(absent) or IMEX_CHANNELS}, which NCCL needs"
+        fix = (
+            "Make it (the nvidia module's NVreg_CreateImexChannel0=1), or name the node's own in"
+            f" engine.env.NVIDIA_IMEX_CHANNELS. {otherwise}"
+        )
+        verdict.add("links", "imex", message, fix)
+    elif not found["imex_daemon"]:
+        fix = f"List the nodes in /etc/nvidia-imex/nodes_config.cfg, and start nvidia-imex. {otherwise}"
+        verdict.add("links", "imex", "the IMEX daemon, which NCCL needs, does not run", fix)
+
+
 def check_idle(verdict: Verdict) -> None:
     if not verdict.begin("idle", "claims", "owners"):
         return
@@ -169,7 +199,7 @@ def check_idle(verdict: Verdict) -> None:
             claimed.update(shared)
             message = f"{listed('device', shared)}: held by the deployment {claim['deployment']}"
             verdict.add("idle", "gpu-busy", message, fix)
-    idle_mib = IDLE_MIB.get(verdict.deployment["platform"], 0)
+    idle_mib = verdict.vendor["idle_mib"]
     busy: dict[tuple[str, bool], dict[int, int]] = {}
     unknown = []
     for device in _used(verdict):
@@ -180,9 +210,9 @@ def check_idle(verdict: Verdict) -> None:
         if held_mib is None or device["memory_total_mib"] is None:
             unknown.append(device["index"])
         elif held_mib >= NOTICEABLE_MIB:
-            spare_mib = (device["memory_total_mib"] - idle_mib) * (1 - verdict.needs["memory_fraction"])
             who = "; ".join(dict.fromkeys(map(named, others))) or "a process that the tool does not list"
-            busy.setdefault((who, held_mib > spare_mib), {})[device["index"]] = held_mib
+            blocks = held_mib > spare_mib(verdict.deployment, device)
+            busy.setdefault((who, blocks), {})[device["index"]] = held_mib
     for (who, blocks), held in busy.items():
         amount = f"{'up to ' * (len(held) > 1)}{binary_size_text(max(held.values()) << 20)}"
         left = "too little" if blocks else "enough"
@@ -191,6 +221,12 @@ def check_idle(verdict: Verdict) -> None:
         verdict.add("idle", "gpu-busy", message, fix, "error" if blocks else "warning")
     if unknown:
         verdict.unknown("idle", f"it is not shown how much of {listed('device', unknown)} others hold")
+
+
+def spare_mib(deployment: DeploymentSpec, device: Device) -> float:
+    """How much of a device others can hold, and leave the engine its fraction."""
+    usable_mib = (device["memory_total_mib"] or 0) - vendor_of(deployment)["idle_mib"]
+    return usable_mib * (1 - deployment["requirements"]["memory_fraction"])
 
 
 def _held_by_others(device: Device, idle_mib: int, runs_ours: bool) -> int | None:

@@ -27,29 +27,25 @@ FIRST_OF_MAJOR = {11: 450, 12: 525, 13: 580}
 # Data-center branches, on which an image is taken to start until the image itself says. CUDA 13.0's images
 # list those before 580.
 COMPATIBLE = (535, 550, 565, 570, 575, 580)
-# A driver older than these is only a warning: AMD's minimum is unconfirmed, and older Ascend drivers are
-# reported to work with releases that name 26.0.RC1.
-RECENT = {"amd": "6.12", "ascend": "26.0"}
 OVERRIDE = "If an older one is known to do, state it in preflight.min_driver."
 
 
 def check(verdict: Verdict) -> None:
     verdict.begin("driver")
     found = verdict.facts["accelerators"]
-    driver, platform, stated = found["driver"], verdict.deployment["platform"], verdict.needs["min_driver"]
-    # The kernel's own amdgpu has no version, and shows the kernel's, which is another series.
-    if not driver or (platform == "amd" and not re.fullmatch(r"[\d.]+", driver)):
+    driver, stated, recent = found["driver"], verdict.needs["min_driver"], verdict.vendor["recent_driver"]
+    if not driver:
         verdict.unknown("driver", f"{found['tool']} does not give the driver's version")
     elif stated:
         if version(driver) < version(stated):
             message = f"driver {driver} is older than preflight.min_driver, {stated}"
             verdict.add("driver", "driver-mismatch", message, "Upgrade the driver.")
-    elif platform == "nvidia":
+    elif verdict.vendor["runs_cuda"]:
         _check_cuda(verdict, driver)
-    elif platform not in RECENT:
+    elif recent is None:
         _cannot_tell(verdict, driver)
-    elif version(driver) < version(RECENT[platform]):
-        message = f"driver {driver} is older than {RECENT[platform]}, and may be too old for the engine"
+    elif version(driver) < version(recent):
+        message = f"driver {driver} is older than {recent}, and may be too old for the engine"
         verdict.add("driver", "driver-mismatch", message, f"Upgrade the driver. {OVERRIDE}", "warning")
 
 

@@ -26,9 +26,9 @@ def check_fabric(verdict: Verdict) -> None:
         message = f"{fabric['interface']} does not carry the fabric address {fabric['address']}"
         verdict.add("fabric", "network-interface", message, CHOOSE)
     _check_names(verdict, fabric)
-    if verdict.deployment["platform"] == "ascend":
+    if verdict.vendor["network"] == "hccn":
         _check_chips(verdict, fabric)
-    elif verdict.deployment["platform"] != "cpu":
+    elif verdict.vendor["network"] == "rdma":
         _check_rdma(verdict, fabric)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
+from orchestrator.spec.vendor import IMEX_CHANNELS
 
 OLDEST_DOCKER = "20.10"
 # The oldest that today's vLLM and SGLang install on.
@@ -20,8 +21,9 @@ def check(verdict: Verdict) -> None:
             f"the CPU is {machine['cpu_architecture']}, but {verdict.needs['accelerator']} nodes are {wanted}"
         )
         verdict.add("runtime", "cpu-architecture", message, "Correct hardware.accelerator, or the nodes.")
-    if machine["absent_devices"]:
-        message = f"the container cannot be given {', '.join(machine['absent_devices'])}: no such device file"
+    # An IMEX channel has a check, and a fix, of its own.
+    if absent := [path for path in machine["absent_devices"] if not path.startswith(IMEX_CHANNELS)]:
+        message = f"the container cannot be given {', '.join(absent)}: no such device file"
         verdict.add("runtime", "device-access", message, "Load the vendor's driver, which makes these files.")
     if machine["absent_mounts"]:
         message = f"the node lacks {listed('path', machine['absent_mounts'])}, to be mounted in the container"

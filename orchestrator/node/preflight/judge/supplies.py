@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from orchestrator.spec.facts import Disk, Facts, HubAnswer, ImageFacts
 
 # No manifest gives an unpacked size, so each image or environment gets an allowance, and less is a warning.
-ALLOWANCE_BYTES = {"cpu": 5 << 30}
+CPU_ALLOWANCE_BYTES = 5 << 30
 ACCELERATOR_ALLOWANCE_BYTES = 40 << 30
 # No engine fits in less.
 FLOOR_BYTES = 64 << 20
@@ -55,7 +55,7 @@ def _check_disk(verdict: Verdict, disk: Disk) -> None:
     for folder in disk["unwritable"]:
         fix = "Give the account that folder, choose another storage.weights, or set ssh.become: true."
         verdict.add("disk", "folder-unwritable", f"this account cannot write in {folder}", fix)
-    each = ALLOWANCE_BYTES.get(verdict.deployment["platform"], ACCELERATOR_ALLOWANCE_BYTES)
+    each = ACCELERATOR_ALLOWANCE_BYTES if verdict.vendor["reader"] else CPU_ALLOWANCE_BYTES
     allowance = disk["unsized"] * each
     free, needed = disk["free_bytes"], disk["needed_bytes"]
     where = f"{disk['mount']} has {binary_size_text(free)} free for {' and '.join(disk['folders'])}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Iterable, Literal
 
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec, vendor_of
 from orchestrator.spec.findings import NodeFinding
 
 if TYPE_CHECKING:
-    from orchestrator.spec.deployment import DeploymentSpec, HostSpec
     from orchestrator.spec.facts import Facts, HoldingProcess
 
 UNKNOWN = "check-unknown"
@@ -21,6 +21,7 @@ class Verdict:
     def __init__(self, deployment: DeploymentSpec, host: HostSpec, facts: Facts) -> None:
         self.deployment, self.host, self.facts = deployment, host, facts
         self.needs = deployment["requirements"]
+        self.vendor = vendor_of(deployment)
         self.engines = [server for server in host["servers"] if server["role"] == "engine"]
         self.indexes = sorted({index for server in self.engines for index in server["devices"]})
         self.spans_nodes = any(server["group"] for server in self.engines)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Mapping
 
 from orchestrator.node.preflight.read.tools import device, holder, number, outline, reading
 from orchestrator.node.system.tools import ask, ask_all, dig, find
@@ -19,7 +19,27 @@ def read(timeout_seconds: float, with_links: bool) -> Accelerators:
     found = _amd_smi(timeout_seconds, with_links)
     if found["state"] in ("missing", "broken") and find("rocm-smi"):
         older = _rocm_smi(timeout_seconds, with_links)
-        return older if older["devices"] or found["state"] == "missing" else found
+        found = older if older["devices"] or found["state"] == "missing" else found
+    # The kernel's own amdgpu has no version, and shows the kernel's, which is another series.
+    if not re.fullmatch(r"[\d.]+", str(found["driver"])):
+        found["driver"] = None
+    return found
+
+
+def _count_as_hip(found: Accelerators, node_ids: Mapping[int, int | None]) -> Accelerators:
+    """Renumber the devices. The tools count by PCI address, and HIP in the order of the driver's nodes."""
+    gpus = found["devices"]
+    ids = {gpu["index"]: it for gpu in gpus if (it := node_ids.get(gpu["index"])) is not None}
+    if len(set(ids.values())) < len(gpus):
+        for gpu in gpus:
+            gpu["tool_index"] = None
+        return found
+    in_hip = {index: place for place, index in enumerate(sorted(ids, key=ids.__getitem__))}
+    for gpu in gpus:
+        gpu["index"] = in_hip[gpu["index"]]
+    gpus.sort(key=lambda gpu: gpu["index"])
+    if pairs := found["pcie_pairs"]:
+        found["pcie_pairs"] = [sorted(in_hip.get(index, index) for index in pair) for pair in pairs]
     return found
 
 
@@ -29,6 +49,7 @@ def _amd_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
         "memory": "amd-smi metric --mem-usage --json",
         # On its own, because a virtual function may not have this option.
         "ecc": "amd-smi metric --ecc --json",
+        "list": "amd-smi list --json",
         "process": "amd-smi process --json",
     }
     if with_links:
@@ -46,7 +67,7 @@ def _amd_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
         gpu["holders"] = _holders(dig(tables["process"].get(index), "process_list"))
         gpus.append(gpu)
     driver = dig(next(iter(tables["static"].values()), None), "driver", "version")
-    found = reading("amd-smi", answers["static"], gpus, driver if number(driver) else None)
+    found = reading("amd-smi", answers["static"], gpus, driver)
     links = [
         (index, link["gpu"], link.get("link_type"))
         for index, entry in tables.get("links", {}).items()
@@ -54,7 +75,7 @@ def _amd_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
     ]
     if any(kind in ("XGMI", "PCIE") for _, _, kind in links):
         found["pcie_pairs"] = [[one, other] for one, other, kind in links if one < other and kind != "XGMI"]
-    return found
+    return _count_as_hip(found, {index: number(it.get("node_id")) for index, it in tables["list"].items()})
 
 
 def parse_amd_smi(text: str) -> dict[int, dict[str, Any]]:
@@ -91,7 +112,9 @@ def _rocm_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
     gpus, driver, pairs = parse_rocm_smi(answer.out)
     found = reading("rocm-smi", answer, gpus, driver)
     found["pcie_pairs"] = pairs
-    return found
+    cards = _json_in(answer.out)
+    node_ids = {gpu["index"]: number(dig(cards, f"card{gpu['index']}", "Node ID")) for gpu in gpus}
+    return _count_as_hip(found, node_ids)
 
 
 def parse_rocm_smi(text: str) -> tuple[list[Device], str | None, list[list[int]] | None]:

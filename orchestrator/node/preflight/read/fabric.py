@@ -14,6 +14,7 @@ from orchestrator.node.preflight.read import hccn, rdma
 from orchestrator.node.preflight.read.machine import bound
 from orchestrator.node.system import network
 from orchestrator.node.system.tools import text_of, together
+from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _listeners: list[socket.socket] = []
 def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
     hostname = socket.gethostname()
     resolved, unread = together({"name": partial(_resolve, hostname)}, RESOLVE_SECONDS)
-    platform = node.deployment["platform"]
+    kind = vendor_of(node.deployment)["network"]
     fabric: FabricFacts = {
         "fault": None,
         "address": "",
@@ -39,8 +40,8 @@ def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
         "interfaces": {},
         "hostname": hostname,
         "hostname_addresses": None if unread else resolved["name"],
-        "rdma": [] if platform in ("ascend", "cpu") else rdma.read(timeout_seconds),
-        "chips": hccn.read(devices, timeout_seconds) if platform == "ascend" else [],
+        "rdma": rdma.read(timeout_seconds) if kind == "rdma" else [],
+        "chips": hccn.read(devices, timeout_seconds) if kind == "hccn" else [],
     }
     for interface in network.interfaces():
         fabric["interfaces"].setdefault(interface["name"], []).append(interface["address"])

@@ -11,20 +11,13 @@ from typing import TYPE_CHECKING
 
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import ask, text_of
+from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.placeholders import NODE_FACT, STATE
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
     from orchestrator.spec.facts import MachineFacts, Port
     from orchestrator.spec.server import ServerSpec
-
-# What a process must be able to open, where there is no container to pass it in.
-CONTROL_DEVICES = {
-    "nvidia": "/dev/nvidiactl",
-    "amd": "/dev/kfd",
-    "ascend": "/dev/davinci_manager",
-    "cambricon": "/dev/cambricon_ctl",
-}
 
 
 def read(node: Node, timeout_seconds: float) -> MachineFacts:
@@ -34,7 +27,7 @@ def read(node: Node, timeout_seconds: float) -> MachineFacts:
     mounts = {mount["source"] for container in containers for mount in container["mounts"]}
     given = [str(node.path(path)) for path in mounts if not any(_within(path, own) for own in staged)]
     devices = {path for container in containers for path in container["devices"]}
-    control = CONTROL_DEVICES.get(node.deployment["platform"], "")
+    control = vendor_of(node.deployment)["control_device"] or ""
     available = re.search(r"^MemAvailable: *(\d+)", text_of("/proc/meminfo"), re.MULTILINE)
     shm = os.statvfs("/dev/shm") if os.path.isdir("/dev/shm") else None
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import csv
+import glob
 import os
 import re
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.node.preflight.read.tools import device, holder, number, outline, pcie_pairs, reading
 from orchestrator.node.system.tools import ask, ask_all, dig, text_of
+from orchestrator.spec.vendor import IMEX_CHANNELS
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
@@ -48,7 +50,9 @@ def read(timeout_seconds: float, with_links: bool) -> Accelerators:
         found["mig_slices"] = parse_list(ask("nvidia-smi -L", timeout_seconds).out)[1]
     # An A100 reports no fabric state, with or without its fabric manager.
     if not any(gpu["fabric"] for gpu in found["devices"]) and os.path.isdir(SWITCHES):
-        found["switch_unmanaged"] = bool(os.listdir(SWITCHES)) and not _fabric_manager_runs()
+        found["switch_unmanaged"] = bool(os.listdir(SWITCHES)) and not _runs("nv-fabricmanager")
+    found["imex_channels"] = sorted(glob.glob(f"{IMEX_CHANNELS}/channel*"))
+    found["imex_daemon"] = bool(found["imex_channels"]) and _runs("nvidia-imex")
     return found
 
 
@@ -125,6 +129,7 @@ def parse_list(text: str) -> tuple[int, int]:
     return kinds.count("GPU"), kinds.count("MIG")
 
 
-def _fabric_manager_runs() -> bool:
+def _runs(program: str) -> bool:
+    """The kernel keeps 15 characters of a program's name."""
     pids = filter(str.isdigit, os.listdir("/proc"))
-    return any(text_of(f"/proc/{pid}/comm").startswith("nv-fabricmanage") for pid in pids)
+    return any(text_of(f"/proc/{pid}/comm").strip() == program[:15] for pid in pids)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
 from orchestrator.node.system.commands import TIMED_OUT, CommandResult
 from orchestrator.node.system.tools import (
@@ -12,6 +13,15 @@ from orchestrator.node.system.tools import (
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
+    from orchestrator.spec.vendor import Vendor
+
+
+def read_devices(vendor: Vendor, timeout_seconds: float, with_links: bool) -> Accelerators | None:
+    """Call `read` in the vendor's own reader. None if it has no devices."""
+    if vendor["reader"] is None:
+        return None
+    reader = import_module(f".{vendor['reader']}", __package__)
+    return cast("Accelerators", reader.read(timeout_seconds, with_links))
 
 
 def number(cell: object) -> int | None:
@@ -53,6 +63,7 @@ def pcie_pairs(matrix: str) -> list[list[int]] | None:
 def device(index: int, name: str, total_mib: int | None, used_mib: int | None) -> Device:
     return {
         "index": index,
+        "tool_index": index,
         "name": name,
         "architecture": None,
         "memory_total_mib": total_mib,
@@ -82,6 +93,8 @@ def reading(tool: str, answer: CommandResult, devices: list[Device], driver: str
         "pcie_pairs": None,
         "mig_slices": 0,
         "switch_unmanaged": False,
+        "imex_channels": [],
+        "imex_daemon": False,
     }
     if not devices:
         found["complaint"] = said or f"exit status {answer.status}"

@@ -32,7 +32,8 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
     options = _for_this_node(
         node, server, json.loads(node.files[f"{server['name']}.docker.json"]), linked_folders
     )
-    options["environment"] = {**variables, placeholders.fact_variable("state"): layout.SYSTEM_STATE}
+    facts = {**variables, placeholders.fact_variable("state"): layout.SYSTEM_STATE}
+    options["environment"] = {**options.get("environment", {}), **facts}
     _docker("cannot create the container", "create", *create_arguments(options))
     write_json(_created_file(node, server["name"]), settings(_containers([options["name"]])[0]))
     _docker("cannot start the container", "start", options["name"])
