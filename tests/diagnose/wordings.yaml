@@ -82,7 +82,11 @@ no-devices:
   - "RuntimeError: Failed to infer device type, please set the environment variable `VLLM_LOGGING_LEVEL=DEBUG`"
 device-count:
   - "Value error, World size (16) is larger than the number of available GPUs (8) in this node."
-host-memory:
+imex:
+  - "node:7:7 [0] mnnvl.cc:67 NCCL WARN MNNVL (cliqueSize 8) is available but not working on this system. Check the IMEX configuration (nvidia-imex-ctl -N).\nRuntimeError: NCCL error: unhandled system error"
+cpu-architecture:
+  - "exec /bin/sh: exec format error"
+ram:
   - "[2026-12-25 10:00:00] Rank 0 scheduler is dead. Please check if there are relevant logs.\n[2026-12-25 10:00:00] Exit code: -9\nEOFError"
 broken-environment:
   - "ImportError: libatb.so: cannot open shared object file: No such file or directory"

@@ -2,17 +2,14 @@ attention-backend: No attention backend, or not the chosen one, suits the model,
 broken-environment: The engine's installation lacks a library or tool, or mixes versions.
 chat-template: The model has no usable chat template.
 checkpoint-mismatch: The checkpoint's tensors are not those that the engine expects for the model.
-container-runtime: Docker cannot hand the devices to a container.
 corrupt-download: A file of the checkpoint is damaged, cut short or missing.
 device-fault: A kernel faulted on the device.
-device-health: A device or its link has failed.
 engine-hang: A worker stopped answering, and the engine's watchdog ended the server.
 file-permission: The server may not read or write a file that it needs.
 gated-repo: The hub wants a token of an account that was granted access.
 gloo: Another rank went away, and the cause is in that rank's log.
 graph-capture: Capturing the model as a device graph failed.
 hccl: HCCL failed or timed out between Ascend chips.
-host-memory: The node has too little RAM.
 kernel-compile: Compiling a kernel for the accelerator failed.
 log-inconclusive: The log shows neither a failure nor that the server became ready.
 model-path: There is no usable model in the folder or repository.

@@ -100,6 +100,14 @@
     - "NCCL WARN * ibv_create_qp failed"
     - "NCCL WARN * network IB not found"
 
+- code: imex
+  message: NVLink joins the nodes, but their IMEX channel or daemon does not work.
+  fix: >-
+    Run `nvidia-imex-ctl -N`, which shows the nodes that the daemon has joined. To do without NVLink between nodes, set
+    NCCL_MNNVL_ENABLE to "0" under engine.env.
+  phrases:
+    - "MNNVL (cliqueSize * is available but not working"
+
 - code: peer-to-peer
   message: Two GPUs of one node cannot reach each other's memory.
   fix: Upgrade the driver, and switch off PCIe ACS. Meanwhile set NCCL_CUMEM_HOST_ENABLE to "0", or NCCL_P2P_DISABLE to "1", under engine.env.

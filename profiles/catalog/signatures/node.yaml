@@ -26,7 +26,7 @@
     - "Error: * does not support * driver version"
 
 - code: image-hardware
-  message: The image has no kernels for this accelerator, or was built for another processor.
+  message: The image has no kernels for this accelerator, or needs instructions that the CPU lacks.
   fix: Set engine.image to a build for this hardware, and check hardware.accelerator against what the node holds.
   phrases:
     - no kernel image is available for execution
@@ -35,9 +35,14 @@
     - is not defined for option 'gpu-name'
     - Unsupported gpu architecture
     - does not match the installed version's device type
-    - exec format error
     - Illegal instruction (core dumped)
     - "Fatal Python error: Illegal instruction"
+
+- code: cpu-architecture
+  message: The image was built for another processor.
+  fix: Set engine.image to a build, or an index, for the node's CPU.
+  phrases:
+    - exec format error
     - no matching manifest for linux
 
 - code: fabric-manager
@@ -85,7 +90,7 @@
     - "NVRM: Xid * ): 48,"
     - "NVRM: Xid * ): 95,"
 
-- code: device-health
+- code: device-unhealthy
   message: A device or its link has failed.
   fix: Look for the device in `dmesg` and reboot the node. Until it is mended, leave it out with --exclude.
   phrases:
@@ -103,7 +108,7 @@
     - "Failed to initialize NVML: Unknown Error"
     - NVMLError_Unknown
 
-- code: container-runtime
+- code: device-access
   message: Docker cannot hand the devices to a container.
   fix: Install the vendor's container toolkit and restart Docker (NVIDIA, `nvidia-ctk runtime configure`). `m3deploy preflight` checks it.
   phrases:
@@ -211,7 +216,7 @@
   rank: hint
   phrases: ["RLIMIT_MEMLOCK is"]
 
-- code: host-memory
+- code: ram
   message: The node ran out of RAM, or the server was killed with SIGKILL as the kernel does then.
   fix: Confirm it with `dmesg`. Stop other work on the node, and lower any offload or CPU cache size under engine.args and engine.env.
   phrases:
@@ -227,7 +232,7 @@
     - "Available memory on node * is less than"
     - Not enough host memory available
 
-- code: host-memory
+- code: ram
   message: A process was killed with SIGKILL, most often by the kernel when the node is out of RAM.
   fix: Confirm it with `dmesg`. Stop other work on the node, and lower any offload or CPU cache size under engine.args and engine.env.
   rank: symptom
