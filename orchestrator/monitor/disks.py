@@ -12,6 +12,7 @@ from orchestrator.node.system.operations import Call, Result
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.staging import ArchivedImage
 
 HASH_SECONDS = 24 * 3600
 
@@ -28,7 +29,7 @@ class LocalAndNodeDisks:
     def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
         return self._where_it_exists(describe.folder.given(path, include, like))
 
-    def archive(self, path: str) -> dict[str, list[str]] | None:
+    def archive(self, path: str) -> dict[str, ArchivedImage] | None:
         return self._where_it_exists(describe.archive.given(path))
 
     def _where_it_exists(self, call: Call[Result]) -> Result | None:

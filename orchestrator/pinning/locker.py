@@ -13,6 +13,7 @@ from orchestrator.profile.lockfile import ImagePin, Lock, WeightsOrigin, Weights
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.resolve import checkpoints
 from orchestrator.spec.listing import needed
+from orchestrator.spec.staging import ArchivedImage
 from orchestrator.spec.text import summary
 
 
@@ -22,8 +23,8 @@ class Disks(Protocol):
     def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
         """Its files, hashed as in `like`, and its config.json. None if the path exists nowhere."""
 
-    def archive(self, path: str) -> dict[str, list[str]] | None:
-        """The tags of each image in it, by id. None if the path exists nowhere."""
+    def archive(self, path: str) -> dict[str, ArchivedImage] | None:
+        """Each image in it, by id. None if the path exists nowhere."""
 
     def image_id(self, reference: str) -> str | None:
         """Of an image that a node's Docker has loaded."""
@@ -85,7 +86,7 @@ class Locker(NamedTuple):
         return findings
 
     def _add_images(
-        self, pins: dict[tuple[str, str], ImagePin], contents: Callable[[str], dict[str, list[str]]]
+        self, pins: dict[tuple[str, str], ImagePin], contents: Callable[[str], dict[str, ArchivedImage]]
     ) -> list[Finding]:
         findings = []
         for role, reference in checkpoints.images(self.loaded).items():
@@ -169,24 +170,26 @@ class Locker(NamedTuple):
         require_usable(files, folder)
         return WeightsPin(origin, None, files, dimensions(found["config"]))
 
-    def _archive(self, path: str) -> dict[str, list[str]]:
+    def _archive(self, path: str) -> dict[str, ArchivedImage]:
         found = self.disks.archive(path)
         if found is None:
             message = f"{path} is neither on this machine nor on a node"
             raise PinError("image-not-found", message, "Check storage.image_archives.")
         return found
 
-    def _image(self, role: str, reference: str, contents: Callable[[str], dict[str, list[str]]]) -> ImagePin:
+    def _image(
+        self, role: str, reference: str, contents: Callable[[str], dict[str, ArchivedImage]]
+    ) -> ImagePin:
         storage, kept = self.loaded.profile.storage, image_pin(self.loaded, reference)
         # Offline, an archive takes the place of a registry that the nodes will not reach either.
         if kept and (kept.is_id or not self.offline):
             return kept
         held = [(path, *image) for path in storage.image_archives for image in contents(path).items()]
-        named = [entry for entry in held if _full_name(reference) in map(_full_name, entry[2])]
+        named = [entry for entry in held if _full_name(reference) in map(_full_name, entry[2]["tags"])]
         # An image that was pulled by its digest is saved without a name.
-        nameless = [entry for entry in held if not entry[2] and role == "engine"]
-        for path, image, _ in named or (nameless if len(nameless) == 1 else []):
-            return ImagePin(reference, image, is_id=True, archive=path)
+        nameless = [entry for entry in held if not entry[2]["tags"] and role == "engine"]
+        for path, image_id, image in named or (nameless if len(nameless) == 1 else []):
+            return ImagePin(reference, image_id, is_id=True, archive=path, architecture=image["architecture"])
         if kept:
             return kept
         if "@" in reference:
@@ -194,7 +197,7 @@ class Locker(NamedTuple):
         if self.offline:
             if loaded_image := self.disks.image_id(reference):
                 return ImagePin(reference, loaded_image, is_id=True)
-            tags = ", ".join(tag for _, _, tags in held for tag in tags)
+            tags = ", ".join(tag for _, _, image in held for tag in image["tags"])
             message = f"no archive and no node has {reference}" + (
                 f"; the archives hold {tags}" if tags else ""
             )

@@ -83,6 +83,8 @@ class ImagePin:
     digest: Annotated[str, StringConstraints(pattern=f"^{DIGEST.pattern}$")]
     is_id: bool = False
     archive: str | None = None
+    # The processor that an archive's image is built for, in Docker's words.
+    architecture: str | None = None
     # "engine" or "gateway".
     role: str = "engine"
 

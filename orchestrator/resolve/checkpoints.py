@@ -72,6 +72,7 @@ def staging(loaded: LoadedProfile) -> Staging:
         root=root,
         caches=storage.caches,
         archives={pin.digest: pin.archive for pin in pins if pin and pin.archive},
+        architectures={pin.digest: pin.architecture for pin in pins if pin and pin.architecture},
         registry_login=login,
         peer_port=storage.peer_port,
         stall_seconds=storage.stall_seconds,

@@ -47,9 +47,16 @@ class Staging(TypedDict):
     caches: list[str]
     # Image id -> the `docker save` archive that holds it, on at least one node.
     archives: dict[str, str]
+    # Image id -> the processor that it is built for, where the lock says. A release of 0.1 lacks this.
+    architectures: dict[str, str]
     registry_login: RegistryLoginSpec | None
     peer_port: int
     stall_seconds: int
+
+
+class ArchivedImage(TypedDict):
+    tags: list[str]
+    architecture: str | None
 
 
 class Missing(TypedDict):

@@ -134,7 +134,11 @@ class Lab:
     # Hosts
 
     def add_hosts(self, count, *, docker=True, systemd=False, preload=True):
-        """Boot the next `count` of gpu-01, gpu-02... With `preload`, Docker has the stand-in image."""
+        """Boot the next `count` of gpu-01, gpu-02... With `preload`, Docker has the stand-in image.
+
+        `docker="containerd"` is Docker 28 with the containerd image store, which has to pull that image.
+        """
+        preload = preload and docker != "containerd"
         names = [name for name in self.addresses if name.startswith("gpu-") and name not in self.hosts]
         data = docker_data(images.standin_image()) if docker and preload else None
         if docker and not preload:

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.spec.layout import SYSTEM_STATE
-from tests.lab.cache import built
+from tests.lab import docker28
+from tests.lab.cache import built, on_host
 
 SSH_PASSWORD = "lab-password"
 DOCKER_GROUP = 2100
@@ -111,6 +112,8 @@ def populate(upper, name, addresses, *, systemd, docker):
     for path, text in files.items():
         (upper / path).parent.mkdir(parents=True, exist_ok=True)
         (upper / path).write_text(text)
+    if docker == "containerd":
+        use_docker28(upper)
     if docker and not may_raise_limits():
         (upper / "usr/local/sbin/runc").write_text(LENIENT_RUNC)
         (upper / "usr/local/sbin/runc").chmod(0o755)
@@ -118,6 +121,16 @@ def populate(upper, name, addresses, *, systemd, docker):
     make_homes(upper)
     if systemd:
         enable_units(upper / "etc/systemd/system", ["ssh.service", *(["docker.service"] if docker else [])])
+
+
+def use_docker28(upper):
+    """With the containerd image store, which a new installation of Docker 29 has too."""
+    for program in docker28.programs().iterdir():
+        folder = "usr/sbin" if program.name == "dockerd" else "usr/bin"
+        (upper / folder).mkdir(exist_ok=True)
+        (upper / folder / program.name).symlink_to(on_host(program))
+    settings = DOCKER_CONFIG | {"ip6tables": False, "features": {"containerd-snapshotter": True}}
+    (upper / "etc/docker/daemon.json").write_text(json.dumps(settings))
 
 
 def accounts():

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from orchestrator.profile.load import load_profile
-from orchestrator.resolve.checkpoints import pin_findings, pinned_image
+from orchestrator.resolve.checkpoints import pin_findings, pinned_image, staging
 from tests.lab.models import TINY, tiny_model
 
 CONFIG = b'{"architecture": "amd64"}'
@@ -44,6 +44,7 @@ def test_pins_a_folder_by_hash_and_an_archive_by_id(cli, hub, profile, folder, t
     loaded = load_profile(str(path))
     assert set(loaded.lock.weights[0].files) == set(tiny_model())
     assert pinned_image(loaded, image) == IMAGE_ID
+    assert staging(loaded)["architectures"] == {IMAGE_ID: "amd64"}
     assert (pin_findings(loaded), hub.requests) == ([], [])
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import NAME_PREFIX, Operation
 from orchestrator.node.system.session import SILENCE_SECONDS, on_exit, on_heartbeat
+from orchestrator.node.system.tools import FOLDERS
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.protocol import MARK
 
@@ -24,6 +25,8 @@ def main(order: dict[str, Any]) -> None:
     # Ansible's sudo and a login shell leave any umask, and the engine's account must read what we write.
     os.umask(0o022)
     os.chdir("/")
+    # What preflight finds, such as a docker that sudo's own PATH leaves out, every later step must find too.
+    os.environ["PATH"] = os.pathsep.join(dict.fromkeys([*os.get_exec_path(), *FOLDERS]))
     node = Node(order["name"], order["files"], order.get("token"), order["code"])
     if "op" not in order:
         SessionServer(node).serve()

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import IO, Mapping, NamedTuple, Protocol
+from typing import IO, Any, Mapping, NamedTuple, Protocol
 
 from orchestrator.node.system.context import Node
 from orchestrator.spec.facts import DockerFacts
 from orchestrator.spec.observed import Instance
 from orchestrator.spec.server import ServerSpec
+
+# An earlier Docker's seccomp profile denies clone3, with which glibc 2.34 (Ubuntu 22.04) starts a thread.
+SECCOMP_ALLOWS_THREADS = (20, 10, 10)
+RATE_LIMIT = (
+    "The registry limits pulls, and counts all nodes behind one address together. "
+    "Set storage.registry_login, give Docker a mirror, or use an archive; or wait."
+)
 
 
 class LocalImage(NamedTuple):
@@ -78,6 +85,9 @@ class Containers(Supervisor, Protocol):
 
 class Images(Protocol):
     def inspect(self, reference: str) -> LocalImage | None: ...
+
+    def adopt(self, reference: str, configuration: Mapping[str, Any]) -> None:
+        """Let a pinned reference stand for the loaded image that has this configuration, if there is one."""
 
     def present(self) -> dict[str, str]:
         """The id of every image, by each tag and by that id itself."""

@@ -15,6 +15,7 @@ from orchestrator.node.staging import model_path
 from orchestrator.node.staging.hashing import in_parallel, size_and_hash
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.staging import ArchivedImage
 
 
 @operation
@@ -35,8 +36,8 @@ def folder(node: object, path: str, include: list[str], like: dict[str, str]) ->
 
 
 @operation
-def archive(node: object, path: str) -> dict[str, list[str]]:
-    """The tags of each image in it, by id, which is the hash of the image's configuration."""
+def archive(node: object, path: str) -> dict[str, ArchivedImage]:
+    """Each image in it, by id, which is the hash of the image's configuration."""
     try:
         with tarfile.open(path) as tar:
 
@@ -44,10 +45,14 @@ def archive(node: object, path: str) -> dict[str, list[str]]:
                 member = tar.extractfile(name)
                 return member.read() if member else b""
 
-            return {
-                f"sha256:{hashlib.sha256(read(entry['Config'])).hexdigest()}": entry.get("RepoTags") or []
-                for entry in json.loads(read("manifest.json"))
-            }
+            images = {}
+            for entry in json.loads(read("manifest.json")):
+                configuration = read(entry["Config"])
+                images[f"sha256:{hashlib.sha256(configuration).hexdigest()}"] = ArchivedImage(
+                    tags=entry.get("RepoTags") or [],
+                    architecture=dict(json.loads(configuration)).get("architecture"),
+                )
+            return images
     except (tarfile.TarError, OSError, EOFError, zlib.error, KeyError, TypeError, ValueError) as error:
         fix = "Make it with `docker save IMAGE -o FILE`, plain or gzipped, and copy all of it."
         raise Fault("bad-archive", f"{path} is not a whole image archive", fix, str(error)) from None

@@ -228,7 +228,7 @@ def _in_store(store: Path) -> Iterator[Path]:
 
 
 def _is_image(reference: str, image: interface.LocalImage) -> bool:
-    found = None if reference.startswith("sha256:") else runtimes.images().inspect(reference)
+    found = runtimes.images().inspect(reference)
     return image.id == (found.id if found else reference)
 
 

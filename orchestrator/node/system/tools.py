@@ -21,6 +21,7 @@ FOLDERS = [
     "/usr/sbin",
     "/usr/bin",
     "/sbin",
+    "/snap/bin",
     "/opt/rocm/bin",
     "/usr/local/Ascend/driver/tools",
     "/usr/local/neuware/bin",

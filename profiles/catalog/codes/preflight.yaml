@@ -11,7 +11,8 @@ disk-full: A file system has too little room for what is still to be fetched.
 docker-denied: The account may not use Docker.
 docker-down: Docker's daemon does not answer.
 docker-missing: The node has no Docker.
-docker-too-old: Docker is older than the oldest version that is tested.
+docker-too-old: Docker is too old for the profile, or to confine the engine with seccomp.
+docker-unsupported: Docker is set up in a way that cannot run a server, such as userns-remap or the snap.
 driver-broken: The vendor's tool runs, but cannot list the devices.
 driver-mismatch: The driver does not suit the engine's build, or its own parts differ in version.
 driver-missing: The vendor's tool is not installed.
@@ -35,7 +36,6 @@ proxy: A proxy variable would catch requests to the node itself.
 public-network: Prompts, keys or weights would travel unencrypted to or from a public address.
 ram: The node has too little memory.
 rdma-link: RDMA ports are absent or down.
-selinux: SELinux confines containers, and may deny them their files.
 ssh-config: ssh refuses its settings, or they give `trust` no place to pin a key.
 ssh-key-install: "`trust --install-key` could not put the key on a node."
 ssh-no-key: There is no SSH key for `trust --install-key` to install.

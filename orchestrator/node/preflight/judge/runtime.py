@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
+from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
-OLDEST_DOCKER = "20.10"
+OLDEST_DOCKER = "18.09"
+OLDEST_DOCKER_FOR_GPUS = "19.03"
+# An earlier one gives `--network host` a private network.
+OLDEST_ROOTLESS_DOCKER = "29.5"
 # The oldest that today's vLLM and SGLang install on.
 OLDEST_PYTHON = "3.10"
 DOCKER_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -35,7 +39,10 @@ def check(verdict: Verdict) -> None:
             "runtime", "device-access", message, "Add it to that file's group, or set ssh.become: true."
         )
     if "docker" in verdict.facts and _docker_answers(verdict):
-        _check_docker(verdict)
+        _check_docker_release(verdict)
+        _check_docker_setup(verdict)
+        _check_image_architectures(verdict)
+        _check_gpu_access(verdict)
     if "supplies" in verdict.facts:
         _check_pythons(verdict)
 
@@ -57,25 +64,55 @@ def _docker_answers(verdict: Verdict) -> bool:
     return docker["state"] == "read"
 
 
-def _check_docker(verdict: Verdict) -> None:
-    docker, machine = verdict.facts["docker"], verdict.facts["machine"]
-    if () < version(docker["version"]) < version(OLDEST_DOCKER):
-        # openEuler ships 18.09, which runs containers well but has no --gpus.
-        needs_gpus = any(server["container"] and server["container"]["gpus"] for server in verdict.engines)
-        fails = needs_gpus and version(docker["version"]) < (19, 3)
-        message = f"Docker {docker['version']} is older than {OLDEST_DOCKER}, the oldest that is tested"
-        verdict.add(
-            "runtime", "docker-too-old", message, "Upgrade Docker Engine.", "error" if fails else "warning"
+def _check_docker_release(verdict: Verdict) -> None:
+    release, fix = verdict.facts["docker"]["version"], "Upgrade Docker Engine."
+    needs_gpus = any(server["container"] and server["container"]["gpus"] for server in verdict.engines)
+    oldest = OLDEST_DOCKER_FOR_GPUS if needs_gpus else OLDEST_DOCKER
+    if () < version(release) < version(oldest):
+        why = "the first with --gpus" if needs_gpus else "the oldest that is supported"
+        verdict.add("runtime", "docker-too-old", f"Docker {release} is older than {oldest}, {why}", fix)
+    elif verdict.engines and () < version(release) < SECCOMP_ALLOWS_THREADS:
+        message = (
+            f"Docker {release}'s seccomp profile keeps today's images from starting threads, "
+            "so the engine and the download run without one"
         )
-    here = DOCKER_ARCHITECTURES.get(machine["cpu_architecture"], machine["cpu_architecture"])
-    for reference, image in docker["images"].items():
-        if image["architectures"] and here not in image["architectures"]:
-            message = f"{reference} is built for {', '.join(image['architectures'])}, but the CPU is {here}"
-            verdict.add("runtime", "cpu-architecture", message, "Pin an image or an index for this CPU.")
-    if machine["selinux_enforcing"] and "name=selinux" in docker["security_options"]:
-        message = "SELinux confines Docker's containers here, and may deny them the weights or the devices"
-        fix = "If it does (ausearch -m avc), give storage.weights the type container_file_t."
-        verdict.add("runtime", "selinux", message, fix, "warning")
+        verdict.add("runtime", "docker-too-old", message, "Upgrade Docker to 20.10.10 or later.", "warning")
+
+
+def _check_docker_setup(verdict: Verdict) -> None:
+    """Servers need the node's own network, and folders outside a home."""
+    docker = verdict.facts["docker"]
+    if "name=userns" in docker["security_options"]:
+        message = "Docker runs with userns-remap, which refuses a container the node's network"
+        fix = "Take userns-remap out of /etc/docker/daemon.json"
+    elif "name=rootless" in docker["security_options"] and (
+        version(docker["version"]) < version(OLDEST_ROOTLESS_DOCKER)
+    ):
+        message = f"rootless Docker before {OLDEST_ROOTLESS_DOCKER} keeps containers off the node's network"
+        fix = "Use the system's Docker (`docker context use default`)"
+    elif docker["root"].startswith("/var/snap/"):
+        message = "Docker is the snap, whose confinement hides m3deploy's folders from it"
+        fix = "Install Docker Engine from a package in place of the snap"
+    else:
+        return
+    verdict.add("runtime", "docker-unsupported", message, f"{fix}, or set engine.runtime: process.")
+
+
+def _check_image_architectures(verdict: Verdict) -> None:
+    cpu = verdict.facts["machine"]["cpu_architecture"]
+    here, archived = DOCKER_ARCHITECTURES.get(cpu, cpu), verdict.deployment["staging"]
+    for reference, image in verdict.facts["docker"]["images"].items():
+        pinned = archived.get("architectures", {}).get(reference)
+        built_for = [pinned] if pinned else image["architectures"]
+        if built_for and here not in built_for:
+            name = archived["archives"].get(reference, reference)
+            message = f"{name} is built for {', '.join(built_for)}, but the CPU is {here}"
+            fix = f"Pin an image or an index for this CPU; for an archive, pull with --platform linux/{here}."
+            verdict.add("runtime", "cpu-architecture", message, fix)
+
+
+def _check_gpu_access(verdict: Verdict) -> None:
+    docker = verdict.facts["docker"]
     for server in verdict.engines:
         container = server["container"]
         if not container or not container["gpus"]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import calendar
 import json
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from orchestrator.node.runtimes.interface import ContainerUse
+from orchestrator.node.runtimes.docker import images
+from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS, ContainerUse
 from orchestrator.node.state.record import other_account
 from orchestrator.node.system.commands import run
 from orchestrator.node.system.context import Node
@@ -41,7 +43,7 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
 
 def create_arguments(options: Mapping[str, Any]) -> list[str]:
     """A run spec in the words of `docker create`."""
-    words = ["--pull=never", "--name", options["name"], "--restart", options["restart_policy"]["Name"]]
+    words = ["--name", options["name"], "--restart", options["restart_policy"]["Name"]]
     words += ["--network", options["network_mode"], "--ipc", options["ipc_mode"]]
     words += ["--log-driver", options["log_config"]["Type"]]
     maps = {
@@ -112,10 +114,11 @@ def remove(node: Node, name: str, timeout_seconds: int) -> None:
 def change_owner(folder: Path, image: str) -> None:
     """Give everything in a folder to the folder's own owner, as root in a container."""
     mount = "--mount=" + _csv(["type=bind", f"source={folder}", "target=/folder"])
-    options = ["--rm", "--pull=never", "--network=none", "--user=0", "--entrypoint=/bin/sh", mount]
+    options = ["--rm", "--network=none", "--user=0", "--security-opt=label=disable", "--entrypoint=/bin/sh"]
     # The owner as the container sees it, which differs where Docker runs without root.
     script = 'set -- $(ls -nd /folder) && chown -hR "$3:$4" /folder'
-    run(["docker", "run", *options, "--", image, "-c", script], 300)
+    if images.inspect(image):
+        run(["docker", "run", *options, mount, "--", images.resolve(image), "-c", script], 300)
 
 
 def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
@@ -142,7 +145,8 @@ def existing(node: Node) -> list[str]:
 
 def run_python_command(image: str, label: str) -> list[str]:
     options = ["--rm", "-i", "--network=host", "--log-driver=none", "--cap-drop=ALL", "--no-healthcheck"]
-    return ["docker", "run", *options, "--label", label, "--entrypoint", "python3", image]
+    options += [f"--security-opt={option}" for option in _for_threads()]
+    return ["docker", "run", *options, "--label", label, "--entrypoint", "python3", images.resolve(image)]
 
 
 def exec_python_command(node: Node, name: str) -> list[str]:
@@ -182,6 +186,13 @@ def _for_this_node(
     ]
     options["labels"][STATE_LABEL] = str(node.root)
     return options
+
+
+def _for_threads() -> list[str]:
+    """The security options without which an image's Python could not start a thread here."""
+    release = run(["docker", "version", "--format", "{{.Server.Version}}"], 20).out
+    numbers = tuple(map(int, re.findall(r"\d+", release)[:3]))
+    return ["seccomp=unconfined"] if () < numbers < SECCOMP_ALLOWS_THREADS else []
 
 
 def _drift(node: Node, name: str, container: Mapping[str, Any]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from orchestrator.node.runtimes.docker.images import names
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import ask, dig, find, text_of, together
 
@@ -92,17 +93,17 @@ def container_names(timeout_seconds: float) -> dict[str, str]:
 
 
 def _image(address: str, reference: str, timeout_seconds: float) -> ImageFacts:
-    name = quote(reference, safe="/:@")
-    status, local = get(address, f"/images/{name}/json", timeout_seconds)
-    if status == 200:
-        variables = (entry.partition("=") for entry in dig(local, "Config", "Env") or [])
-        env = {name: value for name, _, value in variables if name == "NVIDIA_REQUIRE_CUDA"}
-        return {**_absent(200, ""), "present": True, "architectures": [local["Architecture"]], "env": env}
+    for name in names(reference):
+        status, local = get(address, f"/images/{quote(name, safe='/:@')}/json", timeout_seconds)
+        if status == 200:
+            variables = (entry.partition("=") for entry in dig(local, "Config", "Env") or [])
+            env = {key: value for key, _, value in variables if key == "NVIDIA_REQUIRE_CUDA"}
+            return {**_absent(200, ""), "present": True, "architectures": [local["Architecture"]], "env": env}
     if reference.startswith("sha256:"):
         # It will come from an archive.
         return _absent(200, "")
     # The daemon asks the registry itself, with the mirrors, proxy and certificates that a pull would use.
-    status, remote = get(address, f"/distribution/{name}/json", timeout_seconds)
+    status, remote = get(address, f"/distribution/{quote(reference, safe='/:@')}/json", timeout_seconds)
     image = _absent(status, remote.get("message", ""))
     platforms = (platform.get("architecture") for platform in remote.get("Platforms") or [])
     image["architectures"] = sorted({name for name in platforms if name and name != "unknown"})

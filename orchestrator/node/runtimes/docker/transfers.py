@@ -63,6 +63,8 @@ def _docker(
     """None on success, else what it said. Docker shows a transfer's progress only to a terminal."""
     terminal, its_end = pty.openpty()
     layers: dict[str, tuple[float, float]] = {}
+    seen: set[str] = set()
+    unfinished = ""
     with tempfile.TemporaryFile() as errors, open(terminal, "rb", buffering=0) as output:
         with open(its_end, "wb") as stdout:
             process = subprocess.Popen(
@@ -77,13 +79,16 @@ def _docker(
                 if not select.select([output], [], [], 0.5)[0]:
                     continue
                 try:
-                    text = _ESCAPE.sub("", output.read(1 << 16).decode(errors="replace"))
+                    text = unfinished + output.read(1 << 16).decode(errors="replace")
                 except OSError:
                     # Linux's way to say that the terminal's other end has closed.
-                    errors.seek(0)
-                    return errors.read().decode(errors="replace").strip()[-2000:] if process.wait() else None
-                heard = time.monotonic()
-                for layer, done, unit, total, total_unit in _LAYER.findall(text):
+                    return _failure(process.wait(), errors, seen)
+                *lines, unfinished = re.split("[\r\n]", text)
+                # The containerd store repeats itself ten times a second, even while it is stuck.
+                news = [line for line in (_ESCAPE.sub("", line) for line in lines) if line not in seen]
+                seen.update(news)
+                heard = time.monotonic() if news else heard
+                for layer, done, unit, total, total_unit in _LAYER.findall("\n".join(news)):
                     layers[layer] = (float(done) * _UNITS[unit], float(total) * _UNITS[total_unit])
                     done_text, total_text = (size_text(sum(sizes)) for sizes in zip(*layers.values()))
                     progress.preparing = f"pulling the image, {done_text} of {total_text}"
@@ -92,3 +97,11 @@ def _docker(
             process.wait()
     fix = "Check the node's route to the registry and Docker's own log, then run the command again."
     raise Fault("transfer-stalled", f"Docker made no progress for {quiet_seconds} s while {said}", fix)
+
+
+def _failure(status: int, errors: IO[bytes], printed: set[str]) -> str | None:
+    if status:
+        errors.seek(0)
+        return errors.read().decode(errors="replace").strip()[-2000:]
+    # The containerd store calls a load that it could not unpack a success.
+    return next((line for line in printed if line.startswith("Error unpacking image")), None)
