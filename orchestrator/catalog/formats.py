@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.catalog.shape import Config, count, section, text_section
+from orchestrator.catalog.config import Config, count, section, text_section
 
 # Bytes of one quantized weight, with its share of the scales.
 WEIGHT_BYTES = {

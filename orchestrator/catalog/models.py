@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from orchestrator.catalog.config import Config
 from orchestrator.catalog.entries import Checkpoint, Entry, Support, entries, listing
 from orchestrator.catalog.formats import Quantization, quantization
-from orchestrator.catalog.shape import Config, Shape, shape
+from orchestrator.catalog.shape import Shape, shape
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_pin

@@ -56,7 +56,9 @@ def print_text(report: FitReport) -> None:
     for suggestion in report.suggestions:
         click.echo(f"{output.wrapped(suggestion.change)}\n    {as_options(suggestion)}")
     if report.other_errors:
-        click.echo(f"\n`m3deploy validate` also refuses it: {', '.join(report.other_errors)}.", err=True)
+        click.echo(
+            f"\n`m3deploy validate` refuses it for other reasons: {', '.join(report.other_errors)}.", err=True
+        )
 
 
 def _heading(report: FitReport) -> str:
@@ -98,14 +100,19 @@ def _mark(name: str, width: int = 1) -> str:
 
 def _capacity(report: FitReport) -> list[str]:
     fit, groups = report.fit, report.subject.profile.parallel.data
-    if fit.bytes_per_token is None or fit.work is None:
-        return []
-    rows = {"One token": f"{fit.bytes_per_token:,} bytes on each device"}
-    if fit.tokens:
-        each = f" in each of {groups} data-parallel groups" if groups > 1 else ""
-        rows["The cache holds"] = f"{fit.tokens:,} tokens{each}"
-        rows["Longest context"] = f"{report.longest_context:,} tokens"
-        rows["Requests at once"] = (
-            f"{fit.full_requests:,} of {fit.work.context or report.longest_context:,} tokens{each}"
+    each = f" in each of {groups} data-parallel groups" if groups > 1 else ""
+    rows = {}
+    if fit.keeps_nothing:
+        rows["The cache"] = "none: an encoder keeps nothing between tokens"
+    elif fit.bytes_per_token:
+        rows["One token"] = f"{fit.bytes_per_token:,} bytes on each device"
+        if fit.tokens:
+            rows["The cache holds"] = f"{fit.tokens:,} tokens{each}"
+    elif fit.layout:
+        rows["One request"] = (
+            f"{gib(fit.layout.needed(fit.context))} on each device, at {fit.context:,} tokens"
         )
+    if report.longest_context:
+        rows["Longest context"] = f"{report.longest_context:,} tokens"
+        rows["Requests at once"] = f"{fit.full_requests:,} of {fit.context:,} tokens{each}"
     return [f"{label:<18}{text}" for label, text in rows.items()]

@@ -70,6 +70,8 @@ class Engine(Protocol):
     # The name in prose, and the start of the engine's own environment variables.
     TITLE: str
     VARIABLE_PREFIX: str
+    # Whether data-parallel groups split the experts among them even without parallel.expert.
+    GROUPS_SHARE_EXPERTS: bool
     # Flags that engine.args may not hold, each with the profile key to use, if there is one.
     OWNED: dict[str, str | None]
 

@@ -10,6 +10,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
+GROUPS_SHARE_EXPERTS = False
 TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"

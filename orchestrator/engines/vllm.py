@@ -12,6 +12,7 @@ from orchestrator.resources import PACKAGE
 from orchestrator.spec.layout import VLLM_ACCESS
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
+GROUPS_SHARE_EXPERTS = True
 TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
 RUNNING_GAUGE = "vllm:num_requests_running"

@@ -1,5 +1,6 @@
 # Figures that engines printed as they started, as their operators published them.
 # The constants in profiles/catalog/memory.yaml were chosen with the `full` points in view, and not the `held-out`.
+# So were the `hybrid` points, whose `tokens` and `requests` are what the engine made of the logged cache.
 # `per-token` points test only the bytes of a token. `weak` ones assume too much to pass or fail.
 # `sets` go over a vLLM profile on one H100. Where a source gives no version, it is of that report's time.
 models:
@@ -30,6 +31,68 @@ models:
      intermediate_size: 18432, n_routed_experts: 256, n_shared_experts: 1, moe_intermediate_size: 2048,
      num_nextn_predict_layers: 1, vocab_size: 129280, max_position_embeddings: 163840,
      quantization_config: {quant_method: fp8, weight_block_size: [128, 128]}}
+  gpt-oss-20b: &gpt-oss
+    {architectures: [GptOssForCausalLM], model_type: gpt_oss, num_hidden_layers: 24, hidden_size: 2880,
+     num_attention_heads: 64, num_key_value_heads: 8, head_dim: 64, num_local_experts: 32, num_experts_per_tok: 4,
+     intermediate_size: 2880, vocab_size: 201088, max_position_embeddings: 131072, sliding_window: 128,
+     sliding_window_pattern: 2}
+  gpt-oss-120b:
+    {<<: *gpt-oss, num_hidden_layers: 36, num_local_experts: 128, quantization_config: {quant_method: mxfp4}}
+  gemma3-27b:
+    architectures: [Gemma3ForConditionalGeneration]
+    model_type: gemma3
+    text_config:
+      {model_type: gemma3_text, num_hidden_layers: 62, hidden_size: 5376, num_attention_heads: 32,
+       num_key_value_heads: 16, head_dim: 128, intermediate_size: 21504, sliding_window: 1024}
+    vision_config: &siglip {num_attention_heads: 16, num_hidden_layers: 27, hidden_size: 1152, intermediate_size: 4304}
+  gemma4-26b-awq:
+    architectures: [Gemma4ForConditionalGeneration]
+    model_type: gemma4
+    text_config:
+      {model_type: gemma4_text, num_hidden_layers: 30, hidden_size: 2816, num_attention_heads: 16,
+       num_key_value_heads: 8, head_dim: 256, num_global_key_value_heads: 2, global_head_dim: 512,
+       attention_k_eq_v: true, intermediate_size: 2112, enable_moe_block: true, num_experts: 128, top_k_experts: 8,
+       moe_intermediate_size: 704, vocab_size: 262144, tie_word_embeddings: true, max_position_embeddings: 262144,
+       sliding_window: 1024, sliding_window_pattern: 6}
+    vision_config: *siglip
+    quantization_config: {quant_method: awq}
+  llama4-scout:
+    architectures: [Llama4ForConditionalGeneration]
+    model_type: llama4
+    text_config:
+      {model_type: llama4_text, num_hidden_layers: 48, hidden_size: 5120, num_attention_heads: 40,
+       num_key_value_heads: 8, head_dim: 128, num_local_experts: 16, intermediate_size: 8192,
+       vocab_size: 202048, max_position_embeddings: 10485760}
+    vision_config: {num_hidden_layers: 34, hidden_size: 1408, intermediate_size: 5632}
+  qwen3.5-27b:
+    architectures: [Qwen3_5ForConditionalGeneration]
+    model_type: qwen3_5
+    text_config: &qwen-linear
+      {num_hidden_layers: 64, hidden_size: 5120, num_attention_heads: 24, num_key_value_heads: 4, head_dim: 256,
+       intermediate_size: 17408, full_attention_interval: 4, linear_num_key_heads: 16, linear_num_value_heads: 48,
+       linear_key_head_dim: 128, linear_value_head_dim: 128, linear_conv_kernel_dim: 4, mamba_ssm_dtype: float32,
+       mtp_num_hidden_layers: 1, vocab_size: 248320, max_position_embeddings: 262144}
+    vision_config: &qwen-vision {depth: 27, hidden_size: 1152, intermediate_size: 4304}
+  qwen3.6-35b-nvfp4:
+    architectures: [Qwen3_5MoeForConditionalGeneration]
+    model_type: qwen3_5_moe
+    text_config:
+      {<<: *qwen-linear, num_hidden_layers: 40, hidden_size: 2048, num_attention_heads: 16, num_key_value_heads: 2,
+       linear_num_value_heads: 32, num_experts: 256, moe_intermediate_size: 512, shared_expert_intermediate_size: 512}
+    vision_config: *qwen-vision
+    quantization_config: &nvfp4 {quant_method: modelopt, quant_algo: NVFP4}
+  nemotron3-4b:
+    {architectures: [NemotronHForCausalLM], model_type: nemotron_h, hidden_size: 3136, num_attention_heads: 40,
+     num_key_value_heads: 8, head_dim: 128, intermediate_size: 12544, mamba_num_heads: 96,
+     mamba_head_dim: 80, ssm_state_size: 128, n_groups: 8, conv_kernel: 4, vocab_size: 131072,
+     max_position_embeddings: 262144, num_hidden_layers: 42,
+     hybrid_override_pattern: "M-M-M-MM-M-M*-M-M*-M-M-M*-M-M-MM*-MMM-M-M-"}
+  glm5.2-nvfp4:
+    {architectures: [GlmMoeDsaForCausalLM], model_type: glm_moe_dsa, num_hidden_layers: 78, hidden_size: 6144,
+     num_attention_heads: 64, q_lora_rank: 2048, kv_lora_rank: 512, qk_nope_head_dim: 192, qk_rope_head_dim: 64,
+     v_head_dim: 256, index_head_dim: 128, index_topk_freq: 4, index_skip_topk_offset: 3, first_k_dense_replace: 3,
+     intermediate_size: 12288, n_routed_experts: 256, n_shared_experts: 1, moe_intermediate_size: 2048,
+     num_nextn_predict_layers: 1, vocab_size: 154880, max_position_embeddings: 1048576, quantization_config: *nvfp4}
 sources:
   - &dgx catid/dgx_station_benchmarks
   - &llmd llm-d/llm-d-benchmark
@@ -127,6 +190,65 @@ points:
       engine.name=sglang engine.version=0.5.23
     reported: {kv_tokens: 509000, started: true}
     source: ai-dynamo/aisimulate pull request 263
+  - title: gpt-oss 20B BF16, A100, SGLang
+    use: hybrid
+    model: gpt-oss-20b
+    sets: >-
+      model.weights_bytes=41829514368 hardware.accelerator=a100 serving.memory_fraction=0.7
+      engine.name=sglang engine.version=0.5.11
+    reported: {kv_gib: 15.94, tokens: 387129, started: true}
+    source: devbali/fairinf-latency-sweep
+  - title: Gemma 3 27B, H100
+    use: hybrid
+    model: gemma3-27b
+    sets: &planner engine.version=0.19.0 serving.memory_fraction=0.95 serving.max_context=8192
+    more: model.weights_bytes=54864813280
+    reported: {weights_gib: 51.45, kv_gib: 19.53, requests: 4.46, started: true}
+    source: llm-d-incubation/llm-d-planner
+  - title: Gemma 4 26B AWQ, L40S
+    use: hybrid
+    model: gemma4-26b-awq
+    sets: >-
+      model.weights_bytes=17190606602 hardware.memory_mib=46068 engine.version=0.29.0 serving.max_context=96000
+      serving.max_sequences=64
+    reported: {kv_gib: 22.01, requests: 7.38, started: true}
+    source: akamaslabs/vllm-benchmark
+  - title: Llama 4 Scout, 4 x H100
+    use: hybrid
+    model: llama4-scout
+    sets: *planner
+    more: model.weights_bytes=217283587072 parallel.tensor=4
+    reported: {weights_gib: 53.12, kv_gib: 16.75, requests: 44.68, started: true}
+    source: llm-d-incubation/llm-d-planner
+  - title: Qwen3.8 27B, GB300, SGLang
+    use: hybrid
+    model: qwen3.5-27b
+    # The sum of both pools.
+    sets: >-
+      model.weights_bytes=55561418464 hardware.accelerator=gb300 hardware.memory_mib=256703 engine.name=sglang
+      engine.version=0.5.18 serving.memory_fraction=0.8 serving.max_context=262144 serving.max_sequences=128
+      engine.args.mamba-ssm-dtype=bfloat16
+    reported: {weights_gib: 51.05, kv_gib: 147.68, tokens: 1273920, started: true}
+    source: *dgx
+  - title: Qwen3.6 35B NVFP4, RTX 5090
+    use: hybrid
+    model: qwen3.6-35b-nvfp4
+    sets: >-
+      model.weights_bytes=23429046599 hardware.memory_mib=32607 engine.version=0.24.0 serving.kv_cache_dtype=fp8
+      serving.memory_fraction=0.92 serving.max_context=131072 serving.max_sequences=1 serving.prefix_caching=true
+      engine.args.max-num-batched-tokens=8192
+    reported: {kv_gib: 5.98, tokens: 567978, started: true}
+    source: noonghunna/club-3090 issue 612
+  - title: GLM-5.2 NVFP4, 2 x GB300
+    use: hybrid
+    model: glm5.2-nvfp4
+    sets: >-
+      model.weights_bytes=464823042096 hardware.accelerator=gb300 hardware.memory_mib=256703
+      hardware.devices_per_node=1 engine.version=0.27.1 parallel.tensor=2 parallel.expert=true
+      serving.kv_cache_dtype=fp8 serving.memory_fraction=0.93 serving.max_context=135168 serving.max_sequences=128
+      engine.args.max-num-batched-tokens=32768
+    reported: {weights_gib: 209.65, kv_gib: 11.64, tokens: 261952, started: true}
+    source: *dgx
   - title: M3 MXFP8, 2 x GB300, PP2
     use: held-out
     repo: MiniMaxAI/MiniMax-M3-MXFP8
@@ -174,6 +296,22 @@ points:
     sets: engine.version=0.26.1 hardware.accelerator=b200 parallel.tensor=8 serving.memory_fraction=0.92
     reported: {kv_tokens: 2558976, started: true}
     source: vllm-project/vllm issue 51494
+  - title: gpt-oss 120B, H100
+    use: weak
+    model: gpt-oss-120b
+    sets: >-
+      model.weights_bytes=65248815744 engine.version=0.11.0 serving.memory_fraction=0.95
+      engine.args.max-num-batched-tokens=1024
+    reported: {kv_gib: 1.71, started: false}
+    source: vllm-project/vllm issue 27508
+  - title: Nemotron 3 Nano 4B FP8, GB10
+    use: weak
+    model: nemotron3-4b
+    sets: >-
+      model.weights_bytes=5267133143 hardware.memory_mib=124549 engine.version=0.13.0 serving.kv_cache_dtype=fp8
+      serving.memory_fraction=0.15 serving.max_context=8192 engine.args.mamba-ssm-cache-dtype=bfloat16
+    reported: {kv_gib: 11.15, requests: 98.2, started: true}
+    source: guardkit/guardkit
   - title: Qwen3 14B, 32 GB Ascend
     use: weak
     model: qwen3-14b

@@ -26,6 +26,22 @@ def test_the_cache_is_within_10_percent_or_3_gib_of_published_logs(point):
     assert fit.fits is reported["started"]
 
 
+@points(lambda point: point["use"] == "hybrid")
+def test_a_hybrid_cache_is_within_5_percent_or_2_gib_of_published_logs(point):
+    fit, reported = calibration.estimate(point), point["reported"]
+    assert fit.cache / GIB == pytest.approx(reported["kv_gib"], rel=0.05, abs=2)
+    assert fit.weights / GIB == pytest.approx(reported.get("weights_gib", fit.weights / GIB), rel=0.01)
+    assert fit.fits
+
+
+@points(lambda point: {"tokens", "requests"} & point["reported"].keys())
+def test_the_logged_cache_holds_as_much_as_the_engine_said(point):
+    reported = point["reported"]
+    fit = calibration.estimate(point)._replace(cache=reported["kv_gib"] * GIB)
+    ours = fit.tokens if "tokens" in reported else fit.held_requests
+    assert ours == pytest.approx(reported.get("tokens") or reported["requests"], rel=0.003)
+
+
 @points(calibration.reported_bytes_per_token)
 def test_a_token_is_within_2_percent_of_published_logs(point):
     reported = calibration.reported_bytes_per_token(point)
@@ -115,11 +131,11 @@ def test_a_cache_of_a_stated_size_leaves_no_doubt():
 @pytest.mark.parametrize(
     "layout",
     [
-        {"layer_types": ["sliding_attention", "full_attention"] * 16},
+        {"layer_types": ["folded_attention", "full_attention"] * 16},
         {"layer_types": ["linear_attention", "full_attention"] * 16},
-        {"sliding_window": 4096},
+        {"compress_ratios": [4, 128] * 16},
         {"hybrid_override_pattern": "M*M-"},
-        {"attn_type_list": [0, 1] * 16},
+        {"mamba_d_state": 16, "attn_layer_period": 8},
     ],
 )
 def test_a_layout_that_is_not_modelled_gets_no_verdict_on_its_cache(layout):

@@ -27,7 +27,7 @@ def test_every_bundled_profile_is_valid_and_fits(name):
     assert warnings == ({"no-recipe"} if name.startswith("m3-") and "910b" in name else set())
     assert not [finding for finding in findings if finding.severity == "error"]
     assert deployment.spec["estimated_kv_tokens"] == checks.fit(loaded).tokens
-    assert checks.fit(loaded).fits is (None if name.startswith("m1-") else True)
+    assert checks.fit(loaded).fits is True
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
-"""What one token takes in the cache of one device."""
+"""What a request takes in the cache of one device."""
 
+from typing import NamedTuple, Protocol
+
+from orchestrator.catalog.layers import Attention, Layer, State
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.workload import Workload
 
@@ -7,21 +10,77 @@ from orchestrator.checks.memory.workload import Workload
 _SCALED_FP8_BYTES = 1 + 4 / 128
 
 
-def bytes_per_token(shape: Shape, work: Workload, tensor: int, layers: range) -> int:
-    """For the pipeline stage that holds these layers. The last stage holds the draft too."""
-    index_bytes = _SCALED_FP8_BYTES if shape.latent_dim else work.index_bytes
-    # The index has one head, of keys only, and every rank holds all of it.
-    total = len(shape.index_layers.intersection(layers)) * shape.index_dim * index_bytes
-    total += len(layers) * _layer_bytes(shape, work, tensor, shape.kv_heads)
-    if layers.stop == shape.layers:
-        total += work.drafting.layers * _layer_bytes(shape, work, tensor, work.drafting.kv_heads)
-    return round(total)
+class Cache(Protocol):
+    """How an engine lays out one device's pool of cache. Sizes are in bytes, and lengths in tokens."""
+
+    @property
+    def bytes_per_token(self) -> int | None:
+        """None for a hybrid cache, in which a request does not take the same for each of its tokens."""
+
+    def needed(self, length: int) -> float:
+        """The smallest pool that holds one request."""
+
+    def requests(self, pool: float, length: int) -> float:
+        """How many requests of this length a pool holds at once."""
+
+    def tokens(self, pool: float, length: int) -> int:
+        """A pool's size as the engine logs it, when this is the longest request."""
 
 
-def _layer_bytes(shape: Shape, work: Workload, tensor: int, kv_heads: int) -> float:
+class UniformCache(NamedTuple):
+    """Every token takes the same."""
+
+    bytes_per_token: int
+
+    def needed(self, length: int) -> float:
+        return length * self.bytes_per_token
+
+    def requests(self, pool: float, length: int) -> float:
+        return self.tokens(pool, length) / length
+
+    def tokens(self, pool: float, length: int) -> int:
+        return int(pool // self.bytes_per_token)
+
+
+def kept_layers(shape: Shape, work: Workload, stage: range) -> dict[int, Attention | State]:
+    """By number, the layers of a pipeline stage that keep something. The last stage holds the draft too."""
+    layers: dict[int, Layer] = {number: shape.kinds[number] for number in stage}
+    if stage.stop == shape.layers:
+        draft = Attention(work.drafting.kv_heads, shape.head_dim, shape.value_dim)
+        layers |= {shape.layers + number: draft for number in range(work.drafting.layers)}
+    return {
+        number: layer
+        for number, layer in layers.items()
+        if isinstance(layer, State) or (isinstance(layer, Attention) and layer.is_cached)
+    }
+
+
+def is_full(layer: Attention | State) -> bool:
+    """Whether it keeps every token."""
+    return isinstance(layer, Attention) and not (layer.window or layer.chunk)
+
+
+def uniform(shape: Shape, work: Workload, stage: range) -> UniformCache:
+    """For attention layers that each keep every token."""
+    layers = kept_layers(shape, work, stage).values()
+    total = sum(token_bytes(shape, work, layer) for layer in layers if isinstance(layer, Attention))
+    return UniformCache(max(1, round(total / work.context_ranks)))
+
+
+def token_bytes(shape: Shape, work: Workload, layer: Attention) -> float:
+    """Of one token in one layer. An index has one head, of keys only, and every rank holds all of it."""
     if not shape.latent_dim:
         # Beyond their count, heads are copied and not split.
-        return max(1, kv_heads // tensor) * (shape.head_dim + shape.value_dim) * work.kv_bytes
-    if shape.index_dim and work.kv_bytes == 1:
-        return shape.latent_dim * _SCALED_FP8_BYTES + shape.rotary_dim * 2
-    return (shape.latent_dim + shape.rotary_dim) * work.kv_bytes
+        numbers = max(1, layer.kv_heads // work.tensor) * (layer.key_dim + layer.value_dim)
+        return numbers * work.kv_bytes + layer.index_dim * work.index_bytes
+    index = layer.index_dim * _SCALED_FP8_BYTES
+    if shape.index_dim and work.kv_bytes == 1 and work.scales_latent:
+        return shape.latent_dim * _SCALED_FP8_BYTES + shape.rotary_dim * 2 + index
+    return (shape.latent_dim + shape.rotary_dim) * work.kv_bytes + index
+
+
+def state_bytes(work: Workload, layer: State, recurrent_bytes: int, drafted: int = 0) -> float:
+    """Of one request in one layer. An FP8 cache does not shrink it."""
+    copied_groups = max(0, work.tensor - layer.groups) * layer.group_width
+    inputs = (layer.conv_width + copied_groups) * (layer.conv_length - 1 + drafted)
+    return max(1, (inputs * work.compute_bytes + layer.recurrent * recurrent_bytes) / work.tensor)

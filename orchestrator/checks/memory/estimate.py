@@ -2,16 +2,21 @@
 
 from bisect import bisect_left
 from itertools import accumulate, pairwise
+from math import inf
 from typing import NamedTuple
 
 from orchestrator.catalog.shape import Shape
-from orchestrator.checks.memory import cache, overhead, weights
-from orchestrator.checks.memory.overhead import GIB
-from orchestrator.checks.memory.workload import Workload, workload
+from orchestrator.checks.memory import overhead, weights
+from orchestrator.checks.memory.cache import Cache
+from orchestrator.checks.memory.engines import engine_memory
+from orchestrator.checks.memory.overhead import GIB, Pool
+from orchestrator.checks.memory.workload import Workload, stated_context, workload
 from orchestrator.checks.subject import Subject
 
 # Flags that spread the cache over devices in ways that `fit` does not follow.
 _OTHER_LAYOUTS = ("prefill-context-parallel-size", "attn-cp-size")
+# For a model that states no limit of its own.
+_LONGEST_CONTEXT = 2**31
 
 
 class Fit(NamedTuple):
@@ -24,15 +29,16 @@ class Fit(NamedTuple):
     overhead: float | None = None
     # Below 0 where weights and overhead are already too much.
     cache: float | None = None
-    bytes_per_token: int | None = None
-    # Of one data-parallel group.
-    tokens: int | None = None
+    # What requests take of it. None too for a model that keeps nothing.
+    layout: Cache | None = None
     work: Workload | None = None
     # The model's own limit.
     max_context: int | None = None
     unknown: str | None = None
     # Whether the profile gives the cache's size outright.
     is_exact: bool = False
+    # An encoder, such as most embedding models, has no cache.
+    keeps_nothing: bool = False
 
     @property
     def headroom(self) -> float | None:
@@ -42,9 +48,17 @@ class Fit(NamedTuple):
         return self.memory - self.weights - self.overhead - max(0, self.cache)
 
     @property
-    def needed(self) -> int:
+    def bytes_per_token(self) -> int | None:
+        return self.layout.bytes_per_token if self.layout else 0 if self.keeps_nothing else None
+
+    @property
+    def is_hybrid(self) -> bool:
+        return self.layout is not None and self.layout.bytes_per_token is None
+
+    @property
+    def needed(self) -> float:
         """The cache for one request of the full length."""
-        return ((self.work and self.work.context) or 0) * (self.bytes_per_token or 0)
+        return self.layout.needed(self.work.context) if self.layout and self.work and self.work.context else 0
 
     @property
     def band(self) -> float:
@@ -55,22 +69,45 @@ class Fit(NamedTuple):
 
     @property
     def fits(self) -> bool | None:
-        if self.cache is not None and self.cache <= 0:
-            return False
-        return None if self.tokens is None else self.cache is not None and self.cache >= self.needed
+        if self.cache is None or self.cache < 0:
+            return None if self.cache is None else False
+        if self.layout is None:
+            return self.keeps_nothing or None
+        return self.cache >= max(self.needed, self.layout.needed(1))
 
     @property
-    def holds_any_request(self) -> bool:
-        """Whether the cache holds a request as long as the model's own limit."""
-        return bool(self.max_context and (self.tokens or 0) >= self.max_context)
+    def longest_request(self) -> int:
+        """That this cache holds, within the model's limit."""
+        layout, lengths = self.layout, range(1, (self.max_context or _LONGEST_CONTEXT) + 1)
+        if layout is None:
+            return (self.max_context or 0) if self.fits else 0
+        return bisect_left(lengths, True, key=lambda length: layout.needed(length) > (self.cache or 0))
+
+    @property
+    def context(self) -> int:
+        """The length of a full request: the profile's, or else the longest that fits."""
+        return (self.work and self.work.context) or self.longest_request or 1
+
+    @property
+    def tokens(self) -> int | None:
+        """The cache of one data-parallel group, as the engine logs it."""
+        if self.layout is None or self.cache is None:
+            return None
+        return self.layout.tokens(max(0, self.cache), self.context)
+
+    @property
+    def held_requests(self) -> float:
+        """How many requests of the full length the cache holds."""
+        if self.layout is None:
+            return inf if self.fits else 0
+        return self.layout.requests(max(0, self.cache or 0), self.context)
 
     @property
     def full_requests(self) -> int | None:
         """How many requests of the full length one data-parallel group runs at once."""
-        if self.tokens is None or self.work is None:
+        if self.work is None or self.cache is None or not (self.layout or self.keeps_nothing):
             return None
-        context = self.work.context or min(self.tokens, self.max_context or self.tokens)
-        return min(self.work.sequences, self.tokens // max(1, context))
+        return int(min(self.work.sequences, self.held_requests))
 
 
 def estimate(subject: Subject, context: int | None = None) -> Fit:
@@ -85,15 +122,15 @@ def estimate(subject: Subject, context: int | None = None) -> Fit:
     if shape.heads % parallel.tensor or parallel.pipeline > shape.layers:
         # A rule of its own says why.
         return Fit(memory)
-    work = workload(subject, shape, context)
+    engine = engine_memory(subject)
+    context = context or stated_context(subject) or engine.default_context(subject, shape)
+    work = engine.workload(subject, workload(subject, shape, context))
     resized = weights.resized_by(subject, model, shape)
     whole = None
     if model.weights_bytes and not resized:
         whole = weights.parts(subject, model, shape, work, model.weights_bytes)
     stages = [_stage(subject, shape, work, whole, layers) for layers in _stages(shape, parallel.pipeline)]
-    fullest = min(
-        stages, key=lambda stage: (stage.tokens or 0, stage.cache or 0, -(stage.bytes_per_token or 0))
-    )
+    fullest = min(stages, key=_room)
     return fullest._replace(memory=memory, unknown=_unknown(subject, shape, work, fullest, resized))
 
 
@@ -109,9 +146,17 @@ def longest_context(subject: Subject, with_margin: bool = False) -> int | None:
         return fit.needed > (max(cache - fit.band, cache / 2) if with_margin else cache)
 
     shortest = estimate(subject, 1)
-    if shortest.tokens is None:
+    if shortest.full_requests is None:
         return None
-    return bisect_left(range(1, (shortest.max_context or shortest.tokens) + 1), True, key=is_too_long)
+    return bisect_left(range(1, shortest.longest_request + 1), True, key=is_too_long)
+
+
+def _room(stage: Fit) -> tuple[float, float, float]:
+    """Orders pipeline stages by the requests that they hold, and where that is not known by their bytes."""
+    needed = (
+        stage.layout.needed(stage.context if stage.needed else stage.max_context or 1) if stage.layout else 0
+    )
+    return max(0, stage.cache or 0) / needed if needed else 0, stage.cache or 0, -needed
 
 
 def _unknown(subject: Subject, shape: Shape, work: Workload, fit: Fit, resized: str | None) -> str | None:
@@ -135,48 +180,33 @@ def _stages(shape: Shape, count: int) -> list[range]:
 
 
 def _stage(subject: Subject, shape: Shape, work: Workload, whole: weights.Parts | None, layers: range) -> Fit:
-    fit = Fit(work=work, max_context=shape.max_context)
-    if not _unmodelled(subject, shape, work):
-        per_token = cache.bytes_per_token(shape, work, subject.profile.parallel.tensor, layers)
-        ways = subject.number("decode-context-parallel-size", "dcp-size") or 1
-        fit = fit._replace(bytes_per_token=max(1, round(per_token / ways)))
+    engine = engine_memory(subject)
+    fit = Fit(work=work, max_context=shape.max_context, keeps_nothing=shape.is_encoder)
+    if not (shape.is_encoder or _unmodelled(subject, shape, work)):
+        fit = fit._replace(layout=engine.cache(subject, shape, work, layers))
     if whole:
         fit = fit._replace(weights=weights.on_device(subject, shape, work, whole, layers))
+    tokens = subject.number("max-total-tokens")
+    limit = fit.layout.needed(int(tokens)) if tokens and fit.layout else None
     if not subject.platform.has_devices:
-        fit = _on_cpu(subject, fit)
-    elif fit.weights is not None:
-        fit = _on_accelerator(subject, shape, work, fit, samples=layers.stop == shape.layers)
-    if fit.cache is None or fit.bytes_per_token is None:
+        return _on_cpu(subject, fit, work, engine.cpu_cache_bytes(subject) or limit)
+    if fit.weights is None:
         return fit
-    limit = subject.number("max-total-tokens")
-    if limit and limit * fit.bytes_per_token + fit.band < fit.cache:
-        fit = fit._replace(cache=limit * fit.bytes_per_token, is_exact=True)
-    return fit._replace(tokens=max(0, int((fit.cache or 0) // (fit.bytes_per_token or 1))))
+    pool = engine.pool(subject, shape, work, fit.weights, samples=layers.stop == shape.layers)
+    pool = pool._replace(stated=pool.stated or limit)
+    return _with_pool(fit, pool, doubt=fit._replace(cache=pool.stated).band)
 
 
-def _on_accelerator(subject: Subject, shape: Shape, work: Workload, fit: Fit, samples: bool) -> Fit:
-    visible = ((subject.accelerator.memory_mib or 0) << 20) - overhead.driver_bytes(subject)
-    loaded = fit.weights or 0
-    if subject.engine == "sglang":
-        # The fraction is of what is free before loading. Activations and graphs come out of the rest.
-        taken = overhead.context_bytes(subject) + overhead.collective_bytes(subject)
-        return fit._replace(overhead=taken, cache=work.fraction * (visible - taken) - loaded)
-    profiled = overhead.profiled_bytes(subject, shape, work, samples)
-    if fixed := subject.number("kv-cache-memory-bytes"):
-        room = visible - loaded - profiled
-        return fit._replace(overhead=profiled, cache=min(fixed, room), is_exact=fixed + fit.band < room)
-    return fit._replace(overhead=profiled, cache=work.fraction * visible - loaded - profiled)
+def _on_cpu(subject: Subject, fit: Fit, work: Workload, stated: float | None) -> Fit:
+    """Here the cache has the size that the profile gives it, even on a machine whose memory is not known."""
+    if (mib := subject.accelerator.memory_mib) and fit.weights is not None:
+        return _with_pool(fit, Pool(0, (mib << 20) * (1 if stated else work.fraction) - fit.weights, stated))
+    return _with_pool(fit, Pool(0, inf, stated)) if stated else fit
 
 
-def _on_cpu(subject: Subject, fit: Fit) -> Fit:
-    """Here the cache has the size that the profile gives it."""
-    space = subject.profile.engine.env.get("VLLM_CPU_KVCACHE_SPACE") if subject.engine == "vllm" else None
-    size = subject.number("kv-cache-memory-bytes")
-    size = size or (subject.number("max-total-tokens") or 0) * (fit.bytes_per_token or 0)
-    if isinstance(space, str) and space.isdecimal() and len(space) < 9:
-        size = int(space) * GIB
-    mib = subject.accelerator.memory_mib
-    if mib and fit.weights is not None and fit.work:
-        room = (mib << 20) * (1 if size else fit.work.fraction) - fit.weights
-        return fit._replace(overhead=0, cache=min(size or room, room), is_exact=0 < size <= room)
-    return fit._replace(overhead=0, cache=size, is_exact=True) if size else fit
+def _with_pool(fit: Fit, pool: Pool, doubt: float = 0) -> Fit:
+    """A stated size is exact where the room for it is beyond doubt."""
+    size = 0 if fit.keeps_nothing else pool.stated or inf
+    return fit._replace(
+        overhead=pool.overhead, cache=min(size, pool.room), is_exact=size + doubt <= pool.room
+    )

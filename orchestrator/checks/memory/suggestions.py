@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit, estimate, longest_context
 from orchestrator.checks.memory.verdict import SHORTFALLS
 from orchestrator.checks.subject import Subject, subject
@@ -102,25 +103,25 @@ def _fp8_cache(now: Subject) -> Suggestion | None:
         return None
     sets = ["serving.kv_cache_dtype=fp8"]
     has_own_index = now.shape and now.shape.index_dim and not now.shape.latent_dim
-    if has_own_index and now.engine == "vllm" and now.accelerator.family == "blackwell":
-        sets.append("engine.args.attention-config.indexer_kv_dtype=fp8")
+    if has_own_index:
+        sets += engine_memory(now).fp8_index_sets(now)
     return Suggestion("an FP8 cache", sets)
 
 
 def _other_settings(now: Subject, fit: Fit) -> Iterator[Suggestion]:
     if fit.work is None or fit.is_exact:
         return
-    serving = now.profile.serving
+    serving, engine = now.profile.serving, engine_memory(now)
     if serving.chunked_prefill is False:
         yield Suggestion("chunked prefill", ["serving.chunked_prefill=true"])
-    if now.engine == "vllm" and fit.work.loads_encoder and serving.max_videos != 0:
+    if engine.PROFILES_AT_START and fit.work.loads_encoder and serving.max_videos != 0:
         if (serving.max_video_frames or math.inf) > USUAL_FRAMES:
             change = f"at most {USUAL_FRAMES} frames of a video"
             yield Suggestion(change, [f"serving.max_video_frames={USUAL_FRAMES}"])
         yield Suggestion("no videos", ["serving.max_videos=0"])
-    if now.engine == "vllm" and fit.work.sequences > 128:
+    if engine.PROFILES_AT_START and fit.work.sequences > 128:
         yield Suggestion("at most 128 requests at once", ["serving.max_sequences=128"])
-    highest = 0.95 if now.engine == "vllm" else 0.9
+    highest = engine.HIGHEST_FRACTION
     if fit.work.fraction < highest:
         yield Suggestion(f"a memory fraction of {highest}", [f"serving.memory_fraction={highest}"])
 
@@ -148,8 +149,8 @@ def _more_devices(now: Subject) -> Iterator[Suggestion]:
         change = f"{devices} devices" if devices > parallel.devices else "no data parallelism"
         change += f" on {nodes} nodes" if more_nodes else ""
         yield Suggestion(change, sets, more_nodes)
-        if "pipeline" in layout and now.engine == "vllm":
-            yield Suggestion(change, [*sets, "engine.args.async-scheduling=false"], more_nodes)
+        if "pipeline" in layout and (for_pipeline := engine_memory(now).PIPELINE_SETS):
+            yield Suggestion(change, sets + for_pipeline, more_nodes)
         if can_spread and "tensor" in layout:
             yield Suggestion(change, [*sets, "parallel.expert=true"], more_nodes)
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from orchestrator import engines
 from orchestrator.checks.memory import overhead
+from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit
 from orchestrator.checks.memory.overhead import GIB
 from orchestrator.checks.memory.workload import stated_context
@@ -11,7 +13,6 @@ from orchestrator.findings import Finding, Severity
 
 SHORTFALLS = ("weights-do-not-fit", "kv-cache-too-small")
 _CAUSES = ("hardware.accelerator", "parallel.tensor", "serving.memory_fraction", "model.repo")
-_DESCRIBE = "Run `m3deploy lock`, or set model.config and model.weights_bytes."
 
 
 def gib(size: float | None) -> str:
@@ -26,18 +27,36 @@ def memory_findings(subject: Subject, fit: Fit) -> Iterator[Finding]:
         message = f"{_need(subject, fit)}; the margin is within the estimate's error of {gib(fit.band)}"
         fix = "If the engine refuses to start, lower serving.max_context or raise serving.memory_fraction."
         yield loaded.finding("kv-cache-tight", "serving.max_context", message, fix, "warning")
-    elif fit.fits and subject.engine == "sglang" and not fit.needed and not fit.holds_any_request:
-        message = f"the cache holds about {fit.tokens:,} tokens, so SGLang will reject longer requests"
+    elif fit.fits and _promises_too_much(subject, fit):
+        title = engines.engine(subject.engine).TITLE
+        message = (
+            f"the cache holds about {fit.longest_request:,} tokens, so {title} will reject longer requests"
+        )
         fix = "Set serving.max_context to a length that fits, so that clients are told the real limit."
         yield loaded.finding("kv-cache-tight", "serving.max_context", message, fix, "warning")
     if fit.unknown and fit.fits is None:
-        is_described = subject.model and subject.model.weights_bytes
-        fix = "Read the cache's size in the engine's start-up log." if is_described else _DESCRIBE
+        fix = _how_to_know(subject)
         yield loaded.finding("fit-unknown", "model", f"memory is not checked: {fit.unknown}", fix, "note")
     if fit.work and fit.work.drafting.weights_bytes is None and fit.fits:
         message = "the draft's weights are not counted, as nothing gives their size"
         yield loaded.finding("fit-unknown", "serving.speculative", message, "Run `m3deploy lock`.", "note")
     yield from _outside_fraction(subject, fit)
+
+
+def _promises_too_much(subject: Subject, fit: Fit) -> bool:
+    """Whether clients are told the model's own limit, which the cache does not hold."""
+    shortens_itself = subject.arg("max-model-len") is not None
+    return bool(fit.layout) and not (fit.needed or shortens_itself) and fit.longest_request != fit.max_context
+
+
+def _how_to_know(subject: Subject) -> str:
+    if subject.model and subject.model.weights_bytes:
+        if not subject.accelerator.memory_mib:
+            return "Set hardware.memory_mib to the node's memory."
+        return "Read the cache's size in the engine's start-up log."
+    # A folder on the nodes is read only by this form of the command.
+    command = "lock --offline" if subject.profile.model.path else "lock"
+    return f"Run `m3deploy {command}`, or set model.config and model.weights_bytes."
 
 
 def _shortfall(subject: Subject, fit: Fit) -> Finding:
@@ -47,8 +66,8 @@ def _shortfall(subject: Subject, fit: Fit) -> Finding:
     doubt = (
         "" if is_sure else f"; that is within the estimate's error of {gib(fit.band)}, so it may still start"
     )
-    if fit.cache > 0:
-        message = f"{_need(subject, fit)}, enough for {fit.tokens:,} tokens{doubt}"
+    if fit.cache > 0 and fit.needed:
+        message = f"{_need(subject, fit)}, enough for {fit.longest_request:,} tokens{doubt}"
         fix = "Lower serving.max_context, or give the cache more room."
         key = subject.blame("serving.max_context", *_CAUSES)
         return subject.loaded.finding("kv-cache-too-small", key, message, fix, severity)
@@ -72,20 +91,16 @@ def _need(subject: Subject, fit: Fit) -> str:
 
 
 def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
-    if not subject.platform.has_devices or not (fit.work and subject.shape and fit.headroom):
+    if subject.accelerator.platform == "cpu" or not (fit.work and subject.shape and fit.headroom):
         return
     spare = fit.headroom - overhead.driver_bytes(subject)
-    if subject.engine == "sglang":
-        needed = overhead.forward_bytes(subject.shape, fit.work, fit.work.loads_encoder)
-        needed += overhead.graph_bytes(subject, fit.work)
-        what = "activations and graphs, which SGLang keeps outside it,"
-    else:
-        needed, what = overhead.context_bytes(subject), "the runtime's own context"
+    engine = engine_memory(subject)
+    needed, what = engine.outside_fraction_bytes(subject, subject.shape, fit.work), engine.OUTSIDE_FRACTION
     if spare < needed and not fit.is_exact and fit.fits is not False:
         message = (
             f"a fraction of {fit.work.fraction:g} leaves {gib(spare)}, and {what} may take {gib(needed)}"
         )
         fix = "Lower serving.memory_fraction."
-        # vLLM wants its whole fraction to be free, after its own context has taken some.
-        severity: Severity = "error" if subject.engine == "vllm" and fit.work.fraction == 1 else "warning"
+        # An engine that profiles wants its whole fraction to be free, after its own context has taken some.
+        severity: Severity = "error" if engine.PROFILES_AT_START and fit.work.fraction == 1 else "warning"
         yield subject.loaded.finding("out-of-memory", "serving.memory_fraction", message, fix, severity)

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from orchestrator.catalog.config import count, section
 from orchestrator.catalog.entries import Vision
-from orchestrator.catalog.shape import Shape, count, section
+from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
 

@@ -1,15 +1,20 @@
 """How a checkpoint's bytes fall on the devices."""
 
+import math
 from typing import NamedTuple
 
+from orchestrator import engines
 from orchestrator.catalog import Model
 from orchestrator.catalog.formats import WEIGHT_BYTES
+from orchestrator.catalog.layers import Attention, State
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
 
 # Methods that quantize a checkpoint to 8 bits as it loads, and whether they reach beyond experts.
 _ON_LOAD = {"fp8": True, "mxfp8": True, "experts_int8": False}
+# The overheads allow for a table of rotary positions of up to this size.
+_USUAL_ROTARY_BYTES = 256 << 20
 
 
 class Parts(NamedTuple):
@@ -47,17 +52,14 @@ def is_widened(subject: Subject, model: Model) -> bool:
 def parts(subject: Subject, model: Model, shape: Shape, work: Workload, total_bytes: int) -> Parts:
     """The config says how many weights each part has, and the checkpoint's size what they take."""
     name = model.quantization.format
-    per_expert_layer = _expert_parameters(shape)
-    expert_count = per_expert_layer * len(shape.expert_layers)
+    expert_count = _expert_parameters(shape) * len(shape.expert_layers)
     layer_count, embedding_count = _layer_parameters(shape), _embedding_parameters(shape)
     other_count = layer_count + embedding_count
     encoder = min(shape.vision_parameters * shape.dtype_bytes, total_bytes / 2)
     rest = total_bytes - encoder
     each = WEIGHT_BYTES.get(name, shape.dtype_bytes)
-    spare = shape.spare_layers * per_expert_layer * each
-    # Not every checkpoint has the prediction layers that its config names.
-    if not work.drafting.uses_spare_layers and rest - spare >= (expert_count + 0.9 * other_count) * each:
-        rest -= spare
+    if not work.drafting.uses_spare_layers:
+        rest -= _spare_bytes(shape, each, rest - expert_count * each, other_count)
     other = rest - expert_count * each
     if expert_count and not 0.5 * other_count <= other <= 1.1 * shape.dtype_bytes * other_count:
         # The format is not what the config suggests. The other weights are rarely under 8 bits.
@@ -70,15 +72,32 @@ def parts(subject: Subject, model: Model, shape: Shape, work: Workload, total_by
     )
 
 
+def _spare_bytes(shape: Shape, each: float, beside_experts: float, other_count: int) -> float:
+    """The prediction layers, if the checkpoint's size shows that it has those that its config names."""
+    count = shape.spare_layers * (_expert_parameters(shape) or _layer_parameters(shape) / shape.layers)
+    # The tools that quantize to 4 bits mostly pass over these layers, and leave the rest 8 bits or more.
+    if each < 1 and beside_experts - count * shape.dtype_bytes >= 0.9 * other_count:
+        return count * shape.dtype_bytes
+    return count * each if beside_experts - count * each >= 0.9 * other_count * each else 0
+
+
 def _growth(subject: Subject, model: Model, shape: Shape, work: Workload) -> Parts:
     """By what factor loading changes each part."""
     if is_widened(subject, model):
         return Parts(2, 2, 1, 1)
+    if model.quantization.format == "mxfp4" and shape.experts and subject.accelerator.platform == "nvidia":
+        # The kernels pad a device's share of each expert.
+        share = shape.expert_size / (1 if subject.profile.parallel.expert else expert_ranks(subject))
+        return Parts(_padding(share, 128) * _padding(shape.expert_input, 256), 1, 1, 1)
     if not _is_unquantized(model, shape):
         return Parts(1, 1, 1, 1)
     cast, eight_bits = work.compute_bytes / shape.dtype_bytes, 1 / shape.dtype_bytes
     everywhere = _ON_LOAD.get(str(subject.arg("quantization")))
     return Parts(cast if everywhere is None else eight_bits, eight_bits if everywhere else cast, cast, cast)
+
+
+def _padding(width: float, step: int) -> float:
+    return math.ceil(width / step) * step / width if width else 1
 
 
 def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, layers: range) -> float:
@@ -93,52 +112,63 @@ def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, laye
         + whole.embeddings * (is_first + is_last) / 2 / parallel.tensor
         + whole.encoder * is_first / (1 if copies_encoder else parallel.tensor)
         + (work.drafting.weights_bytes or 0) * is_last / parallel.tensor
+        + max(0, shape.rotary_table * work.compute_bytes - _USUAL_ROTARY_BYTES)
     )
     return max(0.0, total - (subject.number("cpu-offload-gb") or 0) * 2**30)
 
 
 def expert_ranks(subject: Subject) -> int:
-    """vLLM always spreads experts over its data-parallel groups. SGLang's plain groups are whole copies."""
+    """The devices that hold one copy of the experts among them."""
     parallel = subject.profile.parallel
-    return parallel.tensor * (parallel.data if subject.engine == "vllm" or parallel.expert else 1)
+    is_shared = parallel.expert or engines.engine(subject.engine).GROUPS_SHARE_EXPERTS
+    return parallel.tensor * (parallel.data if is_shared else 1)
 
 
 def _expert_parameters(shape: Shape) -> int:
     """In one layer."""
-    return 3 * shape.experts * shape.expert_size * shape.hidden
+    return shape.matrices * shape.experts * shape.expert_size * shape.expert_input
 
 
 def _embedding_parameters(shape: Shape) -> int:
     return (shape.vocabulary or 0) * shape.hidden * (1 if shape.tied_embeddings else 2)
 
 
+def _attention_layers(shape: Shape) -> list[Attention]:
+    return [kind for kind in shape.kinds if isinstance(kind, Attention)]
+
+
 def _layer_parameters(shape: Shape) -> int:
-    dense_layers = shape.layers - len(shape.expert_layers)
-    feed_forward = dense_layers * shape.dense_size + len(shape.expert_layers) * shape.shared_expert_size
-    if shape.latent_dim:
-        query = (shape.query_rank or shape.hidden) * (shape.head_dim + shape.rotary_dim)
-        per_head = query + shape.latent_dim * (shape.head_dim + shape.value_dim)
-    else:
-        per_head = shape.hidden * shape.head_dim
-    attention = shape.layers * shape.heads * (per_head + shape.hidden * shape.value_dim)
-    return 3 * shape.hidden * feed_forward + attention + _kv_parameters(shape) + _unsplit_parameters(shape)
+    width = shape.dense_layers * shape.dense_size + len(shape.expert_layers) * shape.shared_expert_size
+    feed_forward = shape.matrices * shape.hidden * width
+    attention = sum(shape.heads * _head_parameters(shape, layer) for layer in _attention_layers(shape))
+    # A state's inputs, its gate and its output.
+    states = [kind for kind in shape.kinds if isinstance(kind, State)]
+    linear = shape.hidden * sum((layer.conv_width or 3 * layer.width) + 2 * layer.width for layer in states)
+    return feed_forward + attention + linear + _kv_parameters(shape) + _unsplit_parameters(shape)
+
+
+def _head_parameters(shape: Shape, layer: Attention) -> int:
+    """Of one head's queries and output."""
+    output = shape.hidden * layer.value_dim
+    if not shape.latent_dim:
+        return shape.hidden * layer.key_dim + output
+    query = (shape.query_rank or shape.hidden) * (layer.key_dim + shape.rotary_dim)
+    return query + shape.latent_dim * (layer.key_dim + layer.value_dim) + output
 
 
 def _kv_parameters(shape: Shape) -> int:
-    heads = 0 if shape.latent_dim else shape.kv_heads
-    return shape.layers * shape.hidden * heads * (shape.head_dim + shape.value_dim)
+    widths = (layer.kv_heads * (layer.key_dim + layer.value_dim) for layer in _attention_layers(shape))
+    return 0 if shape.latent_dim else shape.hidden * sum(widths)
 
 
 def _unsplit_parameters(shape: Shape) -> int:
     """Routers, index keys, and the projections into a latent space."""
-    latent = (
-        shape.layers * (shape.latent_dim + shape.rotary_dim + shape.query_rank) if shape.latent_dim else 0
-    )
+    latent = shape.latent_dim + shape.rotary_dim + shape.query_rank if shape.latent_dim else 0
     routers = len(shape.expert_layers) * shape.experts
-    return shape.hidden * (latent + routers + len(shape.index_layers) * shape.index_dim)
+    return shape.hidden * (routers + sum(latent + layer.index_dim for layer in _attention_layers(shape)))
 
 
 def _layer_share(shape: Shape, tensor: int) -> float:
     """More than 1 / tensor, since some weights are copied to several ranks."""
     total, kv, unsplit = _layer_parameters(shape), _kv_parameters(shape), _unsplit_parameters(shape)
-    return ((total - kv - unsplit) / tensor + kv / min(tensor, shape.kv_heads) + unsplit) / total
+    return ((total - kv - unsplit) / tensor + kv / min(tensor, shape.kv_heads) + unsplit) / max(1, total)

@@ -12,6 +12,7 @@ config:
   num_attention_heads: 64
   num_key_value_heads: 8
   head_dim: 128
+  rotary_dim: 64
   max_position_embeddings: 10240000
   num_local_experts: 32
   intermediate_size: 9216

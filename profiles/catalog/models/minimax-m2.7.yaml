@@ -16,6 +16,7 @@ config:
   num_attention_heads: 48
   num_key_value_heads: 8
   head_dim: 128
+  rotary_dim: 64
   max_position_embeddings: 204800
   num_local_experts: 256
   intermediate_size: 1536

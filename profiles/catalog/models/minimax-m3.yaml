@@ -38,6 +38,7 @@ config:
     num_attention_heads: 64
     num_key_value_heads: 4
     head_dim: 128
+    rotary_dim: 64
     max_position_embeddings: 1048576
     num_local_experts: 128
     intermediate_size: 3072

@@ -1,0 +1,42 @@
+"""How SGLang divides a device's memory: its fraction holds only the weights and the cache."""
+
+from orchestrator.catalog.shape import Shape
+from orchestrator.checks.memory import overhead
+from orchestrator.checks.memory.overhead import Pool
+from orchestrator.checks.memory.sglang_cache import cache as cache
+from orchestrator.checks.memory.workload import Workload
+from orchestrator.checks.subject import Subject
+
+HIGHEST_FRACTION = 0.9
+PROFILES_AT_START = False
+OUTSIDE_FRACTION = "activations and graphs, which SGLang keeps outside it,"
+PIPELINE_SETS: list[str] = []
+
+
+def default_context(subject: Subject, shape: Shape) -> int | None:
+    return None
+
+
+def workload(subject: Subject, work: Workload) -> Workload:
+    family = subject.accelerator.family
+    on_trtllm = family == "blackwell" and subject.arg("attention-backend") in (None, "trtllm_mha")
+    has_fp8_index = family == "gfx950" or (work.kv_bytes == 1 and (family == "hopper" or on_trtllm))
+    return work._replace(index_bytes=1 if has_fp8_index and not subject.is_before("0.5.23") else 2)
+
+
+def fp8_index_sets(subject: Subject) -> list[str]:
+    return []
+
+
+def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Pool:
+    """The fraction is of what is free before loading."""
+    taken = overhead.context_bytes(subject) + overhead.collective_bytes(subject)
+    return Pool(taken, work.fraction * (overhead.visible_bytes(subject) - taken) - weights)
+
+
+def cpu_cache_bytes(subject: Subject) -> float | None:
+    return None
+
+
+def outside_fraction_bytes(subject: Subject, shape: Shape, work: Workload) -> float:
+    return overhead.forward_bytes(shape, work, work.loads_encoder) + overhead.graph_bytes(subject, work)
