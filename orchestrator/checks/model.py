@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from orchestrator import catalog, engines
+from orchestrator import catalog
 from orchestrator.catalog.entries import entries
 from orchestrator.catalog.files import folder
 from orchestrator.checks.memory.workload import stated_context
@@ -22,10 +22,6 @@ LOAD_BYTES_PER_SECOND = 750_000_000
 _FIRST_TO_PICK_BLOCK_SIZE = "0.31.0"
 # Before it, vLLM can fall back on FlexAttention, which declared no limit.
 _FIRST_TO_NEED_BLOCKS_OF_16 = "0.21.0"
-_LONGER_CONTEXT = {
-    "vllm": "VLLM_ALLOW_LONG_MAX_MODEL_LEN",
-    "sglang": "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN",
-}
 
 
 def model_findings(subject: Subject) -> Iterator[Finding]:
@@ -47,7 +43,7 @@ def _vllm_architectures() -> dict[str, Any]:
 
 
 def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
-    version, title = subject.profile.engine.version, engines.engine(subject.engine).TITLE
+    version, title = subject.profile.engine.version, subject.engine_module.TITLE
     support = model.support(subject.engine)
     since = (model.checkpoint and model.checkpoint.since.get(subject.engine)) or support.since
     until, lacking = support.until, None
@@ -77,7 +73,7 @@ def _context(subject: Subject) -> Iterator[Finding]:
     asked, limit = stated_context(subject), subject.shape and subject.shape.max_context
     if not (asked and limit and asked > limit):
         return
-    variable = _LONGER_CONTEXT[subject.engine]
+    variable = subject.engine_module.LONGER_CONTEXT_VARIABLE
     message = f"a context of {asked:,} tokens is beyond the {limit:,} that the model's config.json allows"
     severity: Severity = "error"
     fix = f"Set serving.max_context to {limit} or less. Going further takes RoPE scaling."

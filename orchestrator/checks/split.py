@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.weights import expert_ranks
 from orchestrator.checks.subject import Subject
+from orchestrator.engines.flags import is_before
 from orchestrator.findings import Finding, Severity
 
-# From these releases on, the engine can repeat a block's scale for parts as narrow as _FINEST_BLOCK.
-_FIRST_TO_REFINE_BLOCKS = {"vllm": "0.29.0", "sglang": "1.0.0"}
+# The narrowest part for which an engine can repeat a block's scale.
 _FINEST_BLOCK = 32
 # From here on, vLLM can pad an expert's share to whole blocks, if moe-backend is given.
 _FIRST_TO_PAD_BLOCKS = "0.31.0"
@@ -87,7 +87,7 @@ def _adapts_blocks(subject: Subject, shape: Shape, cuts: int, block: int) -> boo
             return False
         if subject.arg("moe-backend") not in (None, "auto") and not subject.is_before(_FIRST_TO_PAD_BLOCKS):
             return True
-    can_refine = not subject.is_before(_FIRST_TO_REFINE_BLOCKS[subject.engine])
+    can_refine = not is_before(subject.profile.engine.version, subject.engine_module.FIRST_TO_REFINE_BLOCKS)
     return can_refine and shape.expert_size % (cuts * _FINEST_BLOCK) == 0
 
 

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from orchestrator import catalog, platforms
+from orchestrator import catalog, engines, platforms
 from orchestrator.catalog.shape import Shape, shape
-from orchestrator.engines.arguments import arguments, given, overlaid, parsed_json, size
+from orchestrator.engines import size
+from orchestrator.engines.arguments import arguments, given, overlaid, parsed_json
+from orchestrator.engines.base import Engine
 from orchestrator.engines.flags import is_before, release
 from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
@@ -32,6 +34,10 @@ class Subject(NamedTuple):
     @property
     def engine(self) -> str:
         return self.profile.engine.name
+
+    @property
+    def engine_module(self) -> Engine:
+        return engines.engine(self.engine)
 
     def is_before(self, version: str) -> bool:
         return is_before(self.profile.engine.version, release(version) or (0, 0, 0))

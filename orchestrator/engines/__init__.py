@@ -1,15 +1,31 @@
 """How each inference engine spells a profile's settings."""
 
+import re
 from importlib import import_module
 from typing import cast
 
 from orchestrator.engines.base import Engine
 from orchestrator.engines.common import model_name
+from orchestrator.profile.schema.engine import ENGINE_NAMES
 
-__all__ = ["NAMES", "engine", "model_name"]
+__all__ = ["NAMES", "engine", "model_name", "size"]
 
-NAMES = ("vllm", "sglang")
+NAMES = ENGINE_NAMES
 
 
 def engine(name: str) -> Engine:
     return cast(Engine, import_module(f"{__name__}.{name}"))
+
+
+def size(name: str, word: str) -> int | None:
+    """A number such as 128k, as that engine reads it."""
+    match = re.fullmatch(r"(-?\d{1,18})(\.\d{1,18})?(\w*)", word.strip(), re.ASCII)
+    if match is None:
+        return None
+    whole, fraction, suffix = match.groups()
+    decimal, binary = engine(name).SIZE_SUFFIXES
+    if suffix in decimal:
+        return int(float(whole + (fraction or "")) * 1000 ** (decimal.index(suffix) + 1))
+    if fraction or (suffix and suffix not in binary):
+        return None
+    return int(whole) << 10 * (binary.index(suffix) + 1 if suffix else 0)

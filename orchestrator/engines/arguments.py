@@ -10,12 +10,6 @@ from orchestrator.engines.flags import Flag, FlagTable, table_for
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.serving import SWITCH_WORDS
 
-# The suffixes for powers of 1,000, which may follow a fraction, and those for powers of 1,024.
-_SUFFIXES = {
-    "vllm": (("k", "m", "g", "t"), ("K", "M", "G", "T")),
-    "sglang": (("k", "M", "G", "T"), ("Ki", "Mi", "Gi", "Ti")),
-}
-
 
 class Argument(NamedTuple):
     # Its key in engine.args.
@@ -60,20 +54,6 @@ def parsed_json(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
-
-
-def size(engine: str, word: str) -> int | None:
-    """A number such as 128k, as that engine reads it."""
-    match = re.fullmatch(r"(-?\d{1,18})(\.\d{1,18})?(\w*)", word.strip(), re.ASCII)
-    if match is None:
-        return None
-    whole, fraction, suffix = match.groups()
-    decimal, binary = _SUFFIXES[engine]
-    if suffix in decimal:
-        return int(float(whole + (fraction or "")) * 1000 ** (decimal.index(suffix) + 1))
-    if fraction or (suffix and suffix not in binary):
-        return None
-    return int(whole) << 10 * (binary.index(suffix) + 1 if suffix else 0)
 
 
 def overlaid(base: Any, over: Any) -> Any:

@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from orchestrator.engines.flags import Release
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.engine_traits import EngineTraits
 
 
 class Launch(NamedTuple):
@@ -57,8 +59,16 @@ class Setting(NamedTuple):
 API_KEY = "api-key"
 
 
+class SizeSuffixes(NamedTuple):
+    """How a flag's value may shorten a number, each from thousands up."""
+
+    # These may follow a fraction.
+    decimal: tuple[str, ...]
+    binary: tuple[str, ...]
+
+
 class Engine(Protocol):
-    """A module of this package."""
+    """All that is an engine's own: a module of this package, named as its folder of flags in the catalog."""
 
     # Gauges that add up to the requests running, and to those waiting.
     RUNNING_GAUGE: str
@@ -74,6 +84,20 @@ class Engine(Protocol):
     GROUPS_SHARE_EXPERTS: bool
     # Flags that engine.args may not hold, each with the profile key to use, if there is one.
     OWNED: dict[str, str | None]
+    SIZE_SUFFIXES: SizeSuffixes
+    # What a guard asks each second.
+    HEALTH_PATH: str
+    # The variable that lets a context be longer than config.json allows.
+    LONGER_CONTEXT_VARIABLE: str
+    # From this release on, an image or wheel that does not say otherwise is built for CUDA 13.0.
+    FIRST_FOR_CUDA_13: Release
+    # From this release on, it can repeat a block's scale for parts that are narrower than the block.
+    FIRST_TO_REFINE_BLOCKS: Release
+    # The module under checks/memory/ that says how it divides a device's memory: its own, or another's.
+    MEMORY_MODEL: str
+
+    def traits(self, loaded: LoadedProfile) -> EngineTraits:
+        """What the nodes are told."""
 
     def command(self, loaded: LoadedProfile, launch: Launch) -> Command:
         """The server's command line, with engine.args."""

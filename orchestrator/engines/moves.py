@@ -20,7 +20,7 @@ class Move(NamedTuple):
 @cache
 def moved(engine: str) -> dict[str, Move]:
     text = (data_folder("profiles") / "catalog" / "flags" / "moved.yaml").read_bytes()
-    entries = yaml.load(text, yaml.CSafeLoader)[engine]
+    entries = yaml.load(text, yaml.CSafeLoader).get(engine, {})
     return {
         name: Move(entry) if isinstance(entry, str) else _move(**entry) for name, entry in entries.items()
     }

@@ -3,14 +3,14 @@
 from orchestrator import catalog
 from orchestrator.engines import common
 from orchestrator.engines.arguments import flag_words, given
-from orchestrator.engines.base import API_KEY, Command, Launch, Setting
+from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import has_data, is_before, table_for
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
-GROUPS_SHARE_EXPERTS = False
 TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"
@@ -18,6 +18,14 @@ WAITING_GAUGE = "sglang:num_queue_reqs"
 # No variable holds its key, and it reads a config file only if the name ends in .yaml.
 KEY_SECRET = f"{API_KEY}.yaml"
 KEY_IN_CONFIG: str | None = "api-key"
+SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "M", "G", "T"), binary=("Ki", "Mi", "Gi", "Ti"))
+# Its /health generates a token, which is too much to ask each second.
+HEALTH_PATH = "/v1/models"
+LONGER_CONTEXT_VARIABLE = "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"
+FIRST_FOR_CUDA_13 = (0, 5, 22)
+FIRST_TO_REFINE_BLOCKS = (1, 0, 0)
+MEMORY_MODEL = "sglang"
+GROUPS_SHARE_EXPERTS = False
 
 DEFAULT_MEMORY_FRACTION = 0.8
 # The oldest release that was seen to mask its key in the log, and to ask for it on its websocket.
@@ -51,6 +59,22 @@ OWNED: dict[str, str | None] = {
 KEPT = (*OWNED, "allowed-media-domains", "allowed-local-media-paths")
 
 probe_options = common.probe_options
+
+
+def traits(loaded: LoadedProfile) -> EngineTraits:
+    is_before_1_0 = is_before(loaded.profile.engine.version, (1, 0, 0))
+    module = "sglang.bench_serving" if is_before_1_0 else "sglang.benchmark.server_traffic"
+    bench = ["python3", "-m", module, "--tokenize-prompt", "--output-file", BENCH_RESULT]
+    return EngineTraits(
+        progress_metrics=[
+            "sglang:generation_tokens_total",
+            "sglang:realtime_tokens_total",
+            "sglang:num_used_tokens",
+        ],
+        cache_size_pattern=r"max_total_num_tokens=(\d+)",
+        calls_itself=True,
+        bench_command=[*bench, "--backend=sglang", "--dataset-name=random-ids", "--random-range-ratio=1"],
+    )
 
 
 def memory_fraction(loaded: LoadedProfile) -> float:

@@ -3,22 +3,29 @@
 from orchestrator import catalog
 from orchestrator.engines import common
 from orchestrator.engines.arguments import flag_words, given
-from orchestrator.engines.base import API_KEY, Command, Launch, Setting
+from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import is_before
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resources import PACKAGE
+from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.layout import VLLM_ACCESS
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
-GROUPS_SHARE_EXPERTS = True
 TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
 RUNNING_GAUGE = "vllm:num_requests_running"
 WAITING_GAUGE = "vllm:num_requests_waiting"
 KEY_SECRET = API_KEY
 KEY_IN_CONFIG: str | None = None
+SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "m", "g", "t"), binary=("K", "M", "G", "T"))
+HEALTH_PATH = "/health"
+LONGER_CONTEXT_VARIABLE = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
+FIRST_FOR_CUDA_13 = (0, 24, 0)
+FIRST_TO_REFINE_BLOCKS = (0, 29, 0)
+MEMORY_MODEL = "vllm"
+GROUPS_SHARE_EXPERTS = True
 
 DEFAULT_MEMORY_FRACTION = 0.92
 # Of rollout.stop_seconds, what is kept for the workers to exit after the last request.
@@ -63,6 +70,20 @@ OWNED: dict[str, str | None] = {
 KEPT = (*OWNED, "allowed-media-domains", "allowed-origins")
 
 probe_options = common.probe_options
+
+
+def traits(loaded: LoadedProfile) -> EngineTraits:
+    bench = ["vllm", "bench", "serve", "--ignore-eos", "--save-result", "--result-filename", BENCH_RESULT]
+    return EngineTraits(
+        progress_metrics=[
+            "vllm:generation_tokens_total",
+            "vllm:prompt_tokens_total",
+            "vllm:kv_cache_usage_perc",
+        ],
+        cache_size_pattern=r"KV cache size: ([\d,]+) tokens",
+        calls_itself=False,
+        bench_command=[*bench, "--dataset-name=random", "--random-range-ratio=0", "--num-warmups=1"],
+    )
 
 
 def memory_fraction(loaded: LoadedProfile) -> float:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.catalog import Accelerator
-from orchestrator.engines.arguments import as_word, size
+from orchestrator.engines import size
+from orchestrator.engines.arguments import as_word
 from orchestrator.engines.flags import FlagTable
 from orchestrator.importer.options import Option
 from orchestrator.importer.report import ImportReport

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.checks.access import is_secret_flag
-from orchestrator.engines.arguments import argument, overlaid, parsed_json, size
+from orchestrator.engines import size
+from orchestrator.engines.arguments import argument, overlaid, parsed_json
 from orchestrator.engines.flags import Flag, FlagTable, flag_table, versions
 from orchestrator.engines.moves import moved
 from orchestrator.importer.report import ImportReport

@@ -8,9 +8,6 @@ from orchestrator.engines.flags import is_before
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.requirements import Requirements
 
-# From these releases on, an image or wheel that does not say otherwise is known to be built for CUDA 13.0.
-CUDA_13_SINCE = {"vllm": (0, 24, 0), "sglang": (0, 5, 22)}
-
 
 def requirements(loaded: LoadedProfile) -> Requirements:
     profile = loaded.profile
@@ -53,4 +50,4 @@ def _cuda(loaded: LoadedProfile) -> str | None:
     )
     if match := re.search(r"[-+:.]cu(1\d)(\d?)\b", build):
         return f"{match[1]}.{match[2] or 0}"
-    return None if is_before(chosen.version, CUDA_13_SINCE[chosen.name]) else "13.0"
+    return None if is_before(chosen.version, engine(chosen.name).FIRST_FOR_CUDA_13) else "13.0"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator import engines
-from orchestrator.engines.arguments import Argument, arguments, as_word, size
+from orchestrator.engines import size
+from orchestrator.engines.arguments import Argument, arguments, as_word
 from orchestrator.engines.base import Setting
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.loaded import LoadedProfile

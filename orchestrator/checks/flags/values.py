@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from orchestrator.engines.arguments import as_word, given, parsed_json, size, takes_words
+from orchestrator.engines import size
+from orchestrator.engines.arguments import as_word, given, parsed_json, takes_words
 from orchestrator.engines.flags import Flag, table_for
 from orchestrator.findings import Severity, closest
 from orchestrator.platforms import platform_of

@@ -1,9 +1,9 @@
 """What differs between the engines in how they use memory."""
 
-from typing import Protocol
+from importlib import import_module
+from typing import Protocol, cast
 
 from orchestrator.catalog.shape import Shape
-from orchestrator.checks.memory import sglang, vllm
 from orchestrator.checks.memory.cache import Cache
 from orchestrator.checks.memory.overhead import Pool
 from orchestrator.checks.memory.workload import Workload
@@ -11,7 +11,7 @@ from orchestrator.checks.subject import Subject
 
 
 class EngineMemory(Protocol):
-    """A module of this package."""
+    """A module of this package, which an engine names in its MEMORY_MODEL."""
 
     # The highest memory fraction that is ever suggested.
     HIGHEST_FRACTION: float
@@ -44,8 +44,5 @@ class EngineMemory(Protocol):
         """What the engine needs of the memory that its fraction leaves."""
 
 
-_ENGINES: dict[str, EngineMemory] = {"vllm": vllm, "sglang": sglang}
-
-
 def engine_memory(subject: Subject) -> EngineMemory:
-    return _ENGINES[subject.engine]
+    return cast(EngineMemory, import_module(f".{subject.engine_module.MEMORY_MODEL}", __package__))

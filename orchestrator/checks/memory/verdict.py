@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from orchestrator import engines
 from orchestrator.checks.memory import overhead
 from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit
@@ -28,7 +27,7 @@ def memory_findings(subject: Subject, fit: Fit) -> Iterator[Finding]:
         fix = "If the engine refuses to start, lower serving.max_context or raise serving.memory_fraction."
         yield loaded.finding("kv-cache-tight", "serving.max_context", message, fix, "warning")
     elif fit.fits and _promises_too_much(subject, fit):
-        title = engines.engine(subject.engine).TITLE
+        title = subject.engine_module.TITLE
         message = (
             f"the cache holds about {fit.longest_request:,} tokens, so {title} will reject longer requests"
         )
@@ -91,7 +90,7 @@ def _need(subject: Subject, fit: Fit) -> str:
 
 
 def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
-    if subject.accelerator.platform == "cpu" or not (fit.work and subject.shape and fit.headroom):
+    if not subject.platform.has_devices or not (fit.work and subject.shape and fit.headroom):
         return
     spare = fit.headroom - overhead.driver_bytes(subject)
     engine = engine_memory(subject)

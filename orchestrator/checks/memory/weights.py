@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from orchestrator import engines
 from orchestrator.catalog import Model
 from orchestrator.catalog.formats import WEIGHT_BYTES
 from orchestrator.catalog.layers import Attention, State
@@ -120,7 +119,7 @@ def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, laye
 def expert_ranks(subject: Subject) -> int:
     """The devices that hold one copy of the experts among them."""
     parallel = subject.profile.parallel
-    is_shared = parallel.expert or engines.engine(subject.engine).GROUPS_SHARE_EXPERTS
+    is_shared = parallel.expert or subject.engine_module.GROUPS_SHARE_EXPERTS
     return parallel.tensor * (parallel.data if is_shared else 1)
 
 

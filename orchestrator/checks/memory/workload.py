@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from orchestrator import catalog, engines
+from orchestrator import catalog
 from orchestrator.catalog.config import section
 from orchestrator.catalog.shape import Shape
 from orchestrator.catalog.shape import shape as shape_of
@@ -53,7 +53,7 @@ class Workload(NamedTuple):
 def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:
     """What holds for every engine."""
     serving = subject.profile.serving
-    engine = engines.engine(subject.engine)
+    engine = subject.engine_module
     flags = flag_values(subject.loaded, engine.settings(subject.loaded))
     sequences, batched_tokens = _batch_defaults(subject)
     if serving.chunked_prefill is False and context:

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from orchestrator.profile.schema.base import (
     AnyCase,
@@ -10,6 +10,16 @@ from orchestrator.profile.schema.base import (
     Text,
     Variable,
 )
+from orchestrator.resources import data_folder
+
+# Each engine has a folder of flags in the catalog.
+ENGINE_NAMES = tuple(
+    sorted(it.name for it in (data_folder("profiles") / "catalog/flags").iterdir() if it.is_dir())
+)
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    EngineName = Literal[ENGINE_NAMES]
 
 
 class MountSection(Section):
@@ -22,7 +32,7 @@ class MountSection(Section):
 
 
 class EngineSection(Section):
-    name: Annotated[Literal["vllm", "sglang"], AnyCase] = "vllm"
+    name: Annotated[EngineName, AnyCase] = "vllm"
     """The inference engine."""
     version: Text
     """The engine's version, which decides the flags that exist."""
