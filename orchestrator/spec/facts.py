@@ -68,6 +68,8 @@ class DockerFacts(TypedDict):
     reason: str
     version: str
     root: str
+    # Where pulled and loaded images go: `root`, or with the containerd store, that of containerd.
+    image_root: str
     cgroup_driver: str
     security_options: list[str]
     nvidia_hook: bool
@@ -85,7 +87,6 @@ class MachineFacts(TypedDict):
     cpu_architecture: str
     is_root: bool
     has_systemd: bool
-    selinux_enforcing: bool
     memory_total_mib: int
     memory_available_mib: int | None
     shm_total_mib: int | None

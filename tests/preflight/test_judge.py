@@ -211,6 +211,15 @@ def test_an_image_on_the_node_speaks_for_itself(site, driver, outcome):
         ("docker: {security_options: [name=userns]}", "error docker-unsupported"),
         ("docker: {security_options: [name=rootless]}", "error docker-unsupported"),
         ("docker: {root: /var/snap/docker/common/var-lib-docker}", "error docker-unsupported"),
+        ("docker: {images: {x: {architectures: [], status: 0, reason: timed out}}}", "warning check-unknown"),
+        (
+            "docker: {images: {x: {architectures: [], status: 500, reason: toomanyrequests}}}",
+            "warning check-unknown",
+        ),
+        (
+            "docker: {images: {x: {architectures: [], status: 500, reason: refused}}}",
+            "error registry-unreachable",
+        ),
         ("machine: {shm_free_mib: 64}", "error shm"),
         ("machine: {memory_available_mib: 8000}", "warning ram"),
         ("machine: {absent_devices: [/dev/kfd]}", "error device-access"),

@@ -131,7 +131,7 @@ def _finish_disks(facts: Facts, engines: list[ServerSpec]) -> None:
     images = facts["docker"]["images"] if "docker" in facts else {}
     large = {server["container"]["image"] for server in engines if server["container"]}
     if absent := [name for name, image in images.items() if name in large and not image["present"]]:
-        supplies.add(disks, facts["docker"]["root"], 0, len(absent), by_daemon=True)
+        supplies.add(disks, facts["docker"]["image_root"], 0, len(absent), by_daemon=True)
     supplies.suggest(disks)
 
 

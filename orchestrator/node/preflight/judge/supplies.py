@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING, Mapping
 
 from orchestrator.node.preflight.judge.verdict import Verdict
+from orchestrator.node.runtimes.interface import RATE_LIMIT
 from orchestrator.node.staging.progress import FREE_SPACE
 from orchestrator.spec.text import binary_size_text
 
@@ -59,7 +60,7 @@ def _check_disk(verdict: Verdict, disk: Disk) -> None:
     allowance = disk["unsized"] * each
     free, needed = disk["free_bytes"], disk["needed_bytes"]
     where = f"{disk['mount']} has {binary_size_text(free)} free for {' and '.join(disk['folders'])}"
-    fix = f"{FREE_SPACE} Or move storage.weights or Docker's data-root to a larger disk."
+    fix = f"{FREE_SPACE} Or move {' or '.join(disk['folders'])} to a larger disk."
     if needed > free:
         if disk["larger"]:
             mount, room = disk["larger"]
@@ -104,7 +105,13 @@ def _check_registry(verdict: Verdict, reference: str, image: ImageFacts) -> None
     if image["status"] == 200:
         return
     reason = image["reason"]
-    if image["status"] in (401, 403) or re.search("denied|unauthorized|no basic auth", reason):
+    if re.search("toomanyrequests|429 Too Many", reason):
+        verdict.unknown("fetch", f"the registry will not show {reference} just now", RATE_LIMIT)
+    elif image["status"] == 0:
+        # From release 25 on, Docker waits for every mirror and for Docker Hub, where a pull takes the first.
+        fix = "A pull may still work, through a mirror. Try `docker pull` on the node."
+        verdict.unknown("fetch", f"Docker did not say in time whether it can fetch {reference}", fix)
+    elif image["status"] in (401, 403) or re.search("denied|unauthorized|no basic auth", reason):
         fix = "If the image is private, see that the node or the profile has a login. If not, check its name."
         verdict.unknown("fetch", f"the registry shows {reference} only after a login", fix)
     elif image["status"] == 404 or "manifest unknown" in reason:

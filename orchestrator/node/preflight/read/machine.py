@@ -10,7 +10,7 @@ import socket
 from typing import TYPE_CHECKING
 
 from orchestrator.node.system.network import proxy_facts
-from orchestrator.node.system.tools import ask, text_of
+from orchestrator.node.system.tools import text_of
 from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.placeholders import NODE_FACT, STATE
 
@@ -36,7 +36,6 @@ def read(node: Node, timeout_seconds: float) -> MachineFacts:
         "cpu_architecture": os.uname().machine,
         "is_root": os.geteuid() == 0,
         "has_systemd": os.path.isdir("/run/systemd/system"),
-        "selinux_enforcing": ask("getenforce", timeout_seconds).out.strip() == "Enforcing",
         "memory_total_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
         "memory_available_mib": int(available[1]) >> 10 if available else None,
         "shm_total_mib": shm.f_blocks * shm.f_frsize >> 20 if shm else None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import socket
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 # What `--gpus` looks for, before and since Docker went over to CDI.
 NVIDIA_HOOKS = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
+# Docker uses the system's containerd if this socket exists, and otherwise starts one of its own.
+CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+CONTAINERD_SETTINGS = "/etc/containerd/config.toml"
 
 
 def client_settings() -> Any:
@@ -47,6 +51,7 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
         "reason": "",
         "version": "",
         "root": "",
+        "image_root": "",
         "cgroup_driver": "",
         "security_options": [],
         "nvidia_hook": False,
@@ -71,6 +76,7 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
     docker["state"] = "read"
     docker["version"] = info["ServerVersion"]
     docker["root"] = info["DockerRootDir"]
+    docker["image_root"] = image_root(info)
     docker["cgroup_driver"] = info.get("CgroupDriver", "")
     docker["security_options"] = info.get("SecurityOptions") or []
     docker["nvidia_hook"] = "nvidia" in (info.get("Runtimes") or {}) or any(map(find, NVIDIA_HOOKS))
@@ -81,6 +87,20 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
     for image, reason in unread.items():
         docker["images"][image] = _absent(0, reason)
     return docker
+
+
+def image_root(info: dict[str, Any]) -> str:
+    """With the containerd store, Docker's data-root does not hold the images of the system's containerd."""
+    root = str(info["DockerRootDir"])
+    if ["driver-type", "io.containerd.snapshotter.v1"] not in (info.get("DriverStatus") or []):
+        return root
+    # Docker names it from release 27 on.
+    address = dig(info, "Containerd", "Address") or CONTAINERD_SOCKET
+    if os.path.realpath(address) != os.path.realpath(CONTAINERD_SOCKET) or not os.path.exists(address):
+        return f"{root}/containerd"
+    before_tables = re.split(r"(?m)^\s*\[", text_of(CONTAINERD_SETTINGS))[0]
+    moved = re.search(r"""(?m)^\s*root\s*=\s*["'](.+?)["']""", before_tables)
+    return moved[1] if moved else "/var/lib/containerd"
 
 
 def container_names(timeout_seconds: float) -> dict[str, str]:
