@@ -10,7 +10,7 @@ from orchestrator.node.preflight.judge.verdict import TIMEOUT, UNKNOWN
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.facts import CHECKS, Calls, Device, Facts
-from orchestrator.spec.staging import HUB_TOKEN
+from orchestrator.spec.network import is_staging_secret
 
 State = Literal["ok", "warning", "failed", "waived", "unknown"]
 
@@ -93,11 +93,12 @@ def _ask_hub(cluster: Cluster, surveys: Mapping[str, Facts], limit_seconds: int)
     """One node is enough to download, so the others ask only if the first cannot."""
     urls = {host: facts["supplies"]["hub_urls"] for host, facts in surveys.items() if "supplies" in facts}
     lacking = [host for host in urls if urls[host]]
-    token = cluster.secret(HUB_TOKEN)
+    needed = filter(is_staging_secret, cluster.deployment.spec["secrets"])
+    secrets = {name: value for name in needed if (value := cluster.secret(name))}
     findings = []
     for hosts in (lacking[:1], lacking[1:]):
         if not is_supplied(surveys):
-            calls = {host: ops.ask_hub.given(urls[host], token) for host in hosts}
+            calls = {host: ops.ask_hub.given(urls[host], secrets) for host in hosts}
             answers, lost = cluster.gather(calls, timeout_seconds=limit_seconds)
             findings += lost
             for host, answer in answers.items():

@@ -3,15 +3,14 @@
 import logging
 from urllib.parse import quote
 
-from huggingface_hub import HfApi, RepoFile, errors, get_token, hf_hub_url, set_client_factory
+from huggingface_hub import HfApi, RepoFile, constants, errors, get_token, hf_hub_url, set_client_factory
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff, httpx  # type: ignore[attr-defined]
 
 from orchestrator.pinning.listed import PinError, access_error, outage_error, pin_listing
+from orchestrator.pinning.web import TIMEOUT_SECONDS
 from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 from orchestrator.profile.schema.model import COMMIT
 from orchestrator.resolve.checkpoints import ENDPOINTS
-
-TIMEOUT_SECONDS = 30
 
 
 def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) -> WeightsPin:
@@ -20,6 +19,8 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
     # The operator's own login is for the hub alone, never for a mirror.
     token = token or (get_token() if endpoint == ENDPOINTS["huggingface"] else None)
     set_client_factory(_client)
+    # With telemetry, the client calls huggingface.co even when it is to use a mirror.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
     def get(url: str) -> httpx.Response:
@@ -57,7 +58,7 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
             ) from None
         raise outage_error(endpoint, status, str(error)) from None
     except httpx.HTTPError as error:
-        raise outage_error(endpoint, None, str(error)) from None
+        raise outage_error(endpoint, None, repr(error.__cause__ or error)) from None
     except (ValueError, KeyError, TypeError):
         message = f"{endpoint} does not answer as a Hugging Face hub does"
         raise PinError("bad-listing", message, "Check model.endpoint and model.hub.", "endpoint") from None

@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 from orchestrator.spec.hashes import Hasher
 from orchestrator.spec.listing import Files, flaw, needed
+from orchestrator.spec.network import untrusted
 
 MAX_CONFIG_BYTES = 32 << 20
 # A quantized model's config.json can list 20,000 layers, of which sizing needs none.
@@ -91,9 +92,11 @@ def access_error(repo: str | None, endpoint: str, is_gated: bool, has_token: boo
 
 
 def outage_error(endpoint: str, status: int | None, detail: str) -> PinError:
+    if refused := untrusted(endpoint, detail):
+        return PinError(*refused, "endpoint", detail)
     if status == 429:
         fix = "Wait a few minutes. A token raises the limit."
         return PinError("hub-unreachable", f"{endpoint} keeps limiting the rate of requests", fix, "endpoint")
     answer = f"answers HTTP {status}" if status else "cannot be reached"
-    fix = "Try again later, or set model.endpoint to a mirror."
+    fix = "Try again later, or set network.proxy, or model.endpoint to a mirror."
     return PinError("hub-unreachable", f"{endpoint} {answer}", fix, "endpoint", None if status else detail)

@@ -212,7 +212,7 @@ class Locker(NamedTuple):
         ):
             password = self.secret(self.loaded, ("storage", "registry_login", "password"))
             login = (storage.registry_login.user, password) if password else None
-        return ImagePin(reference, digest(reference, login))
+        return ImagePin(reference, digest(reference, login, self.loaded.profile.network.registries))
 
 
 def _not_found(origin: WeightsOrigin, folder: str) -> PinError:

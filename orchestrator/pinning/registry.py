@@ -2,19 +2,20 @@
 
 import hashlib
 import re
-from typing import Any
+from collections.abc import Mapping
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import requests
 from docker import auth, errors, utils
 from docker.credentials.errors import StoreError
 from oras.auth import get_auth_backend
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
 
 from orchestrator.pinning.listed import PinError
+from orchestrator.pinning.web import session_for
 from orchestrator.profile.lockfile import DIGEST
+from orchestrator.spec.network import untrusted
 
-TIMEOUT_SECONDS = 30
 # Indexes first, so that one digest serves amd64 and arm64.
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
@@ -22,68 +23,103 @@ MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 )
-RETRY = Retry(
-    total=4,
-    connect=1,
-    other=0,
-    backoff_factor=0.5,
-    status_forcelist=(429, 500, 502, 503, 504),
-    raise_on_status=False,
-)
+Login = tuple[str, str]
 
 
-class _Adapter(HTTPAdapter):
-    """oras sets no timeout on its requests for tokens."""
+class Repository:
+    """An image's repository at its registry, or where `registries` (network.registries) says to ask."""
 
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
-        options["timeout"] = TIMEOUT_SECONDS
-        return super().send(request, *args, **options)
+    def __init__(self, reference: str, login: Login | None, registries: Mapping[str, str]) -> None:
+        """Without `login`, and at a mirror, it uses what `docker login` has stored for that host."""
+        repository, tag = utils.parse_repository_tag(reference)
+        try:
+            self.registry, name = auth.resolve_repository_name(repository)
+        except errors.InvalidRepository as error:
+            raise PinError("invalid-value", str(error), "Correct the image's name.") from None
+        self.reference, self.tag, self.host = reference, tag or "latest", self.registry
+        # Plain HTTP on loopback, as Docker does.
+        is_local = re.fullmatch(r"(localhost|127\.[\d.]+)(:\d+)?", self.registry)
+        usual = f"{'http' if is_local else 'https'}://{self.registry}"
+        if self.registry == auth.INDEX_NAME:
+            usual, name = "https://registry-1.docker.io", name if "/" in name else f"library/{name}"
+        place = urlsplit(registries.get(self.registry, usual))
+        if place.netloc != urlsplit(usual).netloc:
+            self.host, login = place.netloc, None
+        self.url = f"{place.scheme}://{place.netloc}/v2{place.path}/{name}"
+        self._session, self._login = session_for(self.url), login
+        self._granted: dict[str, str] = {}
 
+    def request(
+        self, method: str, path: str, headers: Mapping[str, str], stream: bool = False
+    ) -> requests.Response:
+        """Ask for manifests/NAME or blobs/DIGEST, with a login if that is wanted. A failure is a PinError."""
 
-def manifest_url(reference: str) -> tuple[str, str]:
-    """The registry as Docker names it, and the address of the tag's manifest."""
-    repository, tag = utils.parse_repository_tag(reference)
-    registry, name = auth.resolve_repository_name(repository)
-    host = registry
-    if registry == auth.INDEX_NAME:
-        host, name = "registry-1.docker.io", name if "/" in name else f"library/{name}"
-    # As Docker does, and only there.
-    scheme = "http" if re.fullmatch(r"(localhost|127\.[\d.]+)(:\d+)?", host) else "https"
-    return registry, f"{scheme}://{host}/v2/{name}/manifests/{tag or 'latest'}"
+        def send() -> requests.Response:
+            both = {**headers, **self._granted}
+            return self._session.request(method, f"{self.url}/{path}", headers=both, stream=stream)
 
-
-def digest(reference: str, login: tuple[str, str] | None) -> str:
-    """Without `login`, with what `docker login` has stored."""
-    try:
-        registry, url = manifest_url(reference)
-    except errors.InvalidRepository as error:
-        raise PinError("invalid-value", str(error), "Correct the image's name.") from None
-    headers = {"Accept": ", ".join(MANIFEST_TYPES)}
-    try:
-        with requests.Session() as session:
-            for scheme in ("https://", "http://"):
-                session.mount(scheme, _Adapter(max_retries=RETRY))
-            # Docker Hub counts a GET against the account's pulls, and a HEAD not.
-            response = session.head(url, headers=headers, allow_redirects=True)
+        try:
+            response = send()
             if response.status_code == 401:
-                login = login or _stored_login(registry)
-                headers = _authenticated(session, response, headers, login)
-                response = session.head(url, headers=headers, allow_redirects=True)
-            if response.ok and DIGEST.fullmatch(found := response.headers.get("Docker-Content-Digest", "")):
-                return found
-            if response.ok:
-                response = session.get(url, headers=headers)
-            if response.ok and response.headers.get("Content-Type", "").startswith(MANIFEST_TYPES):
-                return f"sha256:{hashlib.sha256(response.content).hexdigest()}"
-    except requests.RequestException as error:
-        fix = "Check the name and the route. REQUESTS_CA_BUNDLE names a private authority's certificate."
-        raise PinError(
-            "registry-unreachable", f"{registry} cannot be reached", fix, detail=str(error)
-        ) from None
-    raise _refusal(reference, registry, response.status_code, login)
+                self._login = self._login or _stored_login(self.host)
+                self._granted = _authenticated(self._session, response, self._login)
+                response = send()
+        except requests.RequestException as error:
+            raise self._unreachable(error) from None
+        if not response.ok:
+            raise self.refusal(response.status_code)
+        return response
+
+    def close(self) -> None:
+        self._session.close()
+
+    def refusal(self, status: int) -> PinError:
+        if status in (401, 403):
+            who = f"the login of {self._login[0]}" if self._login else "a request with no login"
+            fix = f"Check the name. Then run `docker login {self.host}`, or set storage.registry_login."
+            return PinError("registry-auth", f"{self.host} refuses {self.reference} to {who}", fix)
+        if status == 404:
+            message = f"{self.host} has no image {self.reference}"
+            return PinError("image-not-found", message, "Check the name and the tag.")
+        answer = "does not answer as a registry does" if status < 400 else f"answers HTTP {status}"
+        return PinError(
+            "registry-unreachable", f"{self.host} {answer}", "Check the name, or try again later."
+        )
+
+    def _unreachable(self, error: requests.RequestException) -> PinError:
+        said = str(error)
+        if refused := untrusted(self.host, said):
+            return PinError(*refused, detail=said)
+        if isinstance(error, requests.exceptions.InvalidSchema):
+            message, said = f"{self.host} leads from HTTPS to plain HTTP, which is not followed", ""
+            fix = "Give the registry an https address for its token service and its redirects."
+        # OpenSSL's names for an answer that is not TLS.
+        elif re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE|record layer failure", said):
+            message = f"{self.host} does not speak HTTPS"
+            setting = f'{{"{self.registry}": "http://{self.host}"}}'
+            fix = f"To use plain HTTP, which sends any login in the clear, set network.registries: {setting}."
+        else:
+            message = f"{self.host} cannot be reached"
+            fix = "Check the name. Set network.proxy, or a mirror or an http address in network.registries."
+        fix += " An image named with its @sha256: digest needs no answer."
+        return PinError("registry-unreachable", message, fix, detail=said or None)
 
 
-def _stored_login(registry: str) -> tuple[str, str] | None:
+def digest(reference: str, login: Login | None, registries: Mapping[str, str]) -> str:
+    headers = {"Accept": ", ".join(MANIFEST_TYPES)}
+    with closing(Repository(reference, login, registries)) as repository:
+        manifest = f"manifests/{repository.tag}"
+        # Docker Hub counts a GET against the account's pulls, and a HEAD not.
+        named = repository.request("HEAD", manifest, headers).headers.get("Docker-Content-Digest", "")
+        if DIGEST.fullmatch(named):
+            return named
+        response = repository.request("GET", manifest, headers)
+        if not response.headers.get("Content-Type", "").startswith(MANIFEST_TYPES):
+            raise repository.refusal(response.status_code)
+        return f"sha256:{hashlib.sha256(response.content).hexdigest()}"
+
+
+def _stored_login(registry: str) -> Login | None:
     try:
         entry = auth.load_config().resolve_authconfig(registry) or {}
     except (errors.DockerException, StoreError, ValueError) as error:
@@ -96,29 +132,13 @@ def _stored_login(registry: str) -> tuple[str, str] | None:
 
 
 def _authenticated(
-    session: requests.Session,
-    challenge: requests.Response,
-    headers: dict[str, str],
-    login: tuple[str, str] | None,
+    session: requests.Session, challenge: requests.Response, login: Login | None
 ) -> dict[str, str]:
     """Only oras's logins are used: its do_request tries an unreachable registry for two minutes."""
     scheme = challenge.headers.get("Www-Authenticate", "").lower().partition(" ")[0]
     if scheme != "bearer" and not login:
-        return headers
+        return {}
     backend = get_auth_backend("token" if scheme == "bearer" else "basic", session)
     if login:
         backend.set_basic_auth(*login)
-    return dict(backend.authenticate_request(challenge, dict(headers))[0])
-
-
-def _refusal(reference: str, registry: str, status: int, login: tuple[str, str] | None) -> PinError:
-    if status in (401, 403):
-        who = f"the login of {login[0]}" if login else "a request with no login"
-        fix = f"Check the name. Then run `docker login {registry}`, or set storage.registry_login."
-        return PinError("registry-auth", f"{registry} refuses {reference} to {who}", fix)
-    if status == 404:
-        return PinError(
-            "image-not-found", f"{registry} has no image {reference}", "Check the name and the tag."
-        )
-    answer = "does not answer as a registry does" if status < 400 else f"answers HTTP {status}"
-    return PinError("registry-unreachable", f"{registry} {answer}", "Check the name, or try again later.")
+    return dict(backend.authenticate_request(challenge, {})[0])

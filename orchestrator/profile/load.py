@@ -181,6 +181,8 @@ def _with_texts(loaded: LoadedProfile, read: Read) -> LoadedProfile:
     keys: list[Key] = [("engine", "files", name) for name in loaded.profile.engine.files]
     if loaded.profile.model.config:
         keys.append(("model", "config"))
+    if loaded.profile.network.ca:
+        keys.append(("network", "ca"))
     texts, findings = {}, []
     for key in keys:
         try:

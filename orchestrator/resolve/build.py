@@ -12,6 +12,7 @@ from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve import gateway
 from orchestrator.resolve.checkpoints import staging
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.resolve.network import network
 from orchestrator.resolve.placement import Placed, place
 from orchestrator.resolve.requirements import requirements
 from orchestrator.resolve.servers import EngineServers, env_secret, with_own_mounts
@@ -26,6 +27,7 @@ from orchestrator.spec.deployment import (
     SecretSpec,
 )
 from orchestrator.spec.digest import digest
+from orchestrator.spec.network import DIRECT, PROXY_SECRET
 from orchestrator.spec.server import ServerSpec
 from orchestrator.spec.staging import HUB_TOKEN, REGISTRY_PASSWORD
 
@@ -47,8 +49,8 @@ def resolve(loaded: LoadedProfile, estimated_kv_tokens: int | None = None) -> De
     secrets = _secrets(loaded, servers)
     if front := gateway.gateway_parts(loaded, servers):
         servers, members, secrets = servers + front.servers, front.members | members, secrets | front.secrets
-        if REGISTRY_PASSWORD in secrets:
-            secrets[REGISTRY_PASSWORD]["hosts"] = sorted(members)
+        for name in secrets.keys() & {REGISTRY_PASSWORD, PROXY_SECRET}:
+            secrets[name]["hosts"] = sorted(members)
     hosts = _hosts(profile.name, placed, servers)
     document = DeploymentSpec(
         format=FORMAT,
@@ -74,6 +76,8 @@ def resolve(loaded: LoadedProfile, estimated_kv_tokens: int | None = None) -> De
         staging=checkpoints,
         gateway=front.spec if front else None,
     )
+    if (way_out := network(loaded)) != DIRECT:
+        document["network"] = way_out
     # Neither the account that logs in nor a better estimate makes a new release.
     document["release"] = digest([{**document, "members": None}, list(map(digest, hosts.values()))])
     document["estimated_kv_tokens"] = estimated_kv_tokens
@@ -129,11 +133,12 @@ def _secrets(loaded: LoadedProfile, servers: Servers) -> dict[str, SecretSpec]:
     engine, login = engines.engine(profile.engine.name), profile.storage.registry_login
     readers: dict[str, set[str]] = defaultdict(set)
     for host, server in servers:
-        for name in [*server["secrets"], HUB_TOKEN, REGISTRY_PASSWORD]:
+        for name in [*server["secrets"], HUB_TOKEN, REGISTRY_PASSWORD, PROXY_SECRET]:
             readers[name].add(host)
     references: dict[str, Secret | str | None] = {
         engine.KEY_SECRET: profile.serving.api_key,
         REGISTRY_PASSWORD: login.password if login else None,
+        PROXY_SECRET: profile.network.proxy,
         HUB_TOKEN: None if profile.model.path and not profile.serving.speculative else profile.model.token,
         **{env_secret(variable): value for variable, value in profile.engine.env.items()},
     }

@@ -46,7 +46,7 @@ def pinned_image(loaded: LoadedProfile, reference: str) -> str:
 
 
 def known_commit(role: str, origin: WeightsOrigin) -> str | None:
-    """The commit that needs no lock. ModelScope is not known to honour one."""
+    """The commit that needs no lock. A node can list only Hugging Face's files for itself."""
     if origin.hub != "huggingface":
         return None
     if origin.revision is None and role == "draft" and origin.repo:
@@ -88,7 +88,8 @@ def _checkpoint(loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: s
     pin = weights_pin(loaded, role)
     commit = pin.commit if pin else known_commit(role, origin)
     # A commit's folder is the same with and without a lock, so that locking restarts nothing.
-    if commit:
+    # ModelScope always has a lock, and one of an earlier m3deploy has no commit.
+    if commit and origin.hub != "modelscope":
         version = f"{commit}-{digest(origin.include)[:8]}" if origin.include else commit
     else:
         version = f"content-{digest(pin.files)}" if pin else UNPINNED
@@ -148,7 +149,7 @@ def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
         if origin.source:
             key, message = "model.source", f"nothing says which bytes {origin.source} should hold"
         elif origin.hub == "modelscope":
-            key, message = "model.hub", f"{origin.repo} is on ModelScope, where only a lock's hashes pin it"
+            key, message = "model.hub", f"{origin.repo} is on ModelScope, where only a lock pins it"
         else:
             key = f"{WEIGHTS_KEYS[role]}.revision"
             message = f"{origin.repo} is not pinned: {origin.revision or 'main'} is not a full commit"

@@ -11,6 +11,7 @@ from orchestrator.spec.vendor import Vendor, of_old_release
 
 if TYPE_CHECKING:
     from orchestrator.spec.gateway import GatewaySpec
+    from orchestrator.spec.network import NetworkSpec
     from orchestrator.spec.requirements import Requirements
     from orchestrator.spec.staging import Staging
 
@@ -71,7 +72,11 @@ class RolloutSpec(TypedDict):
     busy_gauges: list[str]
 
 
-class DeploymentSpec(TypedDict):
+class _WhereSet(TypedDict, total=False):
+    network: NetworkSpec
+
+
+class DeploymentSpec(_WhereSet):
     format: int
     name: str
     # A digest of what runs, here and in every host.json.

@@ -127,6 +127,10 @@ class HubAnswer(TypedDict):
     status: int
     reason: str
     token: Literal["sent", "none", "withheld"]
+    # The host that the hub redirected to, if the answer is that one's.
+    cdn: str
+    # Nothing was asked, because the proxy is a secret that is not at hand.
+    lacks_proxy: bool
 
 
 class Supplies(TypedDict):

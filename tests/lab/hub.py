@@ -1,6 +1,7 @@
 """A stand-in for the Hugging Face Hub, which the real huggingface_hub client lists and downloads from.
 
 It shows the same repositories through ModelScope's API too, as the modelscope-hub client reads that.
+As the real hubs do, it redirects the download of a large file to another host, its CDN.
 """
 
 import contextlib
@@ -12,16 +13,17 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 LFS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf", ".onnx", ".model")
 LFS_VERSION = "version https://git-lfs.github.com/spec/v1"
 CHUNK_BYTES = 64 * 1024
 API = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)(/(?P<verb>revision|tree)/(?P<revision>[^/]+)/?)?")
 DOWNLOAD = re.compile(r"/(?P<repo>[^/]+/[^/]+)/(?P<verb>resolve)/(?P<revision>[^/]+)/(?P<path>.+)")
-MODELSCOPE = re.compile(r"/api/v1/models/(?P<repo>[^/]+/[^/]+)/repo(?P<listing>/files)?")
+MODELSCOPE = re.compile(r"/api/v1/models/(?P<repo>[^/]+/[^/]+)/(?P<verb>repo|repo/files|commits)")
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Fault:
     die_after: int | None = None
     stall_after: int | None = None
     flip_bit: bool = False
+    at_cdn: bool = False
 
 
 class File:
@@ -48,43 +51,64 @@ class File:
         self.etag = self.listing.get("lfs", self.listing)["oid"]
 
 
-class Hub(ThreadingHTTPServer):
-    """Serves from threads of this process. Tests without a lab use `Hub()`, on loopback."""
-
+class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, address="127.0.0.1", port=0):
+    def __init__(self, hub, address, port):
         super().__init__((address, port), Handler)
-        self.url = f"http://{address}" + ("" if port == 80 else f":{self.server_address[1]}")
-        self.page_size = 50
-        self.tls = None
-        self.resumes = True  # some mirrors ignore Range
-        self.sent = Counter()  # bytes of content, by the file's path
-        self.requests = []  # (client's address, method, path)
-        self.commits, self.refs, self.access = {}, {}, {}
-        self.faults = []
-        self.lock = threading.Lock()
-        self.healed = threading.Event()
+        self.hub, self.name = hub, address + ("" if port == 80 else f":{self.server_address[1]}")
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    @property
+    def url(self):
+        return f"{'https' if self.hub.tls else 'http'}://{self.name}"
 
     def server_bind(self):  # without HTTPServer's reverse lookup
         TCPServer.server_bind(self)
 
-    def use_tls(self, context):
-        self.tls, self.url = context, self.url.replace("http:", "https:")
-
     def get_request(self):
         connection, address = super().get_request()
-        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
+        return self.hub.tls.wrap_socket(connection, server_side=True) if self.hub.tls else connection, address
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), OSError):  # clients do hang up
             super().handle_error(request, client_address)
 
     def close(self):
-        self.heal()
         self.shutdown()
         self.server_close()
+
+
+class Hub(Server):
+    """Serves from threads of this process. Tests without a lab use `Hub()`, on loopback."""
+
+    def __init__(self, address="127.0.0.1", port=0, cdn_address=None):
+        self.page_size = 50
+        self.tls = None
+        self.resumes = True  # some mirrors ignore Range
+        self.sent = Counter()  # bytes of content, by the file's path
+        self.requests = []  # (client's address, method, path). A request for one byte has the method PROBE.
+        self.lists_commits = True  # some mirrors of ModelScope do not
+        self.commits, self.refs, self.access = {}, {}, {}
+        self.faults = []
+        self.lock = threading.Lock()
+        self.healed = threading.Event()
+        super().__init__(self, address, port)
+        if cdn_address:
+            self.cdn = Server(self, cdn_address, port)
+
+    @cached_property
+    def cdn(self):
+        return Server(self, self.server_address[0], 0)
+
+    def use_tls(self, context):
+        self.tls = context
+
+    def close(self):
+        self.heal()
+        super().close()
+        if "cdn" in vars(self):
+            self.cdn.close()
 
     def add(self, repo, files, *, ref="main", commit=None, token=None, gated=False):
         """Commit `files` (path -> bytes) and return the commit. `token` makes it private, or `gated`."""
@@ -103,8 +127,8 @@ class Hub(ThreadingHTTPServer):
     def fail(self, pattern="*", *, times=float("inf"), **how):
         """Spoil the next `times` requests whose URL path matches `pattern`.
 
-        `status` (with `headers`) refuses any request. These spoil a download: `flip_bit`, and `die_after` or
-        `stall_after` that many bytes.
+        `status` (with `headers`) refuses any request to the hub, or with `at_cdn` to its CDN. These
+        spoil a download: `flip_bit`, and `die_after` or `stall_after` that many bytes.
         """
         self.faults.append(Fault(pattern, times, **how))
 
@@ -114,10 +138,11 @@ class Hub(ThreadingHTTPServer):
         healed, self.healed = self.healed, threading.Event()
         healed.set()
 
-    def take_fault(self, path, is_download):
+    def take_fault(self, path, is_download, at_cdn):
         with self.lock:
             for fault in self.faults:
-                if fault.times > 0 and fnmatch(path, fault.pattern) and (fault.status or is_download):
+                applies = fault.at_cdn == at_cdn if fault.status else is_download
+                if fault.times > 0 and fnmatch(path, fault.pattern) and applies:
                     fault.times -= 1
                     return fault
         return Fault("", 0)
@@ -131,16 +156,16 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        hub, url = self.server, urlsplit(self.path)
-        hub.requests.append((self.client_address[0], self.command, url.path))
-        is_download = "/resolve/" in url.path or url.path.endswith("/repo")
-        fault = hub.take_fault(url.path, self.command == "GET" and is_download)
-        if fault.status:
+        hub, url = self.server.hub, urlsplit(self.path)
+        self.method = "PROBE" if self.headers.get("Range") == "bytes=0-0" else self.command
+        self.url_path, at_cdn = url.path, self.server is not hub
+        hub.requests.append((self.client_address[0], self.method, url.path))
+        if (fault := hub.take_fault(url.path, False, at_cdn)).status:
             return self.reply(fault.status, {"error": self.responses[fault.status][0]}, fault.headers)
+        if at_cdn:
+            return self.as_cdn(DOWNLOAD.fullmatch(url.path), url.query)
         if route := MODELSCOPE.fullmatch(url.path):
-            return self.as_modelscope(
-                route, {key: value for key, (value,) in parse_qs(url.query).items()}, fault
-            )
+            return self.as_modelscope(route, {key: value for key, (value,) in parse_qs(url.query).items()})
         if not (route := API.fullmatch(url.path) or DOWNLOAD.fullmatch(url.path)):
             return self.reply(200 if url.path == "/" else 404, {})
         repo, revision = route["repo"], unquote(route["revision"] or "main")
@@ -165,19 +190,42 @@ class Handler(BaseHTTPRequestHandler):
             }
             return self.reply(200, about | {"siblings": siblings})
         if file := files.get(unquote(route["path"])):
-            return self.send_file(file, commit, fault)
+            return self.offer_file(repo, commit, file)
         return self.refuse(404, "EntryNotFound", "Entry not found")
 
     do_HEAD = do_GET
 
-    def as_modelscope(self, route, query, fault):
+    def as_cdn(self, route, query):
+        """The signature is all the login there is. Object stores refuse a second one."""
+        if query != "Signature=signed" or "Authorization" in self.headers:
+            return self.reply(400, {"error": "Only one auth mechanism allowed"})
+        files = self.server.hub.commits[route["repo"], route["revision"]]
+        return self.send_file(files[unquote(route["path"])], route["revision"])
+
+    def offer_file(self, repo, commit, file):
+        if "lfs" not in file.listing:
+            return self.send_file(file, commit)
+        signed = (
+            f"{self.server.cdn.url}/{repo}/resolve/{commit}/{quote(file.listing['path'])}?Signature=signed"
+        )
+        linked = {
+            "X-Repo-Commit": commit,
+            "X-Linked-ETag": f'"{file.etag}"',
+            "X-Linked-Size": len(file.content),
+        }
+        return self.reply(302, {}, {"Location": signed, **linked})
+
+    def as_modelscope(self, route, query):
         hub, repo = self.server, route["repo"]
         token, _ = hub.access.get(repo, (None, False))
         if token and f"m_session_id={token}" not in self.headers.get("Cookie", ""):
             return self.reply(401, {"Code": 401, "Message": "Unauthorized", "Success": False})
-        commit = hub.refs.get((repo, query["Revision"]), query["Revision"])
+        revision = query.get("Revision") or query["Ref"]
+        commit = hub.refs.get((repo, revision), revision)
         files = hub.commits.get((repo, commit), {})
-        if files and route["listing"]:
+        if files and route["verb"] == "commits" and hub.lists_commits:
+            return self.reply(200, {"Code": 200, "Data": {"Commit": [{"Id": commit}]}, "Success": True})
+        if files and route["verb"] == "repo/files":
             listed = [
                 {
                     "Path": path,
@@ -189,7 +237,7 @@ class Handler(BaseHTTPRequestHandler):
             ]
             return self.reply(200, {"Code": 200, "Data": {"Files": listed}, "Success": True})
         if file := files.get(query.get("FilePath")):
-            return self.send_file(file, commit, fault)
+            return self.offer_file(repo, commit, file)
         return self.reply(404, {"Code": 404, "Message": "Not found", "Success": False})
 
     def send_page(self, files, url):
@@ -200,11 +248,12 @@ class Handler(BaseHTTPRequestHandler):
             200, [file.listing for file in files.values()][start:end], link if end < len(files) else None
         )
 
-    def send_file(self, file, commit, fault):
-        size = len(file.content)
+    def send_file(self, file, commit):
+        hub, size = self.server.hub, len(file.content)
+        fault = hub.take_fault(self.url_path, self.method == "GET", at_cdn=None)
         start, end = 0, size
         headers = {"ETag": f'"{file.etag}"', "X-Repo-Commit": commit, "Accept-Ranges": "bytes"}
-        asked = self.headers.get("Range", "") if self.server.resumes else ""
+        asked = self.headers.get("Range", "") if hub.resumes else ""
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", asked):
             start, end = int(wanted[1]), min(size, int(wanted[2] or size) + 1)
             if start >= size:
@@ -214,17 +263,19 @@ class Handler(BaseHTTPRequestHandler):
         if self.command == "HEAD":
             return None
         content = memoryview(file.content)[start:end]
+        if self.method == "PROBE":
+            return self.wfile.write(content)
         if fault.flip_bit:
             content = bytearray(content)
             content[-1] ^= 1
         cut = fault.die_after if fault.stall_after is None else fault.stall_after
-        content, healed = content[:cut], self.server.healed
+        content, healed = content[:cut], hub.healed
         self.close_connection |= cut is not None
         with contextlib.suppress(ConnectionError):
             for offset in range(0, len(content), CHUNK_BYTES):
                 chunk = content[offset : offset + CHUNK_BYTES]
-                with self.server.lock:
-                    self.server.sent[file.listing["path"]] += len(chunk)
+                with hub.lock:
+                    hub.sent[file.listing["path"]] += len(chunk)
                 self.wfile.write(chunk)
         return healed.wait() if fault.stall_after is not None else None
 

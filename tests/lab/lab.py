@@ -75,6 +75,7 @@ class Lab:
     """Use as a context manager. Addresses are the same in every lab, since no two share a network."""
 
     address, address6 = "10.77.0.1", "fd77::1"
+    cdn_address = "10.77.0.5"  # a second one of the hub's host
     # None gives OpenSSH's default, which costs each connection about 0.1 s more of CPU.
     key_exchange = "curve25519-sha256"
     addresses = {
@@ -169,8 +170,9 @@ class Lab:
     def hub(self):
         """The stand-in model hub, which already holds `models.TINY`."""
         (host,) = self.boot(["hub"], sshd=False)
+        host.run(["ip", "address", "add", f"{self.cdn_address}/24", "dev", "eth0"])
         with network_of(host.pid):
-            hub = Hub(host.address, 80)
+            hub = Hub(host.address, 80, self.cdn_address)
         hub.host = host
         hub.add(models.TINY, models.tiny_model())
         return hub

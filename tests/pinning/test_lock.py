@@ -172,7 +172,7 @@ def test_a_missing_revision_points_at_its_line(profile, refusal):
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_passing_outage_is_waited_out_and_a_lasting_one_named(cli, hub, profile, refusal, kind, status):
     path = profile(model={"hub": kind, "revision": "main"})
-    for pattern in ("*/revision/*", "*/tree/*", "*/resolve/*", "*/repo/files", "*/repo"):
+    for pattern in ("*/revision/*", "*/tree/*", "*/resolve/*", "*/commits", "*/repo/files", "*/repo"):
         hub.fail(pattern, times=1, status=status)
     assert cli("lock", path).exit_code == 0
     hub.fail(status=status)
@@ -202,12 +202,20 @@ def test_a_listing_that_leaves_the_folder_is_refused(hub, profile, refusal, name
     assert refusal("lock", path)["code"] == "bad-listing"
 
 
-def test_modelscope_is_pinned_by_its_hashes(cli, hub, profile):
+def test_modelscope_is_pinned_by_its_commit_and_its_hashes(cli, hub, profile):
     path = profile(model={"hub": "modelscope"})
     files = tiny_model()
-    hub.add(TINY, files, ref="master")
+    commit = hub.add(TINY, files, ref="master")
+    # Such a lock is also what the last release wrote.
+    hub.lists_commits = False
     cli("lock", path)
-    assert pinned(path).commit is None
+    unpinned = resolve(load_profile(str(path)))
+    assert (pinned(path).commit, unpinned.spec["staging"]["checkpoints"][0]["revision"]) == (None, "master")
+    hub.lists_commits = True
+    cli("lock", path, "--update")
+    deployment = resolve(load_profile(str(path)))
+    assert pinned(path).commit == deployment.spec["staging"]["checkpoints"][0]["revision"] == commit
+    assert deployment.hosts == unpinned.hosts
     assert pinned(path).files == {
         name: (len(content), f"sha256:{hashlib.sha256(content).hexdigest()}")
         for name, content in files.items()

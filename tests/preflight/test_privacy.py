@@ -83,10 +83,10 @@ def test_a_waiver_lets_the_bundle_stage(node):
 
 
 def test_preflight_does_not_itself_send_the_token_that_way(node, monkeypatch):
-    monkeypatch.setattr("orchestrator.node.preflight.read.hub.read", lambda *_: ["asked"])
+    monkeypatch.setattr("orchestrator.node.staging.reach.ask", lambda *_: ["asked"])
     sets = f"model.endpoint=http://{PUBLIC} model.token.env=T"
-    assert ops.ask_hub(node(sets), [], "token") == []
-    assert ops.ask_hub(node(f"{sets} waive.public-network=ours"), [], "token") == ["asked"]
+    assert ops.ask_hub(node(sets), [], {"hub-token": "t"}) == []
+    assert ops.ask_hub(node(f"{sets} waive.public-network=ours"), [], {"hub-token": "t"}) == ["asked"]
 
 
 def refused(lab, *arguments, **options):

@@ -37,9 +37,9 @@ def test_no_server_starts_on_a_shard_that_the_hub_always_damages(cluster, lab):
     said = lab.m3deploy("apply", bench.profile(), "--yes", expect=1).stderr
     assert "error[corrupt-download] gpu-01, gpu-02" in said
     assert bench.shards[2] in said
-    assert {address for address, method, path in bench.hub.requests if "safetensors" in path} == {
-        "10.77.0.101"
-    }
+    assert {
+        address for address, method, path in bench.hub.requests if "safetensors" in path and method == "GET"
+    } == {"10.77.0.101"}
     assert not any(host.containers() or host.exists(bench.folder()) for host in bench.hosts)
 
 

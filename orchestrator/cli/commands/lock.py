@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import click
 
 from orchestrator.cli import output
@@ -27,12 +29,13 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
     from orchestrator.pinning.changes import entries
     from orchestrator.pinning.file import load_for_locking, save
     from orchestrator.pinning.locker import Locker
+    from orchestrator.pinning.web import way_out
     from orchestrator.remote import secrets
     from orchestrator.resolve.build import resolve
 
     loaded, before = load_for_locking(source.reference, source.sets, source.nodes, update)
     hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
-    lock = Locker(
+    locker = Locker(
         loaded,
         secrets.value,
         LocalAndNodeDisks(
@@ -44,7 +47,9 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
         hash_paths=hash_paths,
         before=before,
         new_weights=new_weights,
-    ).lock()
+    )
+    with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
+        lock = locker.lock()
     changed = save(lock, before)
     pins = list(entries(before, lock))
     if output_format == "json":

@@ -81,16 +81,16 @@ def require_privacy(node: Node) -> None:
 
 
 @operation
-def ask_hub(node: Node, urls: list[str], token: str | None = None) -> list[HubAnswer]:
+def ask_hub(node: Node, urls: list[str], secrets: dict[str, str] | None = None) -> list[HubAnswer]:
     """Asks nothing if that would give the token away, which the privacy check reports."""
     from orchestrator.node.preflight.judge import privacy
-    from orchestrator.node.preflight.read import hub
+    from orchestrator.node.staging import reach
 
     if privacy.CODE not in node.deployment["requirements"]["waive"] and privacy.findings(
         traffic.to_hub(node)
     ):
         return []
-    return hub.read(node, urls, token, node.deployment["requirements"]["tool_timeout_seconds"])
+    return reach.ask(node, urls, secrets or {}, node.deployment["requirements"]["tool_timeout_seconds"])
 
 
 @operation

@@ -16,6 +16,7 @@ from orchestrator.node.system.files import read_json, write_file, write_json
 from orchestrator.spec.deployment import FORMAT
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.network import untrusted
 from orchestrator.spec.server import VirtualEnv
 
 READY = "m3deploy.json"
@@ -126,9 +127,13 @@ def _pip_fault(home: Path, output: str) -> Fault:
     if needs:
         message = f"Installing {package} needs Python {needs.group(1) or needs.group(2)}; this is {python}."
         return Fault("python-unsupported", message, _choose_python(), _tail(output))
+    if refused := untrusted("pip's package index", output):
+        return Fault(*refused, _tail(output))
     if "Retrying (Retry(" in output or "Could not fetch URL" in output:
         message = f"pip cannot reach a package index to install {package}."
-        fix = "Set a mirror or proxy in the node's pip.conf, or name a folder of wheels in engine.find_links."
+        fix = (
+            "Set network.proxy, a mirror in the node's pip.conf, or a folder of wheels in engine.find_links."
+        )
     elif missing:
         message = f"pip finds no {package} for {python}."
         fix = (

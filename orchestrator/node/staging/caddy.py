@@ -12,11 +12,13 @@ import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
+from orchestrator.node.staging.way_out import without_logins
 from orchestrator.node.system.commands import run
 from orchestrator.node.system.context import Node
 from orchestrator.spec import gateway
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import OLDEST_CADDY, CaddyDownload
+from orchestrator.spec.network import untrusted
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 MAX_BYTES = 256 * 2**20
@@ -49,8 +51,10 @@ def _fetch(url: str) -> bytes:
         with urllib.request.urlopen(url, timeout=60) as response:
             content: bytes = response.read(MAX_BYTES + 1)
     except (OSError, HTTPException, ValueError) as error:
-        fix = "Point gateway.download.url at a mirror that the nodes reach, or at a file:// path on them."
-        raise Fault(CODE, f"cannot fetch Caddy from {url}", fix, str(error)) from None
+        if refused := untrusted(url, str(error)):
+            raise Fault(*refused, str(error)) from None
+        fix = "Set network.proxy, or point gateway.download.url at a mirror or a file:// path on the nodes."
+        raise Fault(CODE, f"cannot fetch Caddy from {url}", fix, without_logins(str(error))) from None
     if len(content) > MAX_BYTES:
         raise Fault(
             CODE, f"{url} is larger than {MAX_BYTES // 2**20} MiB", "Give the URL of Caddy's archive."

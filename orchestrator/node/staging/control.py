@@ -38,7 +38,7 @@ def _goal(node: Node) -> str:
     runtimes = [
         [server["container"] and server["container"]["image"], server["virtualenv"]] for server in servers
     ]
-    return digest([node.deployment["staging"], runtimes])
+    return digest([node.deployment["staging"], node.deployment.get("network"), runtimes])
 
 
 def running(node: Node) -> dict[str, Any] | None:
@@ -69,6 +69,7 @@ def start(
 
     `work` makes the call that a new job runs, from its id and `verify`.
     """
+    from orchestrator.node.staging import way_out
     from orchestrator.node.system import jobs
 
     folder = job_folder(node)
@@ -91,7 +92,7 @@ def start(
         (folder / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))
 
         job = os.urandom(8).hex()
-        pid = jobs.spawn(node, work(job, verify), folder / "job.log")
+        pid = jobs.spawn(node, work(job, verify), folder / "job.log", way_out.job_environment(node))
         identity = {"machine": machine(), "pid": pid, "started": process_identity(pid) or "gone"}
         write_json(
             folder / "job.json",

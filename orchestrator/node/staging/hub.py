@@ -7,21 +7,22 @@ import json
 import os
 import re
 import select
-import ssl
 import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Callable
+from urllib.parse import urlsplit
 
 from orchestrator.node import runtimes
 from orchestrator.node.runtimes import virtualenv
+from orchestrator.node.staging import way_out
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import Files, flaw, needed
+from orchestrator.spec.network import proxy_variables, untrusted
 from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
 
 CLIENT = "node/staging/hub_client.py"
@@ -32,14 +33,15 @@ MAX_ANSWER_BYTES = 64 << 20
 F_SETPIPE_SZ = 1031
 MAX_WAIT_SECONDS = 900
 MAX_RATE_LIMITS = 8
-_NETWORK_SETTINGS = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _RATE_LIMITED = re.compile(r"Rate limited\. Waiting ([0-9.]+)s")
 
 
 class _ClientFailure(Exception):
-    def __init__(self, text: str, status: int | None = None, kind: str = "", wait_seconds: float = 0) -> None:
+    def __init__(
+        self, text: str, status: int | None = None, kind: str = "", wait_seconds: float = 0, host: str = ""
+    ) -> None:
         super().__init__(text)
-        self.status, self.kind, self.wait_seconds = status, kind, wait_seconds
+        self.status, self.kind, self.wait_seconds, self.host = status, kind, wait_seconds, host
 
 
 class _Client:
@@ -76,12 +78,20 @@ class _Client:
                     part.discard()
                 elif "warning" in answer:
                     warning = answer["warning"]
+                    # The client would try again, to no end.
+                    if untrusted("", warning):
+                        raise _ClientFailure(warning)
                     if limited := _RATE_LIMITED.search(warning):
                         self._progress.note("the hub limited the rate of requests")
                         deadline += min(float(limited[1]), MAX_WAIT_SECONDS)
                 elif "error" in answer:
-                    wait = int(answer["retry_after"]) if str(answer["retry_after"]).isdecimal() else 0
-                    raise _ClientFailure(answer["text"], answer["status"], answer["error"], wait)
+                    raise _ClientFailure(
+                        answer["text"],
+                        answer["status"],
+                        answer["error"],
+                        answer["wait_seconds"],
+                        answer["host"],
+                    )
                 else:
                     return answer["done"]
         except TimeoutError:
@@ -186,8 +196,7 @@ class Hub:
                 if failure.status == 429 and limits < MAX_RATE_LIMITS:
                     limits, delay = limits + 1, min(max(delay, failure.wait_seconds), MAX_WAIT_SECONDS)
                     deadline += failure.wait_seconds and delay
-                is_final = 400 <= (failure.status or 0) < 500 and failure.status not in (408, 429)
-                if is_final or failure.kind == "stall" or time.monotonic() + delay > deadline:
+                if self._is_final(failure) or failure.kind == "stall" or time.monotonic() + delay > deadline:
                     raise self._refusal(what, failure) from None
             finally:
                 if is_sound:
@@ -196,6 +205,19 @@ class Hub:
                     client.close()
             self._progress.pause(delay)
             delay = min(2 * delay, 30)
+
+    def _is_final(self, failure: _ClientFailure) -> bool:
+        if untrusted("", str(failure)):
+            return True
+        # A CDN may refuse an address that the hub has signed, and the next try gets a new one.
+        passing = (403, 408, 429) if self._cdn(failure) else (408, 429)
+        return 400 <= (failure.status or 0) < 500 and failure.status not in passing
+
+    def _cdn(self, failure: _ClientFailure) -> str:
+        """The host that failed, if it is not the hub but one that the hub redirects to."""
+        hub = urlsplit(self._checkpoint["endpoint"] or "").netloc.lower()
+        # httpx leaves out a default port.
+        return "" if failure.host in (hub, re.sub(":(80|443)$", "", hub)) else failure.host
 
     def _client(self) -> _Client:
         with suppress(IndexError):
@@ -227,25 +249,33 @@ class Hub:
 
     def _settings(self) -> dict[str, Any]:
         """The client goes out as the node would: through its proxy, trusting its certificates."""
-        known = {**os.environ, **self._server["env"]}
-        env = {name: value for name, value in known.items() if _NETWORK_SETTINGS.fullmatch(name)}
+        proxies = way_out.hub_proxies(self._node, way_out.secrets(self._node))
+        # With none, those that Docker's client gives to every container stay.
+        env = proxy_variables(proxies) if proxies["http"] or proxies["https"] else {}
+        # An image may switch hf_transfer on, which writes to a file by itself.
+        env.update(HF_HUB_ENABLE_HF_TRANSFER="0")
         env.update(HF_HUB_OFFLINE="0", TRANSFORMERS_OFFLINE="0", HF_HUB_DISABLE_TELEMETRY="1")
         env.update(
             HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_DOWNLOAD_TIMEOUT=str(max(1, self._stall_seconds // 4))
         )
-        is_secure = (self._checkpoint["endpoint"] or "").startswith("https:")
-        bundle = ssl.get_default_verify_paths().cafile if is_secure else None
         return {
             **{key: self._checkpoint.get(key) for key in ("hub", "repo", "revision", "endpoint")},
             "token": self._token,
             "env": env,
-            "certificates": bundle and Path(bundle).read_text(encoding="utf-8", errors="replace"),
+            "certificates": way_out.certificates(self._node),
         }
 
     def _refusal(self, what: str, failure: _ClientFailure) -> HubFault:
         repo, endpoint = self._checkpoint["repo"], self._checkpoint["endpoint"]
         again = "Run the command again later: it resumes where it stopped."
-        if failure.status in (401, 403):
+        cdn = self._cdn(failure)
+        answer = f"answers HTTP {failure.status}" if failure.status else "cannot be reached"
+        if refused := untrusted(failure.host or f"{endpoint} or its CDN", str(failure)):
+            code, message, fix = refused
+        elif cdn and failure.kind != "ReadTimeout":
+            code, message = "hub-unreachable", f"{endpoint} redirects {what} to {cdn}, which {answer}"
+            fix = f"Let the node reach that host too, in the firewall or the proxy. {again}"
+        elif failure.status in (401, 403):
             code, message = "gated-repo", f"{endpoint} refuses {repo} (HTTP {failure.status})"
             fix = "Check the name. If it is gated or private, accept its licence and set model.token."
             if self._token:
@@ -265,12 +295,11 @@ class Hub:
             )
             fix = f"{again} storage.stall_seconds sets the limit."
         else:
-            answer = f"answers HTTP {failure.status}" if failure.status else "cannot be reached"
             code, message = "hub-unreachable", f"{endpoint} {answer} for {what}"
-            fix = f"Check the node's route and proxy, or set model.endpoint to a mirror. {again}"
+            fix = f"Check the node's route and network.proxy, or set model.endpoint to a mirror. {again}"
         return HubFault(code, message, fix, self._redacted(str(failure)))
 
     def _redacted(self, text: str) -> str | None:
         """Without the token, a proxy's password, or the signature in a download's address."""
         text = text.replace(self._token, "***") if self._token else text
-        return re.sub(r"(?<=://)[^/\s]*@|\?\S*Signature=[^\s']*", "", text).strip() or None
+        return way_out.without_logins(text).strip() or None

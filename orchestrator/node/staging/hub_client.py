@@ -13,12 +13,14 @@ import json
 import logging
 import os
 import queue
+import re
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import IO, Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 BLOCK_BYTES = 256 << 10
 
@@ -43,9 +45,26 @@ class Answers(logging.Handler):
     def fail(self, kind: type[BaseException], error: BaseException, trace: object) -> None:
         response = getattr(error, "response", None)
         status = getattr(response, "status_code", None) or getattr(error, "status_code", None)
-        retry_after = getattr(response, "headers", {}).get("Retry-After")
-        self.send({"error": kind.__name__, "text": str(error), "status": status, "retry_after": retry_after})
+        failure = {"error": kind.__name__, "text": str(error), "status": status, "host": host_of(error)}
+        self.send({**failure, "wait_seconds": asked_wait(getattr(response, "headers", {}))})
         os._exit(1)
+
+
+def host_of(error: Any) -> str:
+    """Which host failed, after any redirect. Each client's errors hold the address somewhere else."""
+    for holder in ("response", "request", None):
+        # httpx raises a RuntimeError for a request that it does not know.
+        with suppress(AttributeError, RuntimeError):
+            if url := (getattr(error, holder) if holder else error).url:
+                return urlsplit(str(url)).netloc
+    return ""
+
+
+def asked_wait(headers: Any) -> int:
+    """Hugging Face tells the end of its five-minute window in RateLimit, which clients before 1.0 ignore."""
+    window = re.search(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
+    seconds = window[1] if window else headers.get("Retry-After", "")
+    return int(seconds) if seconds.isdecimal() else 0
 
 
 class ForwardedFile:

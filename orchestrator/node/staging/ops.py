@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlencode, urlsplit
 
 from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway, needed_images
 from orchestrator.node.staging.store import Revision, checkpoints
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.hubs import sample_url
 from orchestrator.spec.staging import Missing, is_complete
 
 if TYPE_CHECKING:
     from orchestrator.node.staging.chain import Offer, Orders
     from orchestrator.node.staging.progress import JobStatus
-    from orchestrator.spec.staging import CheckpointSpec
 
 PEER_PORTS = 10
-PROBE_SECONDS = 3
+MAX_PROBE_SECONDS = 20
 
 
 @operation
@@ -35,19 +34,10 @@ def missing(node: Node, with_images: bool = True) -> Missing:
 
             to_fetch, result["bytes"][str(revision.folder)] = absent_bytes(node, revision)
             if checkpoint["endpoint"] and (to_fetch or revision.files is None):
-                result["hub"].append(_sample_url(checkpoint))
+                result["hub"].append(sample_url(checkpoint))
     result["images"] = absent_images(node) if with_images else []
     result["virtualenvs"] = len(absent_virtualenvs(node)) + lacks_gateway(node)
     return result
-
-
-def _sample_url(checkpoint: CheckpointSpec) -> str:
-    files, revision = checkpoint["files"] or {}, checkpoint["revision"] or ""
-    path = "config.json" if "config.json" in files or not files else min(files)
-    if checkpoint["hub"] == "modelscope":
-        query = urlencode({"Revision": revision, "FilePath": path})
-        return f"{checkpoint['endpoint']}/api/v1/models/{checkpoint['repo']}/repo?{query}"
-    return f"{checkpoint['endpoint']}/{checkpoint['repo']}/resolve/{quote(revision, safe='')}/{quote(path)}"
 
 
 def problems(node: Node) -> list[NodeFinding]:
@@ -113,7 +103,7 @@ def offer(node: Node, password: str | None = None) -> Offer:
         "lacks_weights": bool(absent["bytes"]),
         "to_fetch_bytes": sum(absent_bytes(node, revision)[0] for revision in revisions),
         "has_files": any(has_files(node, revision) for revision in revisions),
-        "reaches_hub": not has_peers or all(map(_reaches, absent["hub"])),
+        "reaches_hub": not has_peers or not absent["hub"] or _reaches(node, absent["hub"]),
         "place": current["place"] if current else None,
         "archives": present,
         "wanted_archives": [
@@ -143,18 +133,12 @@ def _free_port(node: Node) -> tuple[str | None, int | None]:
     return None, None
 
 
-def _reaches(url: str) -> bool:
-    import socket
-    from urllib.request import getproxies
+def _reaches(node: Node, urls: list[str]) -> bool:
+    from orchestrator.node.staging import reach
 
-    parts = urlsplit(url)
-    try:
-        if parts.scheme not in getproxies():
-            port = parts.port or (443 if parts.scheme == "https" else 80)
-            socket.create_connection((parts.hostname, port), PROBE_SECONDS).close()
-    except OSError:
-        return False
-    return True
+    seconds = min(node.deployment["requirements"]["tool_timeout_seconds"], MAX_PROBE_SECONDS)
+    # A hub that limits the rate has been reached.
+    return all(0 < it["status"] < 400 or it["status"] == 429 for it in reach.ask(node, urls, {}, seconds))
 
 
 @operation

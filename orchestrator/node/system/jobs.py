@@ -6,14 +6,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import Call
 from orchestrator.spec.protocol import ENTRY, PYTHON_OPTIONS
 
 
-def spawn(node: Node, call: Call[object], log: Path) -> int:
+def spawn(node: Node, call: Call[object], log: Path, env: Mapping[str, str] | None = None) -> int:
     """The job holds no token: it may outlive the lock."""
     order: dict[str, Any] = {"name": node.name, "files": dict(node.files), "code": dict(node.code)}
     order.update(op=call.op, args=call.args)
@@ -24,6 +24,7 @@ def spawn(node: Node, call: Call[object], log: Path) -> int:
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
+            env=env,
             start_new_session=True,
         )
     assert job.stdin

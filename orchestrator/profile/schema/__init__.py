@@ -11,6 +11,7 @@ from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.profile.schema.hardware import Hardware, Parallel
 from orchestrator.profile.schema.kubernetes import Kubernetes
 from orchestrator.profile.schema.model import ModelSection, Storage
+from orchestrator.profile.schema.network import Network
 from orchestrator.profile.schema.nodes import Inventory, NodeEntry, Ssh
 from orchestrator.profile.schema.operations import Health, Rollout
 from orchestrator.profile.schema.preflight import Preflight
@@ -62,6 +63,7 @@ class Profile(Section):
     replicas: Annotated[int | Literal["auto"], BeforeValidator(_replicas)] = 1
     """How many copies serve, or `auto` for as many as the nodes hold."""
     storage: Storage = Field(default_factory=Storage)
+    network: Network = Field(default_factory=Network)
     ssh: Ssh = Field(default_factory=Ssh)
     nodes: Annotated[list[NodeEntry], OneOrMore] = []
     """The machines. An entry is a host, or a map with `host` and more."""

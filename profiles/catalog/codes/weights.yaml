@@ -15,4 +15,5 @@ registry-unreachable: The registry gives no usable answer.
 image-not-found: No registry, archive or node has the image.
 image-pull: Docker cannot pull or load the image.
 bad-archive: An image archive is cut short, or was not made by `docker save`.
-hub-unreachable: The hub or mirror cannot be reached, or keeps answering with an error.
+untrusted-certificate: No trusted authority has signed a server's TLS certificate, or it is expired or for another name.
+hub-unreachable: The hub, its CDN or a mirror cannot be reached, or keeps answering with an error.

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from typing import TYPE_CHECKING, Mapping
+from urllib.parse import urlsplit
 
 from orchestrator.node.preflight.judge.verdict import Verdict
 from orchestrator.node.runtimes.interface import RATE_LIMIT
 from orchestrator.node.staging.progress import FREE_SPACE
+from orchestrator.spec.network import untrusted
 from orchestrator.spec.text import binary_size_text
 
 if TYPE_CHECKING:
@@ -78,7 +80,14 @@ def _check_disk(verdict: Verdict, disk: Disk) -> None:
 def _check_hub(verdict: Verdict, answer: HubAnswer) -> None:
     status, url = answer["status"], re.sub(r"//[^/]*@", "//", answer["url"])
     said = f"{status} {answer['reason']}" if status else answer["reason"]
-    if status == 401 and answer["token"] == "withheld":
+    if answer["lacks_proxy"]:
+        verdict.unknown("fetch", "the proxy's address is a secret that is not at hand", "Set its variable.")
+    elif refused := untrusted(answer["cdn"] or urlsplit(url).netloc, said):
+        verdict.add("fetch", *refused, detail=said)
+    elif answer["cdn"] and (status == 0 or 400 <= status < 500) and status != 429:
+        message = f"the hub redirects downloads to {answer['cdn']}, which no node can use ({said})"
+        verdict.add("fetch", "hub-unreachable", message, "Allow that host too, in the firewall or the proxy.")
+    elif status == 401 and answer["token"] == "withheld":
         verdict.unknown(
             "fetch", f"{url} needs model.token, which is not at hand", "Set the token's variable."
         )
@@ -95,7 +104,7 @@ def _check_hub(verdict: Verdict, answer: HubAnswer) -> None:
         fix = "Check model.repo, model.revision and model.endpoint."
         verdict.add("fetch", "hub-unreachable", f"the hub does not have {url} ({said})", fix)
     elif status == 0 or status == 407:
-        fix = "Give one node a route or proxy to the hub, or set model.endpoint to a mirror, or model.source."
+        fix = "Give one node a route, or set network.proxy, or model.endpoint to a mirror, or model.source."
         verdict.add("fetch", "hub-unreachable", f"no node can reach {url} ({said})", fix)
     elif status >= 400:
         verdict.unknown("fetch", f"the hub answers {said} for {url}", "A download will try again.")
