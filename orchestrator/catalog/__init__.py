@@ -1,6 +1,12 @@
 """What is known of accelerators and models, read from profiles/catalog."""
 
-from orchestrator.catalog.accelerators import Accelerator, accelerator, accelerators
+from orchestrator.catalog.accelerators import (
+    Accelerator,
+    accelerator,
+    accelerators,
+    has_unified_memory,
+    identify,
+)
 from orchestrator.catalog.entries import (
     Checkpoint,
     Draft,
@@ -23,6 +29,8 @@ __all__ = [
     "checkpoint",
     "draft",
     "draft_revision",
+    "has_unified_memory",
+    "identify",
     "model",
     "repository_bytes",
 ]

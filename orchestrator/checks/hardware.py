@@ -10,8 +10,10 @@ from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
 from orchestrator.findings import Finding, Severity
 
-# The engines, but not the vendors' ports, have a slower way to run these on devices with no kernels for them.
-_SOFTWARE_FORMATS = ("nvfp4", "quark-mxfp4")
+# Recipes run the other slower formats on such devices as a matter of course, so those get only a note.
+_RARELY_WIDENED = ("nvfp4", "quark-mxfp4")
+# Words in a tag of vllm-ascend. With none, it is built for A2.
+_ASCEND_TAGS = {"-a3": "A3", "-310p": "310P"}
 
 
 def hardware_findings(subject: Subject) -> Iterator[Finding]:
@@ -53,16 +55,18 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
             f"{accelerator.title} has no FP8, so these weights are widened to BF16 and take twice the memory"
         )
         yield loaded.finding("quant-hardware", key, message, _other_checkpoints(subject, model), "warning")
-    elif name in accelerator.lacks and name in _SOFTWARE_FORMATS and not subject.platform.is_port:
+    elif name in accelerator.slower:
         message = (
             f"{accelerator.title} has no {name.upper()} arithmetic, so at best the engine widens these"
             " weights as it computes, which is slower"
         )
-        yield loaded.finding("quant-emulated", key, message, _other_checkpoints(subject, model), "warning")
-    elif name in accelerator.lacks:
-        able = [part.id for part in catalog.accelerators().values() if name not in part.lacks]
+        severity: Severity = "warning" if name in _RARELY_WIDENED else "note"
+        yield loaded.finding("quant-emulated", key, message, _other_checkpoints(subject, model), severity)
+    elif name in accelerator.absent:
+        parts = catalog.accelerators().values()
+        able = [part.id for part in parts if name not in part.absent + part.slower]
         message = f"{name.upper()} weights do not run on {accelerator.title}"
-        fix = f"{_other_checkpoints(subject, model)} This format runs on {', '.join(able)}."
+        fix = f"{_other_checkpoints(subject, model)} This format is native on {', '.join(able)}."
         yield loaded.finding("quant-hardware", key, message, fix)
     method = subject.arg("quantization")
     # An Ascend checkpoint's config.json does not say that it is quantized.
@@ -72,11 +76,15 @@ def _format(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
         yield loaded.finding("quant-mismatch", subject.arg_key("quantization"), message, fix)
 
 
+def _is_usual(accelerator: catalog.Accelerator, name: str) -> bool:
+    return name not in accelerator.absent and not (name in accelerator.slower and name in _RARELY_WIDENED)
+
+
 def _format_by_name(subject: Subject) -> Iterator[Finding]:
     """Until a config.json is known, the name is all that tells the format."""
     stated, accelerator = subject.profile.model, subject.accelerator
     words = re.split(r"[-_.]", (stated.repo or stated.path or "").rpartition("/")[2].lower())
-    if name := next((word for word in words if word in accelerator.lacks), None):
+    if name := next((word for word in words if not _is_usual(accelerator, word)), None):
         message = (
             f"by its name this checkpoint is {name.upper()}, for which {accelerator.title} has no kernels"
         )
@@ -87,10 +95,14 @@ def _format_by_name(subject: Subject) -> Iterator[Finding]:
 
 def _other_checkpoints(subject: Subject, model: catalog.Model) -> str:
     known = model.entry.checkpoints if model.entry else []
-    usable = [each.repo for each in known if each.format not in subject.accelerator.lacks]
+    usable = [
+        each.repo
+        for each in known
+        if each != model.checkpoint and _is_usual(subject.accelerator, each.format)
+    ]
     if usable:
         return f"Use {' or '.join(usable)}."
-    return f"Use a {'' if 'ascend-w8a8' in subject.accelerator.lacks else 'W8A8 or '}BF16 checkpoint."
+    return f"Use a {'' if 'ascend-w8a8' in subject.accelerator.absent else 'W8A8 or '}BF16 checkpoint."
 
 
 def _image(subject: Subject, reference: str) -> Iterator[Finding]:
@@ -102,7 +114,7 @@ def _image(subject: Subject, reference: str) -> Iterator[Finding]:
     if known is None:
         return
     platform = next((word for mark, word in known.get("tags", {}).items() if mark in tag), known["platform"])
-    is_for_a3 = "-a3" in tag
+    built_for = next((chip for word, chip in _ASCEND_TAGS.items() if word in tag), "A2")
     is_official = name.removeprefix("docker.io/").removeprefix("quay.io/") in images
     if (known["engine"], platform) != (engine.name, accelerator.platform):
         message = (
@@ -113,10 +125,10 @@ def _image(subject: Subject, reference: str) -> Iterator[Finding]:
         # Where the tag tells the platform, it may do so by a word that the catalog lacks.
         is_certain = is_official and (known["engine"] != engine.name or "tags" not in known)
         yield loaded.finding("image-hardware", key, message, fix, "error" if is_certain else "warning")
-    elif platform == "ascend" and tag and is_for_a3 != (accelerator.architecture == "A3"):
-        message = f"the tag {tag} is built for {'A3' if is_for_a3 else 'A2'}, not {accelerator.architecture}"
+    elif platform == "ascend" and tag and built_for != accelerator.architecture:
+        message = f"the tag {tag} is built for {built_for}, not {accelerator.architecture}"
         key = subject.blame("engine.image", "hardware.accelerator")
-        fix = "Only A3 takes a tag with -a3."
+        fix = "Only A3 takes a tag with -a3, and only 310P one with -310p."
         yield loaded.finding("image-hardware", key, message, fix, "error" if is_official else "warning")
     if release(tag) and release(engine.version) and release(tag) != release(engine.version):
         message = f"engine.version is {engine.version}, but the image's tag is {tag}"

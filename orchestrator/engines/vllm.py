@@ -28,6 +28,8 @@ MEMORY_MODEL = "vllm"
 GROUPS_SHARE_EXPERTS = True
 
 DEFAULT_MEMORY_FRACTION = 0.92
+# Where the device's memory is the host's too.
+UNIFIED_MEMORY_FRACTION = 0.8
 # Of rollout.stop_seconds, what is kept for the workers to exit after the last request.
 EXIT_SECONDS = 5
 # The oldest release in which the flags of `_defaults` were seen.
@@ -87,7 +89,8 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
 
 
 def memory_fraction(loaded: LoadedProfile) -> float:
-    return loaded.profile.serving.memory_fraction or DEFAULT_MEMORY_FRACTION
+    usual = UNIFIED_MEMORY_FRACTION if catalog.has_unified_memory(loaded) else DEFAULT_MEMORY_FRACTION
+    return loaded.profile.serving.memory_fraction or usual
 
 
 def settings(loaded: LoadedProfile) -> list[Setting]:

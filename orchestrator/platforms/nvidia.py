@@ -57,8 +57,9 @@ def _device_files(loaded: LoadedProfile, share: Share) -> list[str]:
 
     A file's number need not be its GPU's index, so they can be named only for a server that has them all.
     """
-    usual = catalog.accelerators()[loaded.profile.hardware.accelerator].devices_per_node
-    if len(share.devices) < max(usual, loaded.profile.hardware.devices_per_node or 0):
+    stated = catalog.accelerator(loaded)
+    usual = catalog.accelerators().get(stated.id, stated)
+    if len(share.devices) < max(usual.devices_per_node, stated.devices_per_node):
         return []
     return [f"/dev/nvidia{suffix}" for suffix in ("ctl", "-uvm", "-uvm-tools", *share.devices)]
 

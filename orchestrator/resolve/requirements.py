@@ -12,7 +12,7 @@ from orchestrator.spec.requirements import Requirements
 def requirements(loaded: LoadedProfile) -> Requirements:
     profile = loaded.profile
     accelerator, platform = catalog.accelerator(loaded), platforms.platform_of(loaded)
-    return Requirements(
+    needs = Requirements(
         accelerator=accelerator.id,
         vendor=platform.vendor,
         imex=platform.needs_imex(loaded),
@@ -31,6 +31,11 @@ def requirements(loaded: LoadedProfile) -> Requirements:
         tool_timeout_seconds=profile.preflight.tool_timeout_seconds,
         waive=dict(profile.waive),
     )
+    if accelerator.unified_memory:
+        needs["unified_memory"] = True
+    if accelerator.id not in catalog.accelerators():
+        needs["is_described"] = True
+    return needs
 
 
 def _host_mib_per_device(loaded: LoadedProfile) -> int:

@@ -15,13 +15,16 @@ class _LaterRequirements(TypedDict, total=False):
     # Whether a replica that spans nodes needs an IMEX channel, and the daemon behind it.
     imex: bool
     memory_wait_seconds: int
+    # Only where true: the devices' memory is the host's; the part is known only by the profile's description.
+    unified_memory: bool
+    is_described: bool
 
 
 class Requirements(_LaterRequirements):
     """What every engine node must offer. Devices, ports and mounts are in each host.json."""
 
     accelerator: str
-    # The vendor's tool reports a name that holds one of these as a whole word.
+    # The vendor's tool reports a name that holds all the words of one of these.
     names: list[str]
     architecture: str | None
     cpu_architecture: str | None

@@ -10,7 +10,7 @@ rules:
   - code: quant-hardware
     severity: error
     when:
-      {engine: vllm, before: 0.32.0, model: MiniMax-M3, family: [hopper, ampere],
+      {engine: vllm, before: 0.32.0, model: MiniMax-M3, family: [hopper, ada, ampere, turing],
        args.attention-config.indexer_kv_dtype: &fp8 [fp8, fp8_e4m3]}
     at: [args.attention-config.indexer_kv_dtype, hardware.accelerator]
     message: before Blackwell the sparse index runs on Triton, which in this vLLM takes no FP8 index cache
@@ -57,7 +57,7 @@ rules:
     source: vllm-ascend 0.25.1rc1 and 0.26.0rc1, vllm_ascend/models
   - code: quant-hardware
     severity: error
-    when: {engine: sglang, format: mxfp8, family: [hopper, ampere]}
+    when: {engine: sglang, format: mxfp8, family: [hopper, ada, ampere, turing]}
     at: [model.repo, hardware.accelerator, engine.name]
     message: SGLang runs MXFP8 weights only from compute capability 10 (Blackwell) on
     fix: Use vLLM, which runs them on Hopper through software kernels, or the BF16 checkpoint.

@@ -19,6 +19,8 @@ vllm_models:
   Gemma4ForConditionalGeneration: {least_batch: 2496}
   # In 0.27.1 it does not hand the cache's settings to its layers. The releases between were not read.
   MiMoV2FlashForCausalLM: {fp8_cache_since: 0.32.0}
+# What the host takes of unified memory. On a GB10, a fraction of 0.92 has failed and 0.85 has worked.
+unified_host_gib: 12
 # Tensors of the hidden size that a forward pass holds at once, for each token of the batch.
 hidden_copies: 24
 # The activations and embeddings of a vision encoder that the catalog does not describe, or of any in SGLang.

@@ -209,7 +209,7 @@ points:
     use: hybrid
     model: gemma4-26b-awq
     sets: >-
-      model.weights_bytes=17190606602 hardware.memory_mib=46068 engine.version=0.29.0 serving.max_context=96000
+      model.weights_bytes=17190606602 hardware.accelerator=l40s engine.version=0.29.0 serving.max_context=96000
       serving.max_sequences=64
     reported: {kv_gib: 22.01, requests: 7.38, started: true}
     source: akamaslabs/vllm-benchmark
@@ -234,7 +234,7 @@ points:
     use: hybrid
     model: qwen3.6-35b-nvfp4
     sets: >-
-      model.weights_bytes=23429046599 hardware.memory_mib=32607 engine.version=0.24.0 serving.kv_cache_dtype=fp8
+      model.weights_bytes=23429046599 hardware.accelerator=rtx-5090 engine.version=0.24.0 serving.kv_cache_dtype=fp8
       serving.memory_fraction=0.92 serving.max_context=131072 serving.max_sequences=1 serving.prefix_caching=true
       engine.args.max-num-batched-tokens=8192
     reported: {kv_gib: 5.98, tokens: 567978, started: true}
@@ -308,7 +308,8 @@ points:
     use: weak
     model: nemotron3-4b
     sets: >-
-      model.weights_bytes=5267133143 hardware.memory_mib=124549 engine.version=0.13.0 serving.kv_cache_dtype=fp8
+      model.weights_bytes=5267133143 hardware.accelerator=gb10 hardware.memory_mib=124549 engine.args.max-num-batched-tokens=2048
+      serving.max_sequences=256 engine.version=0.13.0 serving.kv_cache_dtype=fp8
       serving.memory_fraction=0.15 serving.max_context=8192 engine.args.mamba-ssm-cache-dtype=bfloat16
     reported: {kv_gib: 11.15, requests: 98.2, started: true}
     source: guardkit/guardkit

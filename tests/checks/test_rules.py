@@ -185,7 +185,7 @@ def test_doubtful_settings_only_warn(name, sets, code):
         ("m3-mxfp8-b200", "parallel.tensor=4"),
         ("m3-mxfp8-b300", "hardware.accelerator=gb200"),
         ("m3-mxfp8-b300-sglang", "hardware.accelerator=gb200 serving.max_context=null"),
-        ("m3-mxfp8-mi325x", "parallel.tensor=4"),
+        ("m3-mxfp8-mi325x", "parallel.tensor=4 serving.max_context=128k"),
         ("m3-mxfp4-mi355x", "hardware.accelerator=mi350x"),
         ("m3-int8-ascenda3", "parallel.tensor=16 parallel.data=1"),
         (H200, "serving.max_context=null engine.args.max-model-len=auto"),

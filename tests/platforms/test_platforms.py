@@ -19,7 +19,7 @@ SECOND_HALF = Share([4, 5, 6, 7], spans_nodes=False)
 
 def test_the_catalog_has_every_id_of_the_contract():
     ids = "h100 h200 h20 a100 b200 b300 gb200 gb300 mi300x mi325x mi350x mi355x ascend-910b ascend-a3"
-    assert list(catalog.accelerators()) == [*ids.split(), "mlu370", "mlu590", "cpu"]
+    assert catalog.accelerators().keys() >= {*ids.split(), "mlu370", "mlu590", "cpu"}
     assert all(platforms.platform(part.platform) and part.source for part in catalog.accelerators().values())
 
 

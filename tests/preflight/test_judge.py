@@ -319,3 +319,33 @@ def test_imex(site, sets, channels, daemon, words):
     )
     assert rack.outcome() == (["error imex"] if words else [])
     assert (words or "") in rack.words()
+
+
+@pytest.mark.parametrize(
+    ("part", "known_as"),
+    [
+        ({"name": "NVIDIA L40S", "architecture": "8.9", "memory_mib": 46068}, "l40s"),
+        ({"name": "NVIDIA A100-SXM4-40GB", "architecture": "8.0", "memory_mib": 40960}, "a100-40gb"),
+        ({"name": "NVIDIA L40", "architecture": "8.9", "memory_mib": 46068}, "l40"),
+        ({"name": "NVIDIA GB10", "architecture": "12.1", "memory_mib": "[N/A]"}, "gb10"),
+    ],
+)
+def test_the_description_of_another_part_passes_once_it_is_in_the_profile(site, part, known_as):
+    (fix,) = [it["fix"] for _, it in site(H200, **part).verdict().findings if it["code"] == "device-model"]
+    hardware = yaml.safe_load(fix[fix.index("hardware:") :])["hardware"]
+    node = site(H200, *(f"hardware.{key}={value}" for key, value in hardware.items()), has="h200", **part)
+    assert node.spec["requirements"]["accelerator"] == known_as
+    assert [each for each in node.outcome() if "device-" in each or "unknown" in each] == []
+
+
+@pytest.mark.parametrize(("available_mib", "is_busy"), [(118_000, False), (90_000, True)])
+def test_unified_memory_is_free_if_the_hosts_is(site, available_mib, is_busy):
+    sets = ("hardware.accelerator=gb10", "parallel.tensor=1", "serving.memory_fraction=0.8")
+    node = site(H200, *sets, has="h200", count=1, name="NVIDIA GB10", memory_mib="[N/A]")
+    machine = {
+        "cpu_architecture": "aarch64",
+        "memory_total_mib": 122_501,
+        "memory_available_mib": available_mib,
+    }
+    node.facts["machine"] |= machine
+    assert [each for each in node.outcome() if "loses" not in each] == ["error gpu-busy"] * is_busy

@@ -190,7 +190,7 @@ def _stage(subject: Subject, shape: Shape, work: Workload, whole: weights.Parts 
     limit = fit.layout.needed(int(tokens)) if tokens and fit.layout else None
     if not subject.platform.has_devices:
         return _on_cpu(subject, fit, work, engine.cpu_cache_bytes(subject) or limit)
-    if fit.weights is None:
+    if fit.weights is None or not subject.accelerator.memory_mib:
         return fit
     pool = engine.pool(subject, shape, work, fit.weights, samples=layers.stop == shape.layers)
     pool = pool._replace(stated=pool.stated or limit)

@@ -29,7 +29,8 @@ def context_bytes(subject: Subject) -> float:
 
 
 def driver_bytes(subject: Subject) -> int:
-    return subject.platform.overhead.driver_mib << 20
+    own = subject.accelerator.driver_mib
+    return (subject.platform.overhead.driver_mib if own is None else own) << 20
 
 
 def visible_bytes(subject: Subject) -> int:

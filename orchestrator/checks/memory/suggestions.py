@@ -161,7 +161,7 @@ def _checkpoints(now: Subject) -> Iterator[Suggestion]:
     if not (model and model.entry and model.checkpoint) or stated.path or stated.source or stated.config:
         return
     for other in sorted(model.entry.checkpoints, key=lambda known: -known.weights_bytes):
-        if other != model.checkpoint and other.format not in now.accelerator.lacks:
+        if other != model.checkpoint and other.format not in now.accelerator.absent:
             sets = [f"model.repo={other.repo}", f"model.revision={other.revision or 'null'}"]
             sets += [f"model.hub={other.hub}"] if other.hub != stated.hub else []
             sets += ["model.weights_bytes=null"] if stated.weights_bytes else []

@@ -51,7 +51,7 @@ def _promises_too_much(subject: Subject, fit: Fit) -> bool:
 def _how_to_know(subject: Subject) -> str:
     if subject.model and subject.model.weights_bytes:
         if not subject.accelerator.memory_mib:
-            return "Set hardware.memory_mib to the node's memory."
+            return "Set hardware.memory_mib to what the engine may use of the node's memory."
         return "Read the cache's size in the engine's start-up log."
     # A folder on the nodes is read only by this form of the command.
     command = "lock --offline" if subject.profile.model.path else "lock"
@@ -95,6 +95,9 @@ def _outside_fraction(subject: Subject, fit: Fit) -> Iterator[Finding]:
     spare = fit.headroom - overhead.driver_bytes(subject)
     engine = engine_memory(subject)
     needed, what = engine.outside_fraction_bytes(subject, subject.shape, fit.work), engine.OUTSIDE_FRACTION
+    if subject.accelerator.unified_memory:
+        needed += overhead.constants()["unified_host_gib"] * GIB
+        what += " and the host, whose memory this is,"
     if spare < needed and not fit.is_exact and fit.fits is not False:
         message = (
             f"a fraction of {fit.work.fraction:g} leaves {gib(spare)}, and {what} may take {gib(needed)}"

@@ -39,8 +39,18 @@ def workload(subject: Subject, work: Workload) -> Workload:
         kv_bytes=work.compute_bytes if ignores_fp8 else work.kv_bytes,
         index_bytes=1 if asks_fp8_index and since and not subject.is_before(since) else 2,
         scales_latent=family != "blackwell" or uses_flashmla,
+        widens_mxfp8=_widens_mxfp8(subject),
         loads_encoder=loads_encoder,
     )
+
+
+def _widens_mxfp8(subject: Subject) -> bool:
+    """ROCm has no kernel that reads them as they are, but for gfx950 and, in AITER's later ones, gfx942."""
+    accelerator, env = subject.accelerator, subject.profile.engine.env
+    if accelerator.platform != "amd" or "mxfp8" not in accelerator.slower:
+        return False
+    has_kernel = env.get("VLLM_ROCM_USE_AITER") == "1" and not subject.is_before("0.35.0")
+    return not has_kernel and env.get("VLLM_MXFP8_EMULATION_DEQUANT_AT_LOAD") != "0"
 
 
 def fp8_index_sets(subject: Subject) -> list[str]:

@@ -84,6 +84,8 @@ def _growth(subject: Subject, model: Model, shape: Shape, work: Workload) -> Par
     """By what factor loading changes each part."""
     if is_widened(subject, model):
         return Parts(2, 2, 1, 1)
+    if model.quantization.format == "mxfp8" and work.widens_mxfp8:
+        return Parts(2 / WEIGHT_BYTES["mxfp8"], 2 / WEIGHT_BYTES["mxfp8"], 1, 1)
     if model.quantization.format == "mxfp4" and shape.experts and subject.accelerator.platform == "nvidia":
         # The kernels pad a device's share of each expert.
         share = shape.expert_size / (1 if subject.profile.parallel.expert else expert_ranks(subject))

@@ -39,6 +39,8 @@ class Workload(NamedTuple):
     index_bytes: int
     # Whether sparse attention keeps an FP8 latent with scales, and its rotary part in 16 bits.
     scales_latent: bool
+    # Whether MXFP8 weights become BF16 as they load.
+    widens_mxfp8: bool
     # A cache format that `fit` does not know.
     other_cache: str | None
     loads_encoder: bool
@@ -75,6 +77,7 @@ def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:
         kv_bytes=kv_bytes,
         index_bytes=2,
         scales_latent=True,
+        widens_mxfp8=False,
         other_cache=None if is_known else f"a cache of type {cache_type}",
         loads_encoder=bool(shape.vision_parameters)
         and not (serving.text_only or subject.arg("language-model-only") is True),
@@ -96,7 +99,7 @@ def _batch_defaults(subject: Subject) -> tuple[int, int]:
     """vLLM's, from EngineArgs.get_batch_defaults. SGLang's prefill chunks are about as large."""
     accelerator = subject.accelerator
     gib = (accelerator.memory_mib or 0) / 1024
-    if gib < 70 or accelerator.id == "a100":
+    if gib < 70 or accelerator.id == "a100" or (accelerator.id == "gb10" and not subject.is_before("0.35.0")):
         return 256, 2048
     return 1024, 16384 if gib >= 160 and not subject.is_before("0.32.0") else 8192
 

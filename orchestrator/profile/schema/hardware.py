@@ -11,8 +11,17 @@ def accelerator_id(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     spelled = re.sub(r"[\s_]+", "-", value.strip().lower())
-    spelled = re.sub(r"^((nvidia|amd|instinct|huawei|cambricon)-)+", "", spelled)
-    return re.sub(r"^(ascend)?(910b|a3)$", r"ascend-\2", spelled)
+    spelled = re.sub(r"^((nvidia|amd|instinct|huawei|cambricon|geforce|tesla|radeon)-)+", "", spelled)
+    return re.sub(r"^(ascend)?(910b|910b4|310p|a3)$", r"ascend-\2", spelled)
+
+
+def _architecture(value: Any) -> Any:
+    """YAML reads a compute capability as a number."""
+    if type(value) in (int, float):
+        return f"{value:.1f}"
+    if not isinstance(value, str):
+        return value
+    return value.strip().lower() if value.strip().lower().startswith("gfx") else value.strip().upper()
 
 
 Size = Annotated[int, Field(ge=1, le=4096)]
@@ -20,7 +29,11 @@ Size = Annotated[int, Field(ge=1, le=4096)]
 
 class Hardware(Section):
     accelerator: Annotated[str, BeforeValidator(accelerator_id)]
-    """The accelerator's id, such as `h200`."""
+    """The accelerator's id, such as `h200`, or a name for one that the keys below describe."""
+    architecture: Annotated[str, BeforeValidator(_architecture)] | None = None
+    """For a part that the catalog lacks: its compute capability, such as `"8.9"`, or its gfx target."""
+    unified_memory: bool | None = None
+    """For such a part: whether its memory is the host's."""
     devices_per_node: Annotated[int, Field(ge=1, le=128)] | None = None
     """How many each node has. Default: the usual number for that accelerator."""
     memory_mib: Count | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import TYPE_CHECKING, Callable, TypeVar
 
@@ -38,13 +39,16 @@ def check_presence(verdict: Verdict) -> bool:
         verdict.add("devices", "device-count", message, fix)
     elif count < needs["devices_per_node"]:
         verdict.add("devices", "device-count", f"{shown}, not {needs['devices_per_node']}", fix, "warning")
-    for name, which in _by(verdict, lambda device: not _is_model(verdict, device) and device["name"]).items():
+    for name, which in _by(
+        verdict, lambda device: "" if _is_model(verdict, device) else device["name"]
+    ).items():
         message = f"{which}: {name}, but the profile is for {needs['accelerator']}"
-        verdict.add("devices", "device-model", message, "Use other nodes, or a profile for this accelerator.")
-    if which := _which(verdict, lambda device: device["memory_total_mib"] is None):
+        fix = f"Use other nodes, or in the profile set {_description(verdict, name)}"
+        verdict.add("devices", "device-model", message, fix)
+    if which := _which(verdict, lambda device: _total_mib(verdict, device) is None):
         verdict.unknown("devices", f"{found['tool']} gives no memory size for {which}")
     least = (needs["memory_mib"] or 0) * (1 - MEMORY_TOLERANCE)
-    totals = _by(verdict, lambda device: _is_model(verdict, device) and device["memory_total_mib"])
+    totals = _by(verdict, lambda device: _is_model(verdict, device) and _total_mib(verdict, device))
     for total, which in totals.items():
         if total and total < least:
             message = f"{which}: {total} MiB of memory, but the profile counts on {needs['memory_mib']}"
@@ -53,6 +57,28 @@ def check_presence(verdict: Verdict) -> bool:
             )
             verdict.add("devices", "device-memory", message, fix)
     return True
+
+
+def _total_mib(verdict: Verdict, device: Device) -> int | None:
+    if verdict.needs.get("unified_memory") and "machine" in verdict.facts:
+        return verdict.facts["machine"]["memory_total_mib"]
+    return device["memory_total_mib"]
+
+
+def _description(verdict: Verdict, name: str) -> str:
+    """The `hardware` section for the node's devices of this name, whether the catalog has them or not."""
+    devices = [device for device in verdict.facts["accelerators"]["devices"] if device["name"] == name]
+    part, size = devices[0], devices[0]["memory_total_mib"]
+    # A part that shares the host's memory has no size of its own.
+    is_unified = size is None and "machine" in verdict.facts
+    keys = {
+        "accelerator": "-".join(_words(name)).lower(),
+        "architecture": part["architecture"] and json.dumps(part["architecture"]),
+        "memory_mib": verdict.facts["machine"]["memory_total_mib"] if is_unified else size,
+        "unified_memory": is_unified and "true",
+        "devices_per_node": len(devices),
+    }
+    return "hardware: {" + ", ".join(f"{key}: {value}" for key, value in keys.items() if value) + "}"
 
 
 def _tool_works(verdict: Verdict) -> bool:
@@ -80,10 +106,14 @@ def _tool_works(verdict: Verdict) -> bool:
 
 
 def _is_model(verdict: Verdict, device: Device) -> bool:
-    if verdict.vendor["known_by"] == "architecture" and device["architecture"]:
-        return device["architecture"] == verdict.needs["architecture"]
-    words = set(re.split(r"[^0-9A-Z]+", device["name"].upper()))
-    return any(name.upper() in words for name in verdict.needs["names"])
+    needs = verdict.needs
+    if device["architecture"] and (verdict.vendor["known_by"] == "architecture" or needs.get("is_described")):
+        return device["architecture"] == needs["architecture"]
+    return any(set(_words(name)) <= set(_words(device["name"])) for name in needs["names"])
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[0-9A-Z]+", name.upper())
 
 
 def check_numbers(verdict: Verdict) -> None:
@@ -199,6 +229,10 @@ def check_idle(verdict: Verdict) -> None:
             claimed.update(shared)
             message = f"{listed('device', shared)}: held by the deployment {claim['deployment']}"
             verdict.add("idle", "gpu-busy", message, fix)
+    if verdict.needs.get("unified_memory") and "machine" in verdict.facts:
+        if not (own or claimed):
+            _check_host_idle(verdict, fix)
+        return
     idle_mib = verdict.vendor["idle_mib"]
     busy: dict[tuple[str, bool], dict[int, int]] = {}
     unknown = []
@@ -221,6 +255,15 @@ def check_idle(verdict: Verdict) -> None:
         verdict.add("idle", "gpu-busy", message, fix, "error" if blocks else "warning")
     if unknown:
         verdict.unknown("idle", f"it is not shown how much of {listed('device', unknown)} others hold")
+
+
+def _check_host_idle(verdict: Verdict, fix: str) -> None:
+    """With unified memory, what the host has available is what the engine finds free."""
+    available, fraction = verdict.facts["machine"]["memory_available_mib"], verdict.needs["memory_fraction"]
+    total = verdict.needs["memory_mib"] or verdict.facts["machine"]["memory_total_mib"]
+    if available is not None and available < total * fraction:
+        left = f"{binary_size_text(available << 20)} of the memory that host and device share is available"
+        verdict.add("idle", "gpu-busy", f"{left}, too little for a memory fraction of {fraction:g}", fix)
 
 
 def spare_mib(deployment: DeploymentSpec, device: Device) -> float:
