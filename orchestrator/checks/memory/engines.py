@@ -5,7 +5,7 @@ from typing import Protocol, cast
 
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.cache import Cache
-from orchestrator.checks.memory.overhead import Pool
+from orchestrator.checks.memory.overhead import Allowance
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
 
@@ -34,7 +34,9 @@ class EngineMemory(Protocol):
     def cache(self, subject: Subject, shape: Shape, work: Workload, stage: range) -> Cache:
         """The cache of a device that holds these layers."""
 
-    def pool(self, subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Pool:
+    def pool(
+        self, subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool
+    ) -> Allowance:
         """What is left for the cache on an accelerator. Only the last pipeline stage samples."""
 
     def cpu_cache_bytes(self, subject: Subject) -> float | None:

@@ -9,7 +9,7 @@ from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory import overhead, weights
 from orchestrator.checks.memory.cache import Cache
 from orchestrator.checks.memory.engines import engine_memory
-from orchestrator.checks.memory.overhead import GIB, Pool
+from orchestrator.checks.memory.overhead import GIB, Allowance
 from orchestrator.checks.memory.workload import Workload, stated_context, workload
 from orchestrator.checks.subject import Subject
 
@@ -200,11 +200,13 @@ def _stage(subject: Subject, shape: Shape, work: Workload, whole: weights.Parts 
 def _on_cpu(subject: Subject, fit: Fit, work: Workload, stated: float | None) -> Fit:
     """Here the cache has the size that the profile gives it, even on a machine whose memory is not known."""
     if (mib := subject.accelerator.memory_mib) and fit.weights is not None:
-        return _with_pool(fit, Pool(0, (mib << 20) * (1 if stated else work.fraction) - fit.weights, stated))
-    return _with_pool(fit, Pool(0, inf, stated)) if stated else fit
+        return _with_pool(
+            fit, Allowance(0, (mib << 20) * (1 if stated else work.fraction) - fit.weights, stated)
+        )
+    return _with_pool(fit, Allowance(0, inf, stated)) if stated else fit
 
 
-def _with_pool(fit: Fit, pool: Pool, doubt: float = 0) -> Fit:
+def _with_pool(fit: Fit, pool: Allowance, doubt: float = 0) -> Fit:
     """A stated size is exact where the room for it is beyond doubt."""
     size = 0 if fit.keeps_nothing else pool.stated or inf
     return fit._replace(

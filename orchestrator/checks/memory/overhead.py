@@ -11,7 +11,7 @@ from orchestrator.checks.subject import Subject
 GIB = 2**30
 
 
-class Pool(NamedTuple):
+class Allowance(NamedTuple):
     """Bytes of one device."""
 
     overhead: float

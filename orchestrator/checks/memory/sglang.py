@@ -2,7 +2,7 @@
 
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory import overhead
-from orchestrator.checks.memory.overhead import Pool
+from orchestrator.checks.memory.overhead import Allowance
 from orchestrator.checks.memory.sglang_cache import cache as cache
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
@@ -28,10 +28,10 @@ def fp8_index_sets(subject: Subject) -> list[str]:
     return []
 
 
-def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Pool:
+def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Allowance:
     """The fraction is of what is free before loading."""
     taken = overhead.context_bytes(subject) + overhead.collective_bytes(subject)
-    return Pool(taken, work.fraction * (overhead.visible_bytes(subject) - taken) - weights)
+    return Allowance(taken, work.fraction * (overhead.visible_bytes(subject) - taken) - weights)
 
 
 def cpu_cache_bytes(subject: Subject) -> float | None:

@@ -2,7 +2,7 @@
 
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory import overhead
-from orchestrator.checks.memory.overhead import GIB, Pool
+from orchestrator.checks.memory.overhead import GIB, Allowance
 from orchestrator.checks.memory.vision import encoder_run
 from orchestrator.checks.memory.vllm_cache import cache as cache
 from orchestrator.checks.memory.weights import expert_ranks
@@ -58,11 +58,11 @@ def fp8_index_sets(subject: Subject) -> list[str]:
     return ["engine.args.attention-config.indexer_kv_dtype=fp8"] if is_usual else []
 
 
-def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Pool:
+def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Allowance:
     visible, profiled = overhead.visible_bytes(subject), _profiled_bytes(subject, shape, work, samples)
     if fixed := subject.number("kv-cache-memory-bytes"):
-        return Pool(profiled, visible - weights - profiled, fixed)
-    return Pool(profiled, work.fraction * visible - weights - profiled)
+        return Allowance(profiled, visible - weights - profiled, fixed)
+    return Allowance(profiled, work.fraction * visible - weights - profiled)
 
 
 def cpu_cache_bytes(subject: Subject) -> float | None:

@@ -13,7 +13,7 @@ from orchestrator.checks.subject import Subject
 _LATENT_KERNEL_TOKENS = 128
 
 
-class Group(NamedTuple):
+class LayerGroup(NamedTuple):
     """Layers of one kind, which share their blocks."""
 
     # In one block. 0 if the blocks do not grow in number with the request.
@@ -29,7 +29,7 @@ class Group(NamedTuple):
 
 class BlockCache(NamedTuple):
     block_bytes: float
-    groups: list[Group]
+    groups: list[LayerGroup]
     bytes_per_token: None = None
 
     def needed(self, length: int) -> float:
@@ -113,20 +113,20 @@ def _page(subject: Subject, shape: Shape, sizes: dict[Attention | State, float])
 
 def _attention_group(
     subject: Subject, shape: Shape, work: Workload, kind: Attention, block_tokens: int
-) -> Group:
+) -> LayerGroup:
     in_flight = work.batched_tokens * _batches_in_flight(subject, shape)
     if kind.window:
         # The window need not start where a block does.
-        return Group(block_tokens, kind.window - 1 + in_flight, extra_blocks=1)
+        return LayerGroup(block_tokens, kind.window - 1 + in_flight, extra_blocks=1)
     if kind.chunk:
-        return Group(block_tokens, kind.chunk + in_flight)
-    return Group(block_tokens * work.context_ranks)
+        return LayerGroup(block_tokens, kind.chunk + in_flight)
+    return LayerGroup(block_tokens * work.context_ranks)
 
 
-def _state_group(subject: Subject, work: Workload, kind: State, block_tokens: int) -> Group:
+def _state_group(subject: Subject, work: Workload, kind: State, block_tokens: int) -> LayerGroup:
     if _keeps_every_state(subject, kind):
-        return Group(block_tokens, extra_blocks=work.drafting.tokens)
-    return Group(0, extra_blocks=(2 if _caches_states(subject) else 1) + work.drafting.tokens)
+        return LayerGroup(block_tokens, extra_blocks=work.drafting.tokens)
+    return LayerGroup(0, extra_blocks=(2 if _caches_states(subject) else 1) + work.drafting.tokens)
 
 
 def _caches_states(subject: Subject) -> bool:
