@@ -1,13 +1,38 @@
 ---
 # Part of site.yml: starts and probes one replica at a time, and stops at the first that fails.
+- name: Find what has to change
+  hosts: all
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Survey the node's servers
+      ansible.builtin.import_tasks: tasks/node.yml
+      vars:
+        m3_op: ops.site.survey
+
+    - name: Keep the survey for the first host to read
+      ansible.builtin.set_fact:
+        m3_servers: "{{ m3_result }}"
+
 - name: Start and probe the replicas
   hosts: all[0]
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    - name: Bring each replica up to date, gateways first
+    - name: Put the replicas in order
+      ansible.builtin.import_tasks: tasks/node.yml
+      vars:
+        m3_op: ops.site.order
+        m3_op_args:
+          surveys: "{{ groups.all | map('extract', hostvars) | selectattr('m3_servers', 'defined') | map(attribute='m3_servers') }}"
+
+    - name: Keep the order
+      ansible.builtin.set_fact:
+        m3_turns: "{{ m3_result }}"
+
+    - name: Bring each replica up to date
       ansible.builtin.include_tasks: tasks/replica.yml
-      loop: "{{ m3_deployment.replicas | sort(attribute='role', reverse=true) }}"
+      loop: "{{ m3_turns }}"
       loop_control:
         loop_var: m3_replica
         label: "{{ m3_replica.name }}"

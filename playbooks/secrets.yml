@@ -8,10 +8,14 @@
   vars:
     m3_from_env: "{{ m3_deployment.secrets | dict2items | selectattr('value.env') }}"
     m3_from_files: "{{ m3_deployment.secrets | dict2items | selectattr('value.file') }}"
-    m3_values: >-
-      {{ dict((m3_from_env + m3_from_files) | map(attribute='key') | zip(
-           query('ansible.builtin.env', *(m3_from_env | map(attribute='value.env')), default=false)
-           + query('ansible.builtin.file', *(m3_from_files | map(attribute='value.file'))))) }}
+    m3_variables: "{{ m3_from_env | map(attribute='value.env') }}"
+    m3_paths: "{{ m3_from_files | map(attribute='value.file') }}"
+    # A variable that is not set reads as false.
+    m3_env_texts: "{{ query('ansible.builtin.env', *m3_variables, default=false) }}"
+    m3_file_texts: "{{ query('ansible.builtin.file', *m3_paths) }}"
+    m3_env_values: "{{ dict(m3_from_env | map(attribute='key') | zip(m3_env_texts)) }}"
+    m3_file_values: "{{ dict(m3_from_files | map(attribute='key') | zip(m3_file_texts)) }}"
+    m3_values: "{{ m3_env_values | combine(m3_file_values) }}"
   tasks:
     - name: Skip a deployment that has none
       ansible.builtin.meta: end_play
@@ -21,7 +25,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: ops.site.refusals
+        m3_op: ops.site_secrets.refusals
         m3_op_args: {values: "{{ m3_values }}", keep_unset: "{{ m3_keep_secrets | default(false) | bool }}"}
 
     - name: Refuse those that are unsafe
@@ -33,7 +37,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: ops.site.holdings
+        m3_op: ops.site_secrets.holdings
 
     - name: Keep them, with a new key that is the same for every host
       ansible.builtin.set_fact:
@@ -45,7 +49,7 @@
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
         m3_secret: true
-        m3_op: ops.site.deliver
+        m3_op: ops.site_secrets.deliver
         m3_op_args:
           held: "{{ ansible_play_hosts | map('extract', hostvars, 'm3_held') }}"
           fresh: "{{ hostvars[ansible_play_hosts[0]].m3_fresh }}"
@@ -54,4 +58,4 @@
     - name: Check that none is missing
       ansible.builtin.import_tasks: tasks/node.yml
       vars:
-        m3_op: ops.site.require_secrets
+        m3_op: ops.site_secrets.require

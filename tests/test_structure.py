@@ -23,7 +23,7 @@ def test_no_two_classes_share_a_name():
         for name in re.findall(r"^ *class (\w+)[(:]", text, re.MULTILINE):
             places[name].append(path)
     shared = {name: paths for name, paths in places.items() if len(paths) > 1}
-    assert shared == {"Replica": ["plan/changes.py", "plan/replicas.py"]}
+    assert shared == {}
 
 
 def test_no_import_leads_in_a_circle_not_even_for_a_type():

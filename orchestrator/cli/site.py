@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor.members import connect
+from orchestrator.monitor.members import connect, host_names
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
@@ -27,8 +27,9 @@ class Site(NamedTuple):
     @contextmanager
     def reading(self, partial: bool = False, for_playbooks: bool = False) -> Iterator[Cluster]:
         """Unless `partial`, a node that cannot be reached is an error."""
-        with Cluster(self.loaded, self.deployment, for_playbooks) as cluster:
-            connect(cluster, self.excluded, self.only)
+        excluded = host_names(self.excluded, "--exclude")
+        with Cluster(self.loaded, self.deployment, for_playbooks, excluded) as cluster:
+            connect(cluster, self.only)
             if cluster.unreachable and not partial:
                 raise Refusal(*(cluster.unreachable[host] for host in sorted(cluster.unreachable)))
             yield cluster

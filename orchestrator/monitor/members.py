@@ -20,9 +20,8 @@ def host_names(entries: Iterable[str], option: str) -> set[str]:
         raise Refusal(Finding("invalid-value", f"{option}: {error.message}", error.fix)) from None
 
 
-def connect(cluster: Cluster, excluded: Iterable[str], only: Collection[str] | None = None) -> None:
+def connect(cluster: Cluster, only: Collection[str] | None = None) -> None:
     """Log in to the listed nodes and to those that they remember, or else to `only` these."""
-    cluster.excluded = host_names(excluded, "--exclude")
     listed = {
         host: it for host, it in cluster.deployment.spec["members"].items() if only is None or host in only
     }
@@ -41,7 +40,7 @@ def connect(cluster: Cluster, excluded: Iterable[str], only: Collection[str] | N
         if host not in cluster.deployment.hosts:
             fix = "Add --exclude HOST to go on without it, or `apply --forget HOST` if it is gone for good."
             message = f"{finding.message}; it is no longer listed, but has not been cleaned"
-            cluster.unreachable[host] = finding._replace(message=message, fix=fix)
+            cluster.reword_unreachable(host, message, fix)
 
 
 def _meet(

@@ -20,6 +20,11 @@ def look(cluster: Cluster, salt: str = "") -> Fleet:
     return Fleet(cluster.call(observe.look.given(salt)))
 
 
+def glance(cluster: Cluster) -> Fleet:
+    """As `look`, for the nodes that reply."""
+    return Fleet(*cluster.gather(observe.look.given()))
+
+
 def examine(cluster: Cluster, salt: str = "", timeout_seconds: float = health.ANSWER_SECONDS) -> Fleet:
     """What runs on the nodes that reply, and whether it answers."""
     call = health.examine.given(salt, timeout_seconds)

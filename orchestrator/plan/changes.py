@@ -1,20 +1,23 @@
-"""The difference between two deployments, as data. `views` puts it into words."""
+"""What a rollout's steps change, as data. `views` puts it into words."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.plan.differences import Difference, differences, server_differences
+from orchestrator.plan.differences import Difference, differences, replica_differences
 from orchestrator.plan.downloads import PlannedDownload, new_downloads
 from orchestrator.plan.names import listed, ranges
-from orchestrator.plan.replicas import Role, wanted
-from orchestrator.plan.swaps import batches, outages, paired
-from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.server import ServerSpec
+from orchestrator.plan.replicas import Replica, Snapshot
+from orchestrator.plan.steps import Steps
+from orchestrator.plan.swaps import Swap
+from orchestrator.spec.deployment import DeploymentSpec
 
 Action = Literal["create", "restart", "remove", "keep"]
+ACTIONS: tuple[Action, ...] = ("create", "restart", "remove", "keep")
+# Whose processes start or stop. With "sidecar", the replica's engine runs on.
+ChangeKind = Literal["engine", "gateway", "sidecar"]
 
 # Parts of deployment.json that the nodes keep and act on, and which can change while no setting does.
 _RECORDED = ("probe", "rollout", "secrets", "gateway")
@@ -37,25 +40,15 @@ class KeyCounts(NamedTuple):
     stay: int
 
 
-class Replica(NamedTuple):
-    name: str
-    role: str
-    # The head comes first.
-    hosts: list[str]
-    devices: frozenset[tuple[str, int]]
-    action: Action
-    differences: list[Difference]
-
-
 class ReplicaGroup(NamedTuple):
     """Replicas to which the same thing happens."""
 
     action: Action
-    role: str
+    kind: ChangeKind
     replicas: list[Replica]
     differences: list[Difference]
     # Why they restart, where the spec does not say.
-    reason: str | None
+    reason: str | None = None
 
     @property
     def hosts(self) -> list[str]:
@@ -64,24 +57,22 @@ class ReplicaGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Changes:
-    before: Deployment | None
-    after: Deployment | None
+    before: Snapshot | None
+    after: Snapshot | None
+    steps: Steps
     settings: list[Difference]
-    # Every replica of either side, as the specs alone decide. `entries` adds `restarts`.
-    replicas: list[Replica]
+    # Every replica of either side. Those that no step stops or starts have the action `keep`.
+    groups: list[ReplicaGroup]
     downloads: list[PlannedDownload]
     # Of weights, over all nodes. None if unknown.
     fetch_bytes: int | None
     drift: list[Drift] = field(default_factory=list)
-    # Replica -> why it restarts although its spec may be the same.
-    restarts: dict[str, str] = field(default_factory=dict)
-    # Changes that restart nothing.
+    # Changes that restart nothing: to the gateways' routes, and others.
+    reroutes: list[str] = field(default_factory=list)
     reloads: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # What could go wrong for clients, or could not be undone.
     risks: list[str] = field(default_factory=list)
-    # The roles of which a replica is stopped while no other serves.
-    outages: set[Role] = field(default_factory=set)
     keys: KeyCounts | None = None
     # Whether every gateway is on an excluded node.
     lacks_gateways: bool = False
@@ -90,73 +81,93 @@ class Changes:
 
     @property
     def name(self) -> str:
-        deployment = self.after or self.before
-        return deployment.name if deployment else ""
+        side = self.after or self.before
+        return side.spec["name"] if side else ""
 
     @property
-    def entries(self) -> list[ReplicaGroup]:
-        """Equal replicas as one entry. Those that are left alone have the action `keep`."""
-        drifted = {drift.replica for drift in self.drift}
-        entries: dict[str, ReplicaGroup] = {}
-        for replica in self.replicas:
-            reason = self.restarts.get(replica.name) or ("drift" if replica.name in drifted else None)
-            action = "restart" if reason and replica.action == "keep" else replica.action
-            shape = (len(replica.hosts), len(replica.devices)) if action == "create" else None
-            key = json.dumps([action, replica.role, shape, reason, replica.differences], sort_keys=True)
-            entry = entries.setdefault(
-                key, ReplicaGroup(action, replica.role, [], replica.differences, reason)
-            )
-            entry.replicas.append(replica)
-        order = ("create", "restart", "remove", "keep")
-        return sorted(entries.values(), key=lambda entry: (order.index(entry.action), entry.role))
+    def without_restart(self) -> list[str]:
+        return [*self.reloads, *self.reroutes]
 
     @property
     def changed(self) -> bool:
-        creates = any(replica.action == "create" for replica in self.replicas)
-        return creates or bool(self.settings or self.fetch_bytes) or not self.only_creates
+        return bool(self.steps.batches or self.settings or self.fetch_bytes) or not self.only_creates
 
     @property
     def only_creates(self) -> bool:
         """Whether everything that runs now is left as it is."""
-        disturbs = any(replica.action in ("restart", "remove") for replica in self.replicas)
-        return not (disturbs or self.drift or self.restarts or self.reloads)
+        return not (any(swap.old for swap in self.steps.swaps) or self.drift or self.without_restart)
+
+    def count(self, kind: ChangeKind, *actions: Action) -> int:
+        """How many replicas have one of these actions, of this kind."""
+        matching = (group for group in self.groups if group.kind == kind and group.action in actions)
+        return sum(len(group.replicas) for group in matching)
 
 
-def compare(before: Deployment | None, after: Deployment | None) -> Changes:
+def changes_of(
+    before: Snapshot | None, after: Snapshot | None, steps: Steps, reasons: Mapping[str, str] = {}
+) -> Changes:
+    """Describe the steps that lead from `before` to `after`. `reasons` is by replica."""
     downloads = new_downloads(before, after)
-    sizes = [(d.bytes_each, len(d.hosts)) for d in downloads if d.kind == "weights"]
-    known = [size * hosts for size, hosts in sizes if size is not None]
+    weights = [download for download in downloads if download.kind == "weights"]
+    sizes = [each.bytes_each * len(each.hosts) for each in weights if each.bytes_each is not None]
     return Changes(
         before=before,
         after=after,
-        settings=_settings(before, after) if before and after else [],
-        replicas=list(_replicas(before, after)),
+        steps=steps,
+        settings=_settings(before, after, steps) if before and after else [],
+        groups=_merged(_fates(after, steps, reasons)),
         downloads=downloads,
-        fetch_bytes=sum(known) if len(known) == len(sizes) else None,
-        outages=_outages(before, after) if before and after else set(),
+        fetch_bytes=sum(sizes) if len(sizes) == len(weights) else None,
     )
 
 
-def _outages(before: Deployment, after: Deployment) -> set[Role]:
-    """As they would be if every replica of `before` were serving."""
-    old, new = wanted(before), wanted(after)
-    kept = {name for name in old.keys() & new.keys() if old[name].same_as(new[name])}
-    leaving, coming = ([it for name, it in side.items() if name not in kept] for side in (old, new))
-    swaps = paired(leaving, coming)
-    serving = {name: replica.role for name, replica in old.items()}
-    return outages(list(batches(swaps, serving, (), after.spec["rollout"]["max_unavailable"])), serving)
+def _fates(after: Snapshot | None, steps: Steps, reasons: Mapping[str, str]) -> Iterator[ReplicaGroup]:
+    """What happens to each replica, as a group of one."""
+    deployment = after.spec["name"] if after else ""
+    for swap in steps.swaps:
+        yield from (_fate(deployment, swap, name, reasons.get(name)) for name in swap.names)
+    swapped = {name for swap in steps.swaps for name in swap.names}
+    for replica in after.replicas.values() if after else ():
+        if replica.name not in swapped:
+            yield ReplicaGroup("keep", replica.role, [replica], [])
 
 
-def _settings(before: Deployment, after: Deployment) -> list[Difference]:
+def _fate(deployment: str, swap: Swap, name: str, reason: str | None) -> ReplicaGroup:
+    old = [replica for replica in swap.old if replica.name == name]
+    new = [replica for replica in swap.new if replica.name == name]
+    if not new:
+        return ReplicaGroup("remove", old[0].role, old, [], reason)
+    if not old:
+        return ReplicaGroup("create", new[0].role, new, [], reason)
+    if old[0].ids | new[0].ids <= swap.keeps:
+        return ReplicaGroup("keep", new[0].role, new, [])
+    found = replica_differences(deployment, old[0], new[0])
+    if not new[0].core.ids <= swap.keeps:
+        return ReplicaGroup("restart", new[0].role, new, found, reason)
+    action: Action = "remove" if not new[0].has_sidecars else "restart" if old[0].has_sidecars else "create"
+    return ReplicaGroup(action, "sidecar", new, found, reason)
+
+
+def _merged(fates: Iterator[ReplicaGroup]) -> list[ReplicaGroup]:
+    """One group for the replicas that fare alike."""
+    groups: dict[str, ReplicaGroup] = {}
+    for fate in sorted(fates, key=lambda fate: fate.replicas[0].name):
+        (replica,) = fate.replicas
+        shape = (len(replica.hosts), replica.device_count) if fate.action == "create" else None
+        key = json.dumps([fate.action, fate.kind, shape, fate.reason, fate.differences], sort_keys=True)
+        groups.setdefault(key, fate._replace(replicas=[])).replicas.append(replica)
+    return sorted(groups.values(), key=lambda group: (ACTIONS.index(group.action), group.kind))
+
+
+def _settings(before: Snapshot, after: Snapshot, steps: Steps) -> list[Difference]:
     found = differences(before.spec["settings"], after.spec["settings"])
     if not any(change.key.startswith(("model.", "serving.speculative")) for change in found):
-        found += differences(_pins(before), _pins(after))
-    shared = before.hosts.keys() & after.hosts.keys()
-    found += per_node({h: _fabric(before, h) for h in shared}, {h: _fabric(after, h) for h in shared})
-    if before.hosts.keys() != after.hosts.keys():
+        found += differences(_pins(before.spec), _pins(after.spec))
+    # A listed node on which nothing runs is no change to the list.
+    if before.hosts != after.hosts and before.spec["members"].keys() != after.spec["members"].keys():
         found.append(Difference("nodes", *(", ".join(ranges(side.hosts)) for side in (before, after))))
-    if not found and before.hosts == after.hosts:
-        found = differences(_recorded(before), _recorded(after))
+    if not found and not steps.batches:
+        found = differences(_recorded(before.spec), _recorded(after.spec))
     return found
 
 
@@ -171,54 +182,11 @@ def per_node(before: dict[str, dict[str, Any]], after: dict[str, dict[str, Any]]
     ]
 
 
-def _fabric(deployment: Deployment, host: str) -> dict[str, Any]:
-    spec = deployment.hosts[host]
-    return {"fabric_address": spec["fabric_address"], "fabric_interface": spec["fabric_interface"]}
-
-
-def _pins(deployment: Deployment) -> dict[str, Any]:
-    checkpoints = deployment.spec["staging"]["checkpoints"]
+def _pins(spec: DeploymentSpec) -> dict[str, Any]:
+    checkpoints = spec["staging"]["checkpoints"]
     return {f"locked {checkpoint['role']} revision": checkpoint["revision"] for checkpoint in checkpoints}
 
 
-def _recorded(deployment: Deployment) -> dict[str, Any]:
-    spec: dict[str, Any] = dict(deployment.spec)
-    return {f"{part}.{key}": value for part in _RECORDED for key, value in (spec[part] or {}).items()}
-
-
-def _servers(deployment: Deployment | None) -> dict[str, dict[tuple[str, str], ServerSpec]]:
-    servers: dict[str, dict[tuple[str, str], ServerSpec]] = defaultdict(dict)
-    for host, server in deployment.servers() if deployment else ():
-        servers[server["replica"]][host, server["name"]] = server
-    return dict(servers)
-
-
-def _replicas(before: Deployment | None, after: Deployment | None) -> Iterator[Replica]:
-    was, will = _servers(before), _servers(after)
-    for name in sorted(was.keys() | will.keys()):
-        old, new = was.get(name, {}), will.get(name, {})
-        action: Action = "create" if not old else "remove" if not new else "keep" if old == new else "restart"
-        servers = new or old
-        role = "gateway" if any(server["role"] == "gateway" for server in servers.values()) else "engine"
-        devices = frozenset((host, n) for (host, _), server in servers.items() for n in server["devices"])
-        found = _replica_differences(after.name, old, new) if after and action == "restart" else []
-        yield Replica(name, role, _hosts(servers), devices, action, found)
-
-
-def _hosts(servers: dict[tuple[str, str], ServerSpec]) -> list[str]:
-    ranks = {host: server["group"]["rank"] for (host, _), server in servers.items() if server["group"]}
-    return sorted({host for host, _ in servers}, key=lambda host: (ranks.get(host, 0), host))
-
-
-def _replica_differences(
-    deployment: str, old: dict[tuple[str, str], ServerSpec], new: dict[tuple[str, str], ServerSpec]
-) -> list[Difference]:
-    found = []
-    if _hosts(old) != _hosts(new):
-        found.append(Difference("nodes", ", ".join(_hosts(old)), ", ".join(_hosts(new))))
-    guarded = [any(server["role"] == "guard" for server in side.values()) or None for side in (old, new)]
-    if guarded[0] != guarded[1]:
-        found.append(Difference("behind the gateway", *guarded))
-    for key in sorted(old.keys() & new.keys()):
-        found += server_differences(deployment, old[key], new[key])
-    return list({json.dumps(change, sort_keys=True): change for change in found}.values())
+def _recorded(spec: DeploymentSpec) -> dict[str, Any]:
+    parts: dict[str, Any] = dict(spec)
+    return {f"{part}.{key}": value for part in _RECORDED for key, value in (parts[part] or {}).items()}

@@ -1,11 +1,14 @@
 """How two versions of a server differ, in the words that an operator would use."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from orchestrator.plan.replicas import Replica
 from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import server_folder
+from orchestrator.spec.order import is_sidecar
 from orchestrator.spec.placeholders import STATE
 from orchestrator.spec.server import ServerSpec
 
@@ -32,7 +35,23 @@ def _same(before: Any, after: Any) -> bool:
     return bool(before == after) and isinstance(before, bool) == isinstance(after, bool)
 
 
-def server_differences(deployment: str, before: ServerSpec, after: ServerSpec) -> list[Difference]:
+def replica_differences(deployment: str, before: Replica, after: Replica) -> list[Difference]:
+    """Each difference once, however many of the replica's servers have it."""
+    found = []
+    if before.hosts != after.hosts:
+        found.append(Difference("nodes", ", ".join(before.hosts), ", ".join(after.hosts)))
+    if before.has_sidecars != after.has_sidecars:
+        found.append(
+            Difference("behind the gateway", before.has_sidecars or None, after.has_sidecars or None)
+        )
+    old = {server.id: server.spec for server in before.servers}
+    new = {server.id: server.spec for server in after.servers}
+    for server_id in sorted(old.keys() & new.keys()):
+        found += _server_differences(deployment, old[server_id], new[server_id])
+    return list({json.dumps(change, sort_keys=True): change for change in found}.values())
+
+
+def _server_differences(deployment: str, before: ServerSpec, after: ServerSpec) -> list[Difference]:
     """Never empty for specs that differ."""
     if before == after:
         return []
@@ -41,7 +60,7 @@ def server_differences(deployment: str, before: ServerSpec, after: ServerSpec) -
         # Only an order changed, or something that has no plainer name.
         found = [change._replace(before=digest(change.before), after=digest(change.after))
                  for change in differences(before, after)]  # fmt: skip
-    prefix = "guard " if after["role"] == "guard" else ""
+    prefix = f"{after['name'].partition('-')[0]} " if is_sidecar(after) else ""
     return [change._replace(key=prefix + change.key) for change in found]
 
 

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.staging import CheckpointSpec
+from orchestrator.plan.replicas import Snapshot
+from orchestrator.spec.staging import CheckpointSpec, Missing
 
 Kind = Literal["weights", "image", "packages"]
 
@@ -18,7 +18,7 @@ class PlannedDownload(NamedTuple):
     bytes_each: int | None
 
 
-def new_downloads(before: Deployment | None, after: Deployment | None) -> list[PlannedDownload]:
+def new_downloads(before: Snapshot | None, after: Snapshot | None) -> list[PlannedDownload]:
     if after is None:
         return []
     downloads = list(_weights(before, after))
@@ -31,9 +31,28 @@ def new_downloads(before: Deployment | None, after: Deployment | None) -> list[P
     return downloads
 
 
-def _software(deployment: Deployment) -> dict[tuple[Kind, str], set[str]]:
+def still_lacking(
+    downloads: Iterable[PlannedDownload], missing: Mapping[str, Missing]
+) -> list[PlannedDownload]:
+    """These downloads, each for only the hosts that report something of its kind as missing."""
+
+    def lacks(absent: Missing, kind: Kind) -> bool:
+        return bool(
+            {"weights": absent["bytes"], "image": absent["images"], "packages": absent["virtualenvs"]}[kind]
+        )
+
+    narrowed = (
+        each._replace(
+            hosts=[host for host in each.hosts if host in missing and lacks(missing[host], each.kind)]
+        )
+        for each in downloads
+    )
+    return [download for download in narrowed if download.hosts]
+
+
+def _software(side: Snapshot) -> dict[tuple[Kind, str], set[str]]:
     hosts: dict[tuple[Kind, str], set[str]] = defaultdict(set)
-    for host, server in deployment.servers():
+    for host, _, server in side.servers:
         if server["container"]:
             hosts["image", server["container"]["image"]].add(host)
         if server["virtualenv"]:
@@ -41,13 +60,13 @@ def _software(deployment: Deployment) -> dict[tuple[Kind, str], set[str]]:
     return hosts
 
 
-def _fetched(deployment: Deployment) -> tuple[list[CheckpointSpec], set[str]]:
+def _fetched(side: Snapshot) -> tuple[list[CheckpointSpec], set[str]]:
     """The checkpoints that are downloaded, and the hosts that hold them."""
-    checkpoints = [found for found in deployment.spec["staging"]["checkpoints"] if found["managed"]]
-    return checkpoints, {host for host, server in deployment.servers() if server["role"] == "engine"}
+    checkpoints = [found for found in side.spec["staging"]["checkpoints"] if found["managed"]]
+    return checkpoints, {host for host, _, server in side.servers if server["role"] == "engine"}
 
 
-def _weights(before: Deployment | None, after: Deployment) -> Iterator[PlannedDownload]:
+def _weights(before: Snapshot | None, after: Snapshot) -> Iterator[PlannedDownload]:
     old, old_hosts = _fetched(before) if before else ([], set())
     new, hosts = _fetched(after)
     # A file that two revisions share is linked, not fetched.

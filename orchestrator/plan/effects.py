@@ -2,10 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from orchestrator.plan.changes import Changes, Replica, ReplicaGroup
+from orchestrator.plan.changes import Changes
 from orchestrator.plan.names import counted
-from orchestrator.plan.replicas import Role
-from orchestrator.resolve.deployment import Deployment
+from orchestrator.plan.replicas import Snapshot
 
 
 class EndpointEffect(NamedTuple):
@@ -17,73 +16,72 @@ class EndpointEffect(NamedTuple):
         return self.state in ("partly-down", "down", "removed")
 
 
-class Pool(NamedTuple):
+class CachePool(NamedTuple):
     """The estimated cache. A request has to fit in one group."""
 
     tokens_per_group: int
     groups: int
 
 
+_UNTOUCHED = EndpointEffect("untouched", "stays up")
+_ONLY_REPLICA_LOADS = EndpointEffect("down", "goes down while the only replica loads again")
+
+
 def endpoint(changes: Changes) -> EndpointEffect:
-    entries = changes.entries
-    engines, gateways = _by_action(entries, "engine"), _by_action(entries, "gateway")
     if changes.after is None:
         return EndpointEffect("removed", "goes down for good")
     if changes.lacks_gateways:
         return EndpointEffect("down", "may go down: every gateway is on an excluded node")
-    if not (engines["keep"] or engines["restart"] or engines["remove"] or "engine" in changes.outages):
+    engines_before = len(_engines(changes.before))
+    has_outage = "engine" in changes.steps.outages
+    if not engines_before and not has_outage:
         return EndpointEffect("new", "comes up once the first replica has loaded")
-    had_gateway = bool(gateways["keep"] or gateways["restart"] or gateways["remove"])
-    has_gateway = bool(gateways["keep"] or gateways["restart"] or gateways["create"])
+    had_gateway = changes.count("gateway", "keep", "restart", "remove") > 0
+    has_gateway = changes.count("gateway", "keep", "restart", "create") > 0
     if had_gateway != has_gateway:
         where = "to the new gateway" if has_gateway else "from the gateway to the replicas"
         return EndpointEffect("down", f"goes down: clients have to move {where}")
-    stopped = len(engines["restart"]) + len(engines["remove"])
-    is_only_replica = stopped == 1 and not engines["keep"]
-    if "engine" in changes.outages and not is_only_replica:
+    stopped = changes.count("engine", "restart", "remove")
+    if has_outage and not stopped and not any(swap.strays for swap in changes.steps.swaps):
+        return EndpointEffect("down", "goes down while a guard is replaced, since no other replica serves")
+    stops_only_replica = stopped == 1 and engines_before == 1
+    if has_outage and not stops_only_replica:
         return EndpointEffect("down", "goes down while a replica loads, since no other serves meanwhile")
     if has_gateway:
-        return _behind_gateway(stopped, gateways, changes.outages, changes.after)
+        return _behind_gateway(changes, changes.after.spec["rollout"]["max_unavailable"])
     if not stopped:
-        return EndpointEffect("untouched", "stays up")
-    if is_only_replica:
-        if engines["remove"]:
-            return EndpointEffect("down", "goes down at its present address: the only replica moves")
-        return EndpointEffect("down", "goes down while the only replica loads again")
-    return EndpointEffect(
-        "partly-down", f"goes down for the clients of {counted(stopped, 'replica')}: there is no gateway"
-    )
+        return _UNTOUCHED
+    if not stops_only_replica:
+        why = f"goes down for the clients of {counted(stopped, 'replica')}: there is no gateway"
+        return EndpointEffect("partly-down", why)
+    if changes.count("engine", "remove"):
+        return EndpointEffect("down", "goes down at its present address: the only replica moves")
+    return _ONLY_REPLICA_LOADS
 
 
-def _by_action(entries: list[ReplicaGroup], role: str) -> dict[str, list[Replica]]:
-    return {
-        action: [
-            r for entry in entries if (entry.action, entry.role) == (action, role) for r in entry.replicas
-        ]
-        for action in ("create", "restart", "remove", "keep")
-    }
-
-
-def _behind_gateway(
-    stopped: int, gateways: dict[str, list[Replica]], outages: set[Role], after: Deployment
-) -> EndpointEffect:
-    if "engine" in outages:
-        return EndpointEffect("down", "goes down while the only replica loads again")
-    if not gateways["keep"] and not gateways["restart"]:
+def _behind_gateway(changes: Changes, max_unavailable: int) -> EndpointEffect:
+    if "engine" in changes.steps.outages:
+        return _ONLY_REPLICA_LOADS
+    if not changes.count("gateway", "keep", "restart"):
         return EndpointEffect("down", "goes down at its present address: the gateway moves")
-    if "gateway" in outages:
+    if "gateway" in changes.steps.outages:
         return EndpointEffect("down", "goes down for a moment, while the gateway is replaced")
-    if gateways["restart"] or gateways["remove"]:
+    if changes.count("gateway", "restart", "remove"):
         return EndpointEffect("partly-down", "goes down at one gateway at a time; the others keep serving")
-    if not stopped:
-        return EndpointEffect("untouched", "stays up")
-    at_once = min(after.spec["rollout"]["max_unavailable"], stopped)
+    drained = [len(swap.interrupts) for swap in changes.steps.swaps]
+    if not any(drained):
+        return _UNTOUCHED
+    # One swap is never split.
+    at_once = max(min(max_unavailable, sum(drained)), *drained)
     return EndpointEffect("up", f"stays up; replicas are drained first, {at_once} at a time")
 
 
-def pool(deployment: Deployment | None) -> Pool | None:
-    if deployment is None or deployment.spec["estimated_kv_tokens"] is None:
+def cache_pool(side: Snapshot | None) -> CachePool | None:
+    if side is None or side.spec["estimated_kv_tokens"] is None:
         return None
-    replicas = sum(replica["role"] == "engine" for replica in deployment.spec["replicas"])
-    groups = replicas * deployment.spec["settings"].get("parallel.data", 1)
-    return Pool(deployment.spec["estimated_kv_tokens"], groups)
+    groups = len(_engines(side)) * side.spec["settings"].get("parallel.data", 1)
+    return CachePool(side.spec["estimated_kv_tokens"], groups)
+
+
+def _engines(side: Snapshot | None) -> list[str]:
+    return [name for name, replica in side.replicas.items() if not replica.is_gateway] if side else []

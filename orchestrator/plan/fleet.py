@@ -1,12 +1,12 @@
 """What the nodes that were reached have to say, put together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from orchestrator.findings import Finding
 from orchestrator.plan import history
-from orchestrator.plan.replicas import DeployedServer, Replica, Role, grouped
+from orchestrator.plan.replicas import DeployedServer, Replica, Role, ServerId, grouped
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedNode, ObservedServer
@@ -18,18 +18,13 @@ _READ_LOG = "Mend the cause in its log."
 class Fleet:
     def __init__(self, observed: Mapping[str, ObservedNode], lost: Sequence[Finding] = ()) -> None:
         """`lost` says why the other nodes did not reply."""
-        self.observed, self.lost = observed, lost
+        self.observed = observed
+        self.lost = lost
         self.running = grouped(
             DeployedServer(host, seen["release"], seen["spec"])
             for host, node in observed.items()
             for seen in node["servers"].values()
         )
-        self.last_proven = grouped(
-            DeployedServer(host, version["release"], version["spec"])
-            for host, node in observed.items()
-            for version in node["last_proven"].values()
-        )
-        self.last_proven |= {name: it for name, it in self.running.items() if self.is_proven(it)}
         self.records = {host: record for host, node in observed.items() if (record := node["record"])}
         self.history = history.merged(self.records.values())
         self.generation = self.history[-1]["generation"] if self.history else 0
@@ -37,6 +32,31 @@ class Fleet:
         self.routes = {
             host: routes for host, node in observed.items() if (routes := node["routes"]) is not None
         }
+
+    @cached_property
+    def last_proven(self) -> dict[str, Replica]:
+        """Each replica as it last answered correctly, with the sidecars that it had then."""
+        recorded = grouped(
+            DeployedServer(host, version["release"], version["spec"])
+            for host, node in self.observed.items()
+            for version in node["last_proven"].values()
+        )
+        # Other nodes may remember ranks that a proven engine no longer has.
+        return recorded | {
+            name: replica
+            for name, replica in self.running.items()
+            if self.is_proven(replica)
+            if name not in recorded or not recorded[name].core.same_as(replica.core)
+        }
+
+    @property
+    def gateways(self) -> list[Replica]:
+        return [replica for replica in self.running.values() if replica.is_gateway]
+
+    @property
+    def hosts_with_strays(self) -> list[str]:
+        """The hosts on which a server runs whose record is lost."""
+        return [host for host, node in self.observed.items() if any(node["strays"].values())]
 
     @property
     def release(self) -> str | None:
@@ -60,31 +80,49 @@ class Fleet:
     def mixed(self) -> list[str]:
         """The replicas that run another release than the one that was last applied."""
         release = self.release
-        return [name for name, it in self.running.items() if any(s.release != release for s in it.servers)]
+        return [name for name, replica in self.running.items() if not replica.is_of(release)]
 
     def holds(self, host: str) -> bool:
         """Whether anything of the deployment is on a host."""
         node = self.observed[host]
         return bool(node["record"] or node["is_record_damaged"] or node["strays"])
 
+    def unlisted(self, listed: Collection[str]) -> list[str]:
+        """The hosts that hold something of the deployment, and are not among these."""
+        return [host for host in self.observed if host not in listed and self.holds(host)]
+
+    def of(self, server: DeployedServer) -> ObservedServer:
+        return self.observed[server.host]["servers"][server.name]
+
     def seen(self, replica: Replica) -> list[ObservedServer]:
-        return [self.observed[server.host]["servers"][server.name] for server in replica.servers]
+        return [self.of(server) for server in replica.servers]
+
+    def is_fit(self, server: DeployedServer) -> bool:
+        """Whether a server is as it was started, has today's secrets, and did not fail its question."""
+        seen = self.of(server)
+        has_failed = seen["health"] and seen["health"]["problem"]
+        return not (seen["drift"] or seen["stale_secrets"] or has_failed)
 
     def is_proven(self, replica: Replica) -> bool:
         return replica.is_whole and all(seen["proven"] for seen in self.seen(replica))
 
     def is_up(self, replica: Replica) -> bool:
         """Whether it is proven and listens, with its guard if it is behind a gateway."""
-        listens = all(it["listening"] and not it["ejected"] for it in self.seen(replica))
+        path = replica.request_path
+        listens = all(seen["listening"] and not seen["ejected"] for seen in self.seen(path))
+        return self.is_proven(path) and listens and not self.lacks_guard(replica)
+
+    def lacks_guard(self, replica: Replica) -> bool:
+        """Whether none of its servers has the port at which a gateway would reach it."""
         upstream = self.upstream(replica)
-        lacks_guard = upstream and not any(it.spec["port"] == upstream["port"] for it in replica.servers)
-        return self.is_proven(replica) and listens and not lacks_guard
+        ports = [server.spec["port"] for server in replica.servers]
+        return upstream is not None and upstream["port"] not in ports
 
     def is_loading(self, replica: Replica) -> bool:
         """Whether all of it runs, and it does not listen yet."""
         seen = self.seen(replica)
-        runs = replica.is_whole and all(it["instance"] and it["instance"]["running"] for it in seen)
-        return runs and not all(it["listening"] for it in seen)
+        runs = replica.is_whole and all(each["instance"] and each["instance"]["running"] for each in seen)
+        return runs and not all(each["listening"] for each in seen)
 
     def problem(self, replica: Replica) -> NodeFinding | None:
         """What was wrong with its answer, if it was asked."""
@@ -102,12 +140,16 @@ class Fleet:
         return not self.has_stale_secrets(replica) and not any(seen["drift"] for seen in self.seen(replica))
 
     def setbacks(
-        self, replicas: Iterable[Replica], restarts_count: bool = True
+        self, replicas: Iterable[Replica], on_trial: Collection[ServerId] = ()
     ) -> dict[str, dict[str, NodeFinding]]:
-        """By host and server, what has happened to these replicas since they were proven."""
+        """By host and server, what has happened to these replicas since they were proven.
+
+        For the servers that are `on_trial`, having restarted at all is a setback.
+        """
         found: dict[str, dict[str, NodeFinding]] = defaultdict(dict)
         for host, _, spec in (server for replica in replicas for server in replica.servers):
             seen = self.observed[host]["servers"].get(spec["name"]) if host in self.observed else None
+            restarts_count = (host, spec["name"]) in on_trial
             if setback := _setback(seen if seen and seen["spec"] == spec else None, restarts_count):
                 message = f"{spec['name']} had answered correctly, but {setback}"
                 found[host][spec["name"]] = Fault("start-failed", message, _READ_LOG).finding
@@ -133,7 +175,7 @@ class Fleet:
 
     def is_left_behind(self, replica: Replica) -> bool:
         """Whether it missed a change. It then stays out of the gateway until it is brought up to date."""
-        return not self.is_routed(replica.name) and any(it.release != self.release for it in replica.servers)
+        return not self.is_routed(replica.name) and not replica.is_of(self.release)
 
     def upstream(self, replica: Replica) -> Upstream | None:
         return next((seen["upstream"] for seen in self.seen(replica) if seen["upstream"]), None)

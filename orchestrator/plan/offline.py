@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 from orchestrator.checks import check
 from orchestrator.findings import Refusal
-from orchestrator.plan.changes import Changes, compare, per_node
+from orchestrator.plan.changes import Changes, changes_of, per_node
 from orchestrator.plan.differences import Difference, differences
+from orchestrator.plan.replicas import Snapshot, desired_replicas
+from orchestrator.plan.steps import ordered
+from orchestrator.plan.swaps import paired
 from orchestrator.profile.load import default_name, is_bundled, load_profile, locate
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.deployment import Deployment
@@ -65,6 +68,21 @@ def old_side(old: LoadedProfile, new: LoadedProfile, label: str) -> Side:
     return Side(old, deployment)
 
 
+def compare(before: Deployment | None, after: Deployment | None) -> Changes:
+    """The steps that `apply` would take, if every replica of `before` were serving."""
+    old = desired_replicas(before) if before else {}
+    new = desired_replicas(after) if after else {}
+    kept = {name for name in old.keys() & new.keys() if old[name].same_as(new[name])}
+    swaps = paired(
+        old=[replica for name, replica in old.items() if name not in kept],
+        new=[replica for name, replica in new.items() if name not in kept],
+    )
+    swaps = [swap.keeping(lambda _: True) for swap in swaps]
+    serving = {name: replica.role for name, replica in old.items()}
+    steps = ordered(swaps, serving, serving, after.spec["rollout"]["max_unavailable"] if after else 1)
+    return changes_of(before and Snapshot(before.spec, old), after and Snapshot(after.spec, new), steps)
+
+
 def changes_between(old: Side | None, new: Side) -> Changes:
     return replace(_changes(old, new), is_offline=True)
 
@@ -74,7 +92,7 @@ def _changes(old: Side | None, new: Side) -> Changes:
     if old is None:
         return compare(None, after)
     changes = compare(old.deployment, after)
-    settings = changes.settings + _access(old, new)
+    settings = changes.settings + _fabric(old, new) + _access(old, new)
     was, now = old.loaded.profile.name, new.loaded.profile.name
     # A copy that takes its name from its file is a draft of the same deployment.
     is_draft = old.loaded.bundled or now == default_name(new.loaded.path)
@@ -94,6 +112,16 @@ def _with_sizes(side: Side) -> Deployment:
         for checkpoint in spec["staging"]["checkpoints"]
     ]
     return side.deployment._replace(spec=spec | {"staging": spec["staging"] | {"checkpoints": checkpoints}})
+
+
+def _fabric(old: Side, new: Side) -> list[Difference]:
+    def by_host(side: Side) -> dict[str, dict[str, Any]]:
+        return {
+            host: {"fabric_address": spec["fabric_address"], "fabric_interface": spec["fabric_interface"]}
+            for host, spec in side.deployment.hosts.items()
+        }
+
+    return per_node(by_host(old), by_host(new))
 
 
 def _access(old: Side, new: Side) -> list[Difference]:

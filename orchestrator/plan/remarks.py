@@ -12,10 +12,10 @@ from orchestrator.resolve.deployment import Deployment
 
 def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator[str]:
     for swap in swaps:
-        for replica in swap.fallback:
+        for replica in swap.would_put_back:
             if parts := list(dict.fromkeys(survey.lacks_to_start(replica))):
                 yield f"No way back: {replica.name} could not start again without {listed(parts)}."
-    if hosts := [h for h, node in survey.fleet.observed.items() if any(node["strays"].values())]:
+    if hosts := survey.fleet.hosts_with_strays:
         yield f"No way back: the record of what runs on {listed(ranges(hosts))} is lost."
     if hosts := [host for host in gateway_hosts(target) if host in survey.excluded]:
         yield (

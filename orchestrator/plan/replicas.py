@@ -1,13 +1,17 @@
 """Replicas as they run, as they last served, or as they should be."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.order import carries_requests, claims_of, is_sidecar
 from orchestrator.spec.server import ServerSpec
 
 Role = Literal["engine", "gateway"]
+# A server's host and name.
+ServerId = tuple[str, str]
 
 
 class DeployedServer(NamedTuple):
@@ -18,6 +22,14 @@ class DeployedServer(NamedTuple):
     @property
     def name(self) -> str:
         return self.spec["name"]
+
+    @property
+    def id(self) -> ServerId:
+        return self.host, self.name
+
+    @property
+    def is_sidecar(self) -> bool:
+        return is_sidecar(self.spec)
 
 
 class Replica(NamedTuple):
@@ -42,23 +54,69 @@ class Replica(NamedTuple):
         return list(dict.fromkeys(server.host for server in self.servers))
 
     @property
+    def ids(self) -> frozenset[ServerId]:
+        return frozenset(server.id for server in self.servers)
+
+    @property
+    def device_count(self) -> int:
+        return sum(len(server.spec["devices"]) for server in self.servers)
+
+    @property
+    def has_sidecars(self) -> bool:
+        return any(server.is_sidecar for server in self.servers)
+
+    @property
+    def core(self) -> "Replica":
+        """It without its sidecars: the servers that start, stop and fail together."""
+        return Replica(self.name, [server for server in self.servers if not server.is_sidecar])
+
+    @property
+    def request_path(self) -> "Replica":
+        """It without the servers that no request needs."""
+        return Replica(self.name, [server for server in self.servers if carries_requests(server.spec)])
+
+    @property
     def is_whole(self) -> bool:
-        groups = [server.spec["group"] for server in self.servers if server.spec["role"] != "guard"]
+        groups = [server.spec["group"] for server in self.core.servers]
         return bool(groups) and all(len(groups) == (group["size"] if group else 1) for group in groups)
 
+    def is_of(self, release: str | None) -> bool:
+        return all(server.release == release for server in self.servers)
+
+    def without(self, ids: Collection[ServerId]) -> "Replica":
+        return Replica(self.name, [server for server in self.servers if server.id not in ids])
+
+    def has(self, server: DeployedServer) -> bool:
+        """Whether it has such a server, in whichever release."""
+        return any(own.host == server.host and own.spec == server.spec for own in self.servers)
+
     def same_as(self, other: "Replica") -> bool:
-        return [(it.host, it.spec) for it in self.servers] == [(it.host, it.spec) for it in other.servers]
+        return len(self.servers) == len(other.servers) and all(map(other.has, self.servers))
 
     def claims(self) -> Iterator[tuple[object, ...]]:
         """What no other replica can have at the same time."""
         yield (self.name,)
-        for host, _, spec in self.servers:
-            yield (host, spec["name"])
-            yield from ((host, "device", number) for number in spec["devices"])
-            yield from ((host, "port", number) for number in spec["ports"])
+        yield from ((server.host, *claim) for server in self.servers for claim in claims_of(server.spec))
+
+
+class Snapshot(NamedTuple):
+    """One side of a change: a release's settings, with the replicas that the change concerns."""
+
+    spec: DeploymentSpec
+    replicas: Mapping[str, Replica]
+
+    @property
+    def servers(self) -> list[DeployedServer]:
+        return [server for replica in self.replicas.values() for server in replica.servers]
+
+    @property
+    def hosts(self) -> set[str]:
+        return {server.host for server in self.servers}
 
 
 def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:
+    """The replicas that these servers make up, by name."""
+
     def place(server: DeployedServer) -> tuple[int, str, str]:
         return (server.spec["group"]["rank"] if server.spec["group"] else 0, server.host, server.name)
 
@@ -74,13 +132,14 @@ def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:
 
 
 def _former_ranks(servers: list[DeployedServer]) -> list[DeployedServer]:
-    """A node that was replaced while it was away returns with a rank that its replica no longer has."""
+    """The ranks that bear a replica's name, but whose node was replaced in it while that node was away."""
     ranks = [(server, group) for server in servers if (group := server.spec["group"])]
-    if any(server.spec["role"] == "engine" and not server.spec["group"] for server in servers):
+    if any(not server.is_sidecar and not server.spec["group"] for server in servers):
         return [server for server, _ in ranks]
     for head, group in ranks:
-        if group["rank"] == 0 and sum(it.release == head.release for it, _ in ranks) == group["size"]:
-            return [it for it, _ in ranks if it.release != head.release]
+        others = [server for server, _ in ranks if server.release != head.release]
+        if group["rank"] == 0 and len(ranks) - len(others) == group["size"]:
+            return others
     return []
 
 
@@ -92,15 +151,10 @@ def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
     return dict(hosts)
 
 
-def wanted(deployment: Deployment) -> dict[str, Replica]:
-    return grouped(
-        DeployedServer(host, deployment.spec["release"], spec) for host, spec in deployment.servers()
-    )
-
-
-def desired_replicas(deployment: Deployment, excluded: Collection[str]) -> dict[str, Replica]:
+def desired_replicas(deployment: Deployment, excluded: Collection[str] = ()) -> dict[str, Replica]:
     """A deployment's replicas, but for those with an excluded node."""
-    known = wanted(deployment)
+    release = deployment.spec["release"]
+    known = grouped(DeployedServer(host, release, spec) for host, spec in deployment.servers())
     return {
         replica["name"]: known.get(replica["name"], Replica(replica["name"], []))
         for replica in deployment.spec["replicas"]
@@ -110,4 +164,7 @@ def desired_replicas(deployment: Deployment, excluded: Collection[str]) -> dict[
 
 def releases_by_host(replicas: Iterable[Replica]) -> dict[str, dict[str, str]]:
     """For each host, these replicas' servers there, each with its release."""
-    return {host: {it.name: it.release for it in servers} for host, servers in by_host(replicas).items()}
+    return {
+        host: {server.name: server.release for server in servers}
+        for host, servers in by_host(replicas).items()
+    }

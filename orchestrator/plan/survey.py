@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from orchestrator.plan.changes import KeyCounts
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.replicas import Replica
+from orchestrator.plan.replicas import DeployedServer, Replica
 from orchestrator.spec.deployment import DeploymentSpec
 from orchestrator.spec.staging import Missing, needs
 
@@ -32,6 +32,15 @@ class Survey(NamedTuple):
     way_back: dict[str, dict[str, list[str]]]
     # Remembered hosts on which another deployment of this name runs.
     strangers: Collection[str]
+    # The removed hosts that `apply --forget` gives up.
+    forgotten: Collection[str] = ()
+
+    def new_secrets(self, server: DeployedServer) -> set[str]:
+        """The secrets that a running server has read, and that have or will get another value."""
+        changing = (
+            file for file in server.spec["secrets"] if server.host in self.secrets.changed.get(file, ())
+        )
+        return {*self.fleet.of(server)["stale_secrets"], *changing}
 
     def lacks_to_start(self, earlier: Replica) -> list[str]:
         """What a last proven replica will still lack once the new release has been staged."""

@@ -1,10 +1,10 @@
-"""The order of a rollout. An old replica holds the devices that a new one needs, so they are swapped."""
+"""What takes whose place. An old replica holds the devices that a new one needs, so they are swapped."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from orchestrator.plan.replicas import Replica, Role
+from orchestrator.plan.replicas import DeployedServer, Replica, ServerId
 
 
 class Swap(NamedTuple):
@@ -12,33 +12,66 @@ class Swap(NamedTuple):
     new: list[Replica]
     # What last gave correct answers in this place.
     fallback: list[Replica]
-    # Whether `old` is already `new`, started by a change that was cut short, and only has to be proven.
-    adopts: bool = False
-    # The host and name of each server here whose record is lost. It may hold any device of its host.
-    strays: tuple[tuple[str, str], ...] = ()
+    # The servers of `old` that run on as part of `new`, such as an engine that gets other sidecars.
+    keeps: frozenset[ServerId] = frozenset()
+    # The servers here whose record is lost. One may hold any device of its host.
+    strays: tuple[ServerId, ...] = ()
 
     @property
     def names(self) -> list[str]:
         return sorted({replica.name for replica in [*self.old, *self.new]})
 
     @property
+    def hosts(self) -> set[str]:
+        return {host for replica in [*self.old, *self.new] for host in replica.hosts}
+
+    @property
     def concerns_gateway(self) -> bool:
         return any(replica.is_gateway for replica in [*self.old, *self.new])
-
-    @property
-    def stops(self) -> list[Replica]:
-        return [] if self.adopts else self.old
-
-    @property
-    def starts(self) -> list[Replica]:
-        return [] if self.adopts else self.new
 
     @property
     def has_stray_gateway(self) -> bool:
         return any(name == "gateway" for _, name in self.strays)
 
+    @property
+    def stops(self) -> list[Replica]:
+        """The old replicas, each with only the servers that stop."""
+        return self._not_kept(self.old)
 
-Batch = list[Swap]
+    @property
+    def starts(self) -> list[Replica]:
+        """The new replicas, each with only the servers that start."""
+        return self._not_kept(self.new)
+
+    @property
+    def would_put_back(self) -> list[Replica]:
+        """The fallback, with only the servers that a failure would have to start again."""
+        return self._not_kept(self.fallback)
+
+    @property
+    def interrupts(self) -> list[Replica]:
+        """The old replicas that take no requests while it is under way."""
+        return [replica for replica in self.old if not replica.request_path.ids <= self.keeps]
+
+    def cost(self, in_service: Collection[str]) -> int:
+        """How many replicas clients lose while it is under way. Strays count as one."""
+        return sum(replica.name in in_service for replica in self.interrupts) + (1 if self.strays else 0)
+
+    def keeping(self, is_fit: Callable[[DeployedServer], bool]) -> "Swap":
+        """This swap, but the old servers that are fit and as wanted run on.
+
+        A replica's ranks stay only all together, and its sidecars only if they do.
+        """
+        successors = {replica.name: replica for replica in self.new}
+        keeps: set[ServerId] = set()
+        for old in self.old:
+            new = successors.get(old.name)
+            if new and old.core.same_as(new.core) and all(map(is_fit, old.core.servers)):
+                keeps.update(server.id for server in old.servers if new.has(server) and is_fit(server))
+        return self._replace(keeps=frozenset(keeps))
+
+    def _not_kept(self, replicas: Iterable[Replica]) -> list[Replica]:
+        return [replica.without(self.keeps) for replica in replicas if not replica.ids <= self.keeps]
 
 
 def paired(
@@ -48,8 +81,29 @@ def paired(
     strays: Mapping[str, Collection[str]] = {},
 ) -> list[Swap]:
     """Replicas that share a name, device or port end up in one swap, as do those on a host with strays."""
-    replicas = [(side, replica) for side, group in enumerate((old, new, fallback)) for replica in group]
-    leaders = list(range(len(replicas)))
+    claims = [
+        [*replica.claims(), *((host, "strays") for host in replica.hosts if strays.get(host))]
+        for replica in [*old, *new, *fallback]
+    ]
+    group_numbers = iter(_group_numbers(claims))
+    groups: dict[int, Swap] = defaultdict(lambda: Swap(old=[], new=[], fallback=[]))
+    for replica in old:
+        groups[next(group_numbers)].old.append(replica)
+    for replica in new:
+        groups[next(group_numbers)].new.append(replica)
+    for replica in fallback:
+        groups[next(group_numbers)].fallback.append(replica)
+
+    def with_strays(swap: Swap) -> Swap:
+        hosts = sorted({host for replica in swap.new for host in replica.hosts})
+        return swap._replace(strays=tuple((host, name) for host in hosts for name in strays.get(host, ())))
+
+    return sorted((with_strays(swap) for swap in groups.values() if swap.names), key=lambda swap: swap.names)
+
+
+def _group_numbers(claims: Sequence[Iterable[object]]) -> list[int]:
+    """A number for each claimant, the same for those that a chain of shared claims joins (union-find)."""
+    leaders = list(range(len(claims)))
 
     def leader(index: int) -> int:
         while leaders[index] != index:
@@ -57,73 +111,9 @@ def paired(
             index = leaders[index]
         return index
 
-    first_claimant: dict[tuple[object, ...], int] = {}
-    for index, (_, replica) in enumerate(replicas):
-        for claim in [*replica.claims(), *((host, "strays") for host in replica.hosts if strays.get(host))]:
+    first_claimant: dict[object, int] = {}
+    for index, own in enumerate(claims):
+        for claim in own:
             theirs = leader(first_claimant.setdefault(claim, index))
             leaders[leader(index)] = theirs
-    sides: dict[int, list[list[Replica]]] = defaultdict(lambda: [[], [], []])
-    for index, (side, replica) in enumerate(replicas):
-        sides[leader(index)][side].append(replica)
-    swaps = []
-    for leaving, coming, back in sides.values():
-        hosts = sorted({host for replica in coming for host in replica.hosts})
-        in_the_way = tuple((host, name) for host in hosts for name in strays.get(host, ()))
-        if leaving or coming:
-            swaps.append(Swap(leaving, coming, back, strays=in_the_way))
-    return sorted(swaps, key=lambda swap: swap.names)
-
-
-def cost(swap: Swap, in_service: Collection[str]) -> int:
-    """How many replicas clients lose while it is under way. Strays count as one."""
-    return sum(replica.name in in_service for replica in swap.stops) + bool(swap.strays)
-
-
-def batches(
-    swaps: Sequence[Swap], in_service: Mapping[str, Role], failing: Collection[str], max_unavailable: int
-) -> Iterator[Batch]:
-    """What is down, new or failing goes first, since clients lose least by it. Removals go last."""
-    free = [swap for swap in swaps if not cost(swap, in_service)]
-    costly = [swap for swap in swaps if cost(swap, in_service) and swap.new]
-    removals = [swap for swap in swaps if cost(swap, in_service) and not swap.new]
-    costly.sort(key=lambda swap: not any(replica.name in failing for replica in swap.old))
-    if gateways := [swap for swap in free if swap.concerns_gateway]:
-        yield gateways
-    at_once = [swap for swap in free if not swap.concerns_gateway]
-    in_turn = [swap for swap in costly if not swap.concerns_gateway]
-    # Where anything serves, a new version is first tried on one replica.
-    serves = in_turn or "engine" in in_service.values()
-    if serves and (first := next((swap for swap in [*at_once, *in_turn] if swap.new), None)):
-        yield [first]
-        at_once, in_turn = ([swap for swap in group if swap is not first] for group in (at_once, in_turn))
-    if at_once:
-        yield at_once
-    batch: Batch = []
-    for swap in in_turn:
-        if batch and sum(cost(each, in_service) for each in [*batch, swap]) > max_unavailable:
-            yield batch
-            batch = []
-        batch.append(swap)
-    if batch:
-        yield batch
-    yield from ([swap] for swap in costly if swap.concerns_gateway)
-    if removals:
-        yield removals
-
-
-def outages(order: Sequence[Batch], serving: Mapping[str, Role]) -> set[Role]:
-    """The roles of which this order stops a replica while no other serves."""
-    left, found = dict(serving), set()
-    for batch in order:
-        stopped = [replica for swap in batch for replica in swap.stops]
-        for replica in stopped:
-            left.pop(replica.name, None)
-        roles: set[Role] = {replica.role for replica in stopped}
-        if any(swap.strays for swap in batch):
-            roles.add("engine")
-        found |= roles.difference(left.values())
-        # Nothing says to which replicas it sends requests.
-        if any(swap.has_stray_gateway for swap in batch):
-            found |= {"engine", "gateway"}
-        left |= {replica.name: replica.role for swap in batch for replica in swap.new}
-    return found
+    return [leader(index) for index in range(len(claims))]

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from orchestrator.plan.changes import Changes, ReplicaGroup
+from orchestrator.plan.changes import ACTIONS, Changes, ReplicaGroup
 from orchestrator.plan.differences import Difference
 from orchestrator.plan.downloads import PlannedDownload
-from orchestrator.plan.effects import Pool, endpoint, pool
+from orchestrator.plan.effects import CachePool, cache_pool, endpoint
 from orchestrator.plan.names import counted, listed, ranges
 from orchestrator.spec.text import size_text
 
@@ -73,21 +73,21 @@ def as_json(changes: Changes) -> dict[str, Any]:
     listing: list[dict[str, Any]] = [{"kind": "setting", **change._asdict()} for change in changes.settings]
     listing += [
         {
-            "kind": entry.role,
+            "kind": entry.kind,
             "action": entry.action,
             "replicas": [replica.name for replica in entry.replicas],
             "hosts": entry.hosts,
             "reason": entry.reason,
             "differences": [change._asdict() for change in entry.differences],
         }
-        for entry in changes.entries
+        for entry in changes.groups
         if entry.action != "keep"
     ]
     listing += [{"kind": "drift", **drift._asdict()} for drift in changes.drift]
-    listing += [{"kind": "reload", "what": what} for what in changes.reloads]
+    listing += [{"kind": "reload", "what": what} for what in changes.without_restart]
     listing += [{"kind": "fetch", "bytes": changes.fetch_bytes}] if changes.fetch_bytes else []
     effect = endpoint(changes)
-    pools = {"before": pool(changes.before), "after": pool(changes.after)}
+    pools = {"before": cache_pool(changes.before), "after": cache_pool(changes.after)}
     return {
         "format": FORMAT,
         "name": changes.name,
@@ -132,10 +132,12 @@ def _code_span(content: str) -> str:
 def _summary(changes: Changes) -> Line:
     if not changes.changed:
         return [Code(changes.name), ": No changes."] if changes.name else ["No changes."]
-    counts: Counter[str] = Counter()
-    for entry in changes.entries:
-        counts[entry.action] += len(entry.replicas)
+    counts = {
+        action: changes.count("engine", action) + changes.count("gateway", action) for action in ACTIONS
+    }
     parts = [f"{counts[action]:,} to {action}" for action in ("create", "restart", "remove")]
+    if sidecars := changes.count("sidecar", *ACTIONS):
+        parts.append(f"{sidecars:,} with only sidecars to change")
     return [Code(changes.name), f": {', '.join(parts)}, {counts['keep']:,} unchanged."]
 
 
@@ -144,11 +146,11 @@ def _sections(changes: Changes) -> Iterator[PlanSection]:
         yield PlanSection(["Drift: changed on the nodes, and mended by apply"], _drift(changes))
     if changes.settings:
         yield PlanSection(["Settings"], [_difference(change) for change in changes.settings])
-    for entry in changes.entries:
+    for entry in changes.groups:
         if entry.action != "keep":
             yield _entry(entry)
-    if changes.reloads:
-        yield PlanSection(["Without a restart"], [[what] for what in changes.reloads])
+    if changes.without_restart:
+        yield PlanSection(["Without a restart"], [[what] for what in changes.without_restart])
     if changes.changed:
         yield PlanSection(["Effects"], [*_clients(changes), *_fetch(changes), *_cache(changes)])
     if changes.risks:
@@ -171,12 +173,12 @@ def _drift(changes: Changes) -> list[Line]:
 
 
 def _entry(entry: ReplicaGroup) -> PlanSection:
-    noun = "replica" if entry.role == "engine" else entry.role
-    title: Line = [f"{entry.action.capitalize()} {counted(len(entry.replicas), noun)}"]
-    first = entry.replicas[0]
-    if entry.action == "create" and first.devices:
-        title.append(f" of {counted(len(first.devices), 'device')}")
-    if entry.role == "engine" and len(entry.replicas) <= 3 and len(entry.hosts) <= len(entry.replicas):
+    replicas = counted(len(entry.replicas), "gateway" if entry.kind == "gateway" else "replica")
+    part = "sidecars of " if entry.kind == "sidecar" else ""
+    title: Line = [f"{entry.action.capitalize()} {part}{replicas}"]
+    if entry.action == "create" and entry.kind == "engine":
+        title.append(f" of {counted(entry.replicas[0].device_count, 'device')}")
+    if entry.kind != "gateway" and len(entry.replicas) <= 3 and len(entry.hosts) <= len(entry.replicas):
         title += [": ", Code(", ".join(replica.name for replica in entry.replicas))]
     else:
         title += [" on ", _hosts(entry.hosts)]
@@ -266,7 +268,7 @@ def _weights(downloads: list[PlannedDownload], total: int | None) -> str:
 
 
 def _cache(changes: Changes) -> Iterator[Line]:
-    before, after = pool(changes.before), pool(changes.after)
+    before, after = cache_pool(changes.before), cache_pool(changes.after)
     if changes.after is None or (before is None and after is None):
         return
     if changes.before is None:
@@ -279,7 +281,7 @@ def _cache(changes: Changes) -> Iterator[Line]:
         yield [f"Cache pool: {_pool(before)} -> {_pool(after)} (estimated{growth})."]
 
 
-def _pool(found: Pool | None) -> str:
+def _pool(found: CachePool | None) -> str:
     if found is None:
         return "unknown"
     return f"{f'{found.groups:,} x ' if found.groups > 1 else ''}{found.tokens_per_group:,} tokens"

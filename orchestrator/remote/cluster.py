@@ -1,5 +1,6 @@
 """A session with each of a deployment's nodes."""
 
+import copy
 import json
 import re
 import resource
@@ -49,18 +50,26 @@ def ansible_python() -> tuple[int, int]:
 
 
 class Cluster:
-    def __init__(self, loaded: LoadedProfile, deployment: Deployment, for_playbooks: bool = False) -> None:
+    def __init__(
+        self,
+        loaded: LoadedProfile,
+        deployment: Deployment,
+        for_playbooks: bool = False,
+        excluded: Iterable[str] = (),
+    ) -> None:
         self.loaded, self.deployment, self.route = loaded, deployment, SshRoute(loaded)
         # The hosts that the profile lists, whichever release is in use.
         self.listed = set(deployment.hosts)
         self.strangers: set[str] = set()
         self.addresses: dict[str, Address] = {}
         self.unreachable: dict[str, Finding] = {}
-        self.excluded: set[str] = set()
+        self.excluded = set(excluded)
         # The ssh options with which Ansible joins each session, and needs no login of its own.
         self.joining: dict[str, list[str]] = {}
         self._for_playbooks = for_playbooks
         self._sessions: dict[str, Session] = {}
+        # The release that each session was last given.
+        self._sent: dict[str, Deployment] = {}
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
@@ -104,6 +113,7 @@ class Cluster:
                 order[:-1] + b', "files": ' + json.dumps(self._files(host, document)).encode() + b"}"
             )
             self._sessions[host] = session
+            self._sent[host] = self.deployment
 
         pool = ThreadPoolExecutor(self.route.settings.concurrency)
         try:
@@ -113,11 +123,14 @@ class Cluster:
         if changed := [it for it in self.unreachable.values() if it.code == "host-key-changed"]:
             raise Refusal(*changed)
 
-    def use(self, deployment: Deployment) -> None:
-        """Make another release the one that operations concern."""
-        self.deployment, document = deployment, json.dumps(deployment.spec)
-        for host, session in self._sessions.items():
-            session.write(json.dumps({"files": self._files(host, document)}).encode())
+    def for_release(self, deployment: Deployment) -> Self:
+        """The same sessions, for operations that concern another release."""
+        other = copy.copy(self)
+        other.deployment = deployment
+        return other
+
+    def reword_unreachable(self, host: str, message: str, fix: str) -> None:
+        self.unreachable[host] = self.unreachable[host]._replace(message=message, fix=fix)
 
     def leave_alone(self, host: str) -> None:
         """Drop a remembered host on which another deployment of this name has turned out to run."""
@@ -133,6 +146,7 @@ class Cluster:
         """Make one call on all of `hosts`, or each host's own call, at once. A failure becomes a finding."""
         if isinstance(calls, Call):
             calls = dict.fromkeys(self.hosts if hosts is None else hosts, calls)
+        self._send_release(calls)
         replies = {host: self._sessions[host].ask(call.op, call.args) for host, call in calls.items()}
         wait(replies.values(), timeout_seconds)
         results, findings = {}, []
@@ -157,6 +171,14 @@ class Cluster:
 
     def one(self, host: str, call: Call[Result], timeout_seconds: float = 60) -> Result:
         return self.call(call, [host], timeout_seconds)[host]
+
+    def _send_release(self, hosts: Iterable[str]) -> None:
+        """Give this release to those of these hosts' sessions that last had another."""
+        behind = [host for host in hosts if self._sent[host] is not self.deployment]
+        document = json.dumps(self.deployment.spec) if behind else ""
+        for host in behind:
+            self._sessions[host].write(json.dumps({"files": self._files(host, document)}).encode())
+            self._sent[host] = self.deployment
 
     def _files(self, host: str, document: str) -> dict[str, str]:
         leaving = HostSpec(host=host, fabric_address=None, fabric_interface=None, servers=[])

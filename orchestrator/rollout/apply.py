@@ -7,7 +7,7 @@ from orchestrator.monitor import survey
 from orchestrator.node.ops import releases
 from orchestrator.node.servers import lifecycle
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.live import Plan
+from orchestrator.plan.live import DRIFT, Plan
 from orchestrator.plan.names import counted, listed, ranges
 from orchestrator.plan.replicas import by_host
 from orchestrator.remote.cluster import Cluster
@@ -35,18 +35,18 @@ def apply(
     now: Fleet | None = plan.survey.fleet
     if plan.changes.changed:
         with locked(cluster, action, reporter) as change, saying_what_runs(change):
-            reviewed, plan = plan, _plan(cluster, keys, forget)
+            reviewed = plan
+            plan = _plan(cluster, keys, forget)
             if not plan.is_as_reviewed(reviewed):
                 change.say("The nodes changed before the lock was taken. This is the plan now:")
                 approve(plan)
-            now = _carry_out(change, plan, keys, forget) if plan.changes.changed else plan.survey.fleet
+            now = _carry_out(change, plan, keys) if plan.changes.changed else plan.survey.fleet
     require_serving(cluster, plan.desired, reporter, now)
     return plan
 
 
 def _plan(cluster: Cluster, keys: Secrets, forget: Collection[str]) -> Plan:
-    plan = planning.plan(cluster, keys)
-    plan.changes.reloads.extend(f"{host} is forgotten, and is not cleaned" for host in sorted(forget))
+    plan = planning.plan(cluster, keys, forget)
     if plan.changes.changed:
         keys.require(plan.survey.fleet, keys.specs)
     return plan
@@ -59,29 +59,34 @@ def receive(change: Change, keys: Secrets | None = None, fleet: Fleet | None = N
     files = [file for file in keys.specs if file in STAGING_SECRETS]
     keys.require(fleet, files)
     former = {
-        host: it for host, it in change.cluster.addresses.items() if host not in change.deployment.hosts
+        host: address
+        for host, address in change.cluster.addresses.items()
+        if host not in change.deployment.hosts
     }
     change.play(dict.fromkeys(change.hosts, releases.install.given(former)))
     keys.deliver(fleet, files)
 
 
-def _carry_out(change: Change, plan: Plan, keys: Secrets, forget: Collection[str]) -> Fleet | None:
-    """Returns the last look at the nodes, unless they have been changed since."""
-    fleet, release = plan.survey.fleet, plan.target.spec["release"]
+def _carry_out(change: Change, plan: Plan, keys: Secrets) -> Fleet | None:
+    """Prepare, roll and clean. Returns the last look at the nodes, unless they have been changed since."""
+    fleet = plan.survey.fleet
+    release = plan.target.spec["release"]
     _prepare(change, plan, keys)
     if failures := change.begin(fleet, release, _summary(plan), {*change.hosts, *fleet.records}):
         raise Refusal(*failures)
-    roller = Roller(change, plan.steps, _gateway_releases(plan))
-    with put_back_on_failure(change, roller, fleet, keys):
+    roller = Roller(change, plan.steps, fleet)
+    with put_back_on_failure(roller, keys):
         keys.deliver(fleet, [file for file in keys.specs if file not in STAGING_SECRETS])
         keepers.restore_authorities(change, fleet)
         now = roller.roll()
     has_cleaned = _clean(change, plan)
     # An excluded node that is no longer listed stays a member, so that it is cleaned when it returns.
-    staying = (plan.target.hosts.keys() | change.cluster.excluded) - set(forget)
+    staying = (plan.target.hosts.keys() | change.cluster.excluded) - set(plan.survey.forgotten)
     if failures := change.finish("applied", gone=change.cluster.addresses.keys() - staying):
         raise Refusal(*failures)
-    return None if has_cleaned else now
+    # A server that did not restart has only now come under this release's question.
+    has_carried_over = not all(replica.is_of(release) for replica in now.running.values())
+    return None if has_cleaned or has_carried_over else now
 
 
 def _prepare(change: Change, plan: Plan, keys: Secrets) -> None:
@@ -98,10 +103,10 @@ def _prepare(change: Change, plan: Plan, keys: Secrets) -> None:
 
 
 def _preflight(change: Change, plan: Plan) -> None:
-    """Check the nodes where something starts: a fault on another is no reason to hold this change up."""
+    """Check the nodes where an engine or a gateway starts. A fault elsewhere does not hold this change up."""
     from orchestrator.monitor.preflight import preflight
 
-    hosts = sorted(by_host(replica for swap in plan.swaps for replica in swap.new))
+    hosts = sorted(by_host(replica.core for swap in plan.swaps for replica in swap.starts))
     if hosts:
         change.say(f"Checking {counted(len(hosts), 'node')}")
     report = preflight(change.cluster, plan.target, hosts, change.cluster.loaded.profile.waive)
@@ -111,19 +116,10 @@ def _preflight(change: Change, plan: Plan) -> None:
     change.reporter.findings(findings)
 
 
-def _gateway_releases(plan: Plan) -> dict[str, str]:
-    """A gateway that stays takes the new settings at once. One that is replaced keeps its own until then."""
-    swapped = {name for swap in plan.swaps for name in swap.names}
-    return {
-        replica.head.host: replica.head.release if name in swapped else plan.target.spec["release"]
-        for name, replica in plan.survey.fleet.running.items()
-        if replica.is_gateway
-    }
-
-
 def _clean(change: Change, plan: Plan) -> bool:
     """Remove the strays that no new server has replaced, and the nodes that are leaving. False if none."""
-    fleet, replaced = plan.survey.fleet, {stray for swap in plan.swaps for stray in swap.strays}
+    fleet = plan.survey.fleet
+    replaced = {stray for swap in plan.swaps for stray in swap.strays}
     strays = {
         host: [name for name in fleet.observed[host]["strays"] if (host, name) not in replaced]
         for host in change.hosts
@@ -137,9 +133,17 @@ def _clean(change: Change, plan: Plan) -> bool:
 
 
 def _summary(plan: Plan) -> str:
+    """The change's line in the history."""
     changes = plan.changes
     if changes.before is None:
         return f"created {counted(len(plan.swaps), 'replica')}"
-    reloads = [it for it in changes.reloads if not (changes.settings and it.startswith("the gateway on "))]
-    reasons = [*changes.restarts.values(), *reloads, *(["mended drift"] if changes.drift else [])]
-    return listed(list(dict.fromkeys([*(setting.key for setting in changes.settings), *reasons])))
+    parts = [
+        *(setting.key for setting in changes.settings),
+        *(group.reason for group in changes.groups if group.reason and group.reason != DRIFT),
+        *changes.reloads,
+        # New settings explain new routes.
+        *([] if changes.settings else changes.reroutes),
+        *(["mended drift"] if changes.drift else []),
+    ]
+    sidecars = ["sidecars"] if changes.count("sidecar", "restart") else []
+    return listed(list(dict.fromkeys(parts or sidecars)))

@@ -45,10 +45,14 @@ class Change:
     def __init__(self, cluster: Cluster, action: str, reporter: Reporter) -> None:
         from orchestrator.remote.playbooks import Playbooks
 
-        self.cluster, self.action, self.reporter = cluster, action, reporter
-        self.say, self.progress = reporter.say, reporter.progress
-        self.by, self.since = _operator(), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        self.interrupted = False
+        self.cluster = cluster
+        self.action = action
+        self.reporter = reporter
+        self.say = reporter.say
+        self.progress = reporter.progress
+        self.by = _operator()
+        self.since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        self._is_interrupted = False
         # What any refusal that ends this change has to repeat.
         self.remarks: list[Finding] = []
         # From `begin` on: the history up to this change's own entry, and the hosts that keep it.
@@ -61,8 +65,8 @@ class Change:
         held |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
         refuse_strangers(cluster.deployment.name, cluster.call(record.read.given()), cluster.listed)
         variables = {
-            host: {"m3_code_file": it["code_file"], "ansible_python_interpreter": it["python"]}
-            for host, it in held.items()
+            host: {"m3_code_file": node["code_file"], "ansible_python_interpreter": node["python"]}
+            for host, node in held.items()
         }
         self.play = Playbooks(cluster, token, variables).run
 
@@ -79,8 +83,20 @@ class Change:
     def has_begun(self) -> bool:
         return bool(self._history)
 
+    def remark(self, finding: Finding) -> None:
+        """Say something now, and again in the refusal that ends this change."""
+        self.reporter.findings([finding])
+        self.remarks.append(finding)
+
+    def interrupt(self, *_: object) -> None:
+        """A signal's handler. The first asks to stop at a safe point, and the second stops at once."""
+        if self._is_interrupted:
+            raise KeyboardInterrupt
+        self._is_interrupted = True
+        os.write(2, b"\nStopping at the next safe point. Press Ctrl-C again to stop now.\n")
+
     def stop_if_interrupted(self) -> None:
-        if self.interrupted:
+        if self._is_interrupted:
             raise Interrupted
 
     def begin(self, fleet: Fleet, release: str, summary: str, hosts: Collection[str]) -> list[Finding]:
@@ -95,9 +111,10 @@ class Change:
             summary=summary,
             replaces=fleet.release,
         )
-        self._history, self._historians = [*fleet.history, entry], sorted(hosts)
-        by_age = sorted(fleet.records.values(), key=lambda it: -it["generation"])
-        deployment_id = next(filter(None, (it["id"] for it in by_age)), secrets.token_hex(8))
+        self._history = [*fleet.history, entry]
+        self._historians = sorted(hosts)
+        by_age = sorted(fleet.records.values(), key=lambda own: -own["generation"])
+        deployment_id = next(filter(None, (own["id"] for own in by_age)), secrets.token_hex(8))
         call = releases.begin.given(deployment_id, self._history, self.cluster.addresses)
         return self.cluster.gather(call, self._historians)[1]
 
@@ -112,17 +129,10 @@ class Change:
 
 @contextmanager
 def locked(cluster: Cluster, action: str, reporter: Reporter) -> Iterator[Change]:
-    """The first Ctrl-C asks the change to stop at a safe point. The second stops it where it is."""
+    """Take the lock, and let the change handle Ctrl-C and SIGTERM."""
     change = Change(cluster, action, reporter)
-
-    def interrupt(*_: object) -> None:
-        if change.interrupted:
-            raise KeyboardInterrupt
-        change.interrupted = True
-        os.write(2, b"\nStopping at the next safe point. Press Ctrl-C again to stop now.\n")
-
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, interrupt) for number in numbers}
+    earlier = {number: signal.signal(number, change.interrupt) for number in numbers}
     try:
         yield change
     finally:

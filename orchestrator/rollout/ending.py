@@ -20,36 +20,47 @@ LOADING_POLL_SECONDS = 2
 _SEE_STATUS = "See `m3deploy status`. Mend the cause, then run `m3deploy apply` or `m3deploy rollback`."
 
 
+class RolloutFailure(Refusal):
+    """A failed change, after the way back. `now` is the look by which that was judged."""
+
+    def __init__(self, now: Fleet, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.now = now
+
+
 @contextmanager
-def put_back_on_failure(
-    change: Change, roller: Roller, before: Fleet, keys: Secrets | None
-) -> Iterator[None]:
+def put_back_on_failure(roller: Roller, keys: Secrets | None) -> Iterator[None]:
     """Undo a change that fails inside this block, write that into the history, and say how it went."""
+    change = roller.change
     try:
         yield
     except Interrupted:
         raise
     except Refusal as failure:
         change.reporter.findings(failure.findings)
-        obstacles = _put_back_secrets(change, keys, before) if keys else []
-        obstacles += WayBack(roller, before).go()
+        obstacles = _put_back_secrets(change, keys, roller.before) if keys else []
+        obstacles += WayBack(roller).go()
         now = examine(change.cluster)
-        earlier = [replica for swap, _ in roller.begun for replica in swap.fallback]
-        lost_for_good = any(swap.strays or (cost and not swap.fallback) for swap, cost in roller.begun)
-        if obstacles or now.lost or lost_for_good or now.setbacks(earlier, restarts_count=False):
-            verdict = Finding(
-                "rollout-failed", "the change failed, and not everything was put back", _SEE_STATUS
-            )
-            change.finish("failed")
-        else:
-            undone = (
-                "the previous version is back, and has answered correctly" if earlier else "it was undone"
-            )
-            fix = "Mend the cause above, and run it again."
-            verdict = Finding("rollout-failed", f"the change failed, and {undone}", fix)
-            change.finish("rolled back" if before.running else "failed")
-        findings = dict.fromkeys([*failure.findings, *obstacles, *now.lost, what_runs(now), verdict])
-        raise Refusal(*findings) from None
+        is_undone = not obstacles and _is_undone(roller, now)
+        change.finish("rolled back" if is_undone and roller.before.running else "failed")
+        findings = [*failure.findings, *obstacles, *now.lost, _verdict(roller, is_undone)]
+        raise RolloutFailure(now, *dict.fromkeys(findings)) from None
+
+
+def _is_undone(roller: Roller, now: Fleet) -> bool:
+    """Whether all that the rollout stopped is back, and answers."""
+    lost_for_good = any(swap.strays or (cost and not swap.fallback) for swap, cost in roller.begun)
+    earlier = [replica for swap, _ in roller.begun for replica in swap.fallback]
+    return not (now.lost or lost_for_good or now.setbacks(earlier))
+
+
+def _verdict(roller: Roller, is_undone: bool) -> Finding:
+    if not is_undone:
+        return Finding("rollout-failed", "the change failed, and not everything was put back", _SEE_STATUS)
+    had_previous = any(begun.swap.fallback for begun in roller.begun)
+    ending = "the previous version is back, and has answered correctly" if had_previous else "it was undone"
+    fix = "Mend the cause above, and run it again."
+    return Finding("rollout-failed", f"the change failed, and {ending}", fix)
 
 
 def _put_back_secrets(change: Change, keys: Secrets, before: Fleet) -> list[Finding]:
@@ -57,10 +68,8 @@ def _put_back_secrets(change: Change, keys: Secrets, before: Fleet) -> list[Find
         return []
     message = f"the new value of {listed(keys.replaced)} is withdrawn, and the old one is in force again"
     fix = "To revoke a key at once, apply it together with the profile that last worked."
-    said = Finding("secret-put-back", message, fix, "warning")
     # Said first, so that a kill cannot leave an old key in force unannounced.
-    change.reporter.findings([said])
-    change.remarks.append(said)
+    change.remark(Finding("secret-put-back", message, fix, "warning"))
     return keys.put_back(before)
 
 
@@ -71,12 +80,14 @@ def saying_what_runs(change: Change) -> Iterator[None]:
         yield
     except Refusal as refusal:
         findings = [*change.remarks, *refusal.findings]
-        if change.has_begun and not any(it.code == "now-running" for it in findings):
-            findings.append(what_runs(examine(change.cluster)))
+        if change.has_begun:
+            now = refusal.now if isinstance(refusal, RolloutFailure) else examine(change.cluster)
+            findings.append(what_runs(now))
         raise Refusal(*findings) from None
 
 
 def what_runs(now: Fleet) -> Finding:
+    """The note that says which replicas serve, and of which release."""
     serving: dict[str, list[str]] = defaultdict(list)
     for name in now.serving:
         serving[now.running[name].head.release].append(name)
@@ -84,10 +95,10 @@ def what_runs(now: Fleet) -> Finding:
     parts = parts or ["serving: nothing that was reached" if now.lost else "serving: nothing"]
     if others := [name for name in now.running if name not in now.serving]:
         parts.append(f"not serving: {listed(others)}")
-    if hosts := [host for host, node in now.observed.items() if any(node["strays"].values())]:
+    if hosts := now.hosts_with_strays:
         parts.append(f"running without a record: servers on {listed(ranges(hosts))}")
     if now.lost:
-        parts.append(f"not reached: {listed(ranges(it.node for it in now.lost if it.node))}")
+        parts.append(f"not reached: {listed(ranges(lost.node for lost in now.lost if lost.node))}")
     return Finding("now-running", "; ".join(parts), "", "note")
 
 
@@ -113,7 +124,7 @@ def _loading(desired: Mapping[str, Replica], now: Fleet) -> list[Replica]:
 
 
 def _faults(replica: Replica, now: Fleet) -> Iterator[Finding]:
-    if any(it.node in replica.hosts for it in now.lost):
+    if any(lost.node in replica.hosts for lost in now.lost):
         return
     if why := _why_not_serving(replica, now):
         yield Finding("not-serving", f"{replica.name} {why}", "Run `m3deploy apply`, which mends it.")

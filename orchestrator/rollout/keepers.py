@@ -10,18 +10,17 @@ from orchestrator.node.state.stored import Release
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.remarks import keeper_of, without_authority
 from orchestrator.rollout.change import Change
+from orchestrator.spec.record import kept_releases
 
 KEEPERS = 3
 
 
 def copy_releases(change: Change, fleet: Fleet) -> None:
     """Give each keeper every node's part of this release and of those to which `rollback` can lead."""
-    cluster, target = change.cluster, change.deployment
-    applied = [entry["release"] for entry in reversed(fleet.history) if entry["outcome"] == "applied"]
-    wanted = {
-        target.spec["release"],
-        *list(dict.fromkeys(applied))[: target.spec["rollout"]["keep_releases"]],
-    }
+    cluster = change.cluster
+    target = change.deployment
+    earlier = kept_releases(fleet.history, target.spec["rollout"]["keep_releases"])
+    wanted = {target.spec["release"], *earlier}
     known = cluster.call(stored.whole_releases.given(), change.hosts[:KEEPERS])
     lacking = {host: sorted(wanted.difference(releases)) for host, releases in known.items()}
     copies = {
@@ -40,12 +39,11 @@ def copy_releases(change: Change, fleet: Fleet) -> None:
 
 def save_authorities(change: Change, fleet: Fleet, leaving: list[str]) -> None:
     """Move the CAs off the nodes that are about to be cleaned."""
-    holders = [
-        it for it in leaving if fleet.observed[it]["has_authority"] or fleet.observed[it]["kept_authorities"]
-    ]
+    nodes = {host: fleet.observed[host] for host in leaving}
+    holders = [host for host, node in nodes.items() if node["has_authority"] or node["kept_authorities"]]
     found = change.cluster.call(authority.hand_over.given(), holders, timeout_seconds=360)
     # A host's own is newer than what another keeps of it.
-    authorities = {host: it for own in found.values() for host, it in own.items()}
+    authorities = {host: files for own in found.values() for host, files in own.items()}
     authorities |= {host: own[host] for host, own in found.items() if host in own}
     if authorities:
         change.cluster.call(authority.keep.given(authorities), change.hosts[:KEEPERS])

@@ -1,5 +1,7 @@
 """Gathering from the nodes and the secrets all that a plan is made from."""
 
+from collections.abc import Collection
+
 from orchestrator.monitor.survey import current_release, examine_all
 from orchestrator.node.servers import readiness
 from orchestrator.node.staging import ops as staging
@@ -10,16 +12,17 @@ from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.keys import Secrets
 
 
-def plan(cluster: Cluster, keys: Secrets) -> Plan:
-    target, fleet = cluster.deployment, examine_all(cluster, keys.salt)
+def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Plan:
+    target = cluster.deployment
+    fleet = examine_all(cluster, keys.salt)
 
     def needs_images(host: str) -> bool:
         """Docker need not be asked for an image that a container runs."""
-        sound = [it["spec"] for it in fleet.observed[host]["servers"].values() if not it["drift"]]
-        return any(it not in sound for it in target.hosts[host]["servers"])
+        sound = [seen["spec"] for seen in fleet.observed[host]["servers"].values() if not seen["drift"]]
+        return any(server not in sound for server in target.hosts[host]["servers"])
 
     hosts = [host for host in cluster.hosts if host in target.hosts]
-    earlier = [it for it in fleet.last_proven.values() if it.head.release != target.spec["release"]]
+    earlier = [replica for replica in fleet.last_proven.values() if not replica.is_of(target.spec["release"])]
     survey = Survey(
         fleet=fleet,
         current=current_release(cluster, fleet),
@@ -27,8 +30,9 @@ def plan(cluster: Cluster, keys: Secrets) -> Plan:
         secrets=keys.changes(fleet),
         excluded=cluster.excluded,
         way_back=cluster.call(
-            {h: readiness.lacking.given(it) for h, it in releases_by_host(earlier).items()}
+            {host: readiness.lacking.given(own) for host, own in releases_by_host(earlier).items()}
         ),
         strangers=cluster.strangers,
+        forgotten=forgotten,
     )
     return make_plan(target, survey)

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.history import not_deployed, stored_release
-from orchestrator.monitor.survey import current_release, examine_all, named
+from orchestrator.monitor.survey import examine_all, named
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.live import Steps
 from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import Replica, desired_replicas
 from orchestrator.plan.secrets import old_copies
-from orchestrator.plan.swaps import Swap, batches, outages
+from orchestrator.plan.steps import Steps, ordered
+from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
-from orchestrator.rollout.change import Reporter, locked
+from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
+from orchestrator.rollout.moves import obstacles
 from orchestrator.rollout.roller import Roller
 
 
@@ -29,56 +30,70 @@ class Restart(NamedTuple):
 def restart(
     cluster: Cluster, names: Sequence[str], approve: Callable[[Restart], None], reporter: Reporter
 ) -> list[str]:
-    reviewed = _described(_steps(cluster, examine_all(cluster), names))
+    """Restart the named replicas, or all. `approve` raises if that is not to be done. Returns their names."""
+    fleet = examine_all(cluster)
+    replicas = chosen(cluster, fleet, names)
+    release = fleet.release
+    assert release
+    cluster = cluster.for_release(stored_release(cluster, release, whole=False))
+    reviewed = _described(_steps(cluster, fleet, replicas))
     approve(reviewed)
     with locked(cluster, "restart", reporter) as change, saying_what_runs(change):
         fleet = examine_all(cluster)
-        steps, release = _steps(cluster, fleet, names), fleet.release
-        assert release
+        steps = _steps(cluster, fleet, chosen(cluster, fleet, names))
+        if fleet.release != release:
+            message = "another release was applied before the lock was taken"
+            raise Refusal(Finding("stale-plan", message, "Run the command again, if it is still needed."))
         if (current := _described(steps)) != reviewed:
             approve(current)
-        cluster.use(stored_release(cluster, release, whole=False))
-        gateways = {it.head.host: it.head.release for it in fleet.running.values() if it.is_gateway}
-        left_behind = [name for name in current.names if fleet.is_left_behind(fleet.running[name])]
-        roller = Roller(change, steps, gateways, kept_out=left_behind)
-        if obstacles := roller.moves.obstacles(fleet.running[name] for name in current.names):
-            raise Refusal(*obstacles)
-        if failures := change.begin(fleet, release, listed(current.names), fleet.records):
-            raise Refusal(*failures)
-        with put_back_on_failure(change, roller, fleet, keys=None):
-            now = roller.roll()
-        if failures := change.finish("applied"):
-            raise Refusal(*failures)
+        now = _carry_out(change, steps, fleet)
     require_serving(cluster, desired_replicas(cluster.deployment, cluster.excluded), reporter, now)
     return current.names
 
 
-def _steps(cluster: Cluster, fleet: Fleet, names: Sequence[str]) -> Steps:
-    swaps = [Swap([replica], [replica], [replica]) for replica in chosen(cluster, fleet, names)]
-    at_once = (current_release(cluster, fleet) or cluster.deployment.spec)["rollout"]["max_unavailable"]
-    order = list(batches(swaps, fleet.in_service, fleet.in_service.keys() - fleet.serving.keys(), at_once))
+def _carry_out(change: Change, steps: Steps, fleet: Fleet) -> Fleet:
+    """Check that every replica could start, then roll. Returns the last look at the nodes."""
+    if found := obstacles(change.cluster, [replica for swap in steps.swaps for replica in swap.new]):
+        raise Refusal(*found)
+    summary = listed(_described(steps).names)
+    if failures := change.begin(fleet, change.deployment.spec["release"], summary, fleet.records):
+        raise Refusal(*failures)
+    roller = Roller(change, steps, fleet)
+    with put_back_on_failure(roller, keys=None):
+        now = roller.roll()
+    if failures := change.finish("applied"):
+        raise Refusal(*failures)
+    return now
+
+
+def _steps(cluster: Cluster, fleet: Fleet, replicas: Sequence[Replica]) -> Steps:
+    swaps = [Swap(old=[replica], new=[replica], fallback=[replica]) for replica in replicas]
+    max_unavailable = cluster.deployment.spec["rollout"]["max_unavailable"]
     routed = {
         name: upstream
         for name, replica in fleet.running.items()
         if fleet.is_routed(name) and fleet.is_proven(replica) and (upstream := fleet.upstream(replica))
     }
-    return Steps(order, routed, outages(order, fleet.serving), no_way_back=set())
+    return ordered(swaps, fleet.in_service, fleet.serving, max_unavailable)._replace(
+        gateways={gateway.head.host: gateway.head.release for gateway in fleet.gateways},
+        upstreams=routed,
+        kept_out={replica.name for replica in replicas if fleet.is_left_behind(replica)},
+    )
 
 
 def _described(steps: Steps) -> Restart:
-    names = sorted(name for batch in steps.batches for swap in batch for name in swap.names)
-    return Restart(names, downtime=bool(steps.outages))
+    return Restart(sorted(name for swap in steps.swaps for name in swap.names), downtime=bool(steps.outages))
 
 
 def chosen(cluster: Cluster, fleet: Fleet, names: Sequence[str]) -> list[Replica]:
-    """With no names, every engine replica: restarting a lone gateway would take the endpoint down."""
+    """The replicas to restart. With no names, all but the gateways, as a lone one would cause downtime."""
     if not fleet.running:
         raise not_deployed(cluster)
     if (unfinished := fleet.unfinished) and unfinished["action"] != "restart":
         fix = "Finish it with `m3deploy apply`, or undo it with `m3deploy rollback`."
         raise Refusal(Finding("not-proven", "the last change was cut short", fix))
     replicas = named(fleet, names) or [
-        it for it in fleet.running.values() if it.is_whole and not it.is_gateway
+        replica for replica in fleet.running.values() if replica.is_whole and not replica.is_gateway
     ]
     if not replicas:
         raise Refusal(Finding("not-serving", "no whole replica runs on these nodes", "Run `m3deploy apply`."))

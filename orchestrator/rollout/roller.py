@@ -1,85 +1,89 @@
 """A rollout, batch by batch. It looks at the nodes again before each stop."""
 
 from collections import deque
-from collections.abc import Collection
+from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import examine
 from orchestrator.node.servers import readiness
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.live import Steps
 from orchestrator.plan.names import listed
-from orchestrator.plan.replicas import Replica, releases_by_host
-from orchestrator.plan.swaps import Batch, Swap, batches, cost
+from orchestrator.plan.replicas import Replica, ServerId, releases_by_host
+from orchestrator.plan.steps import Batch, Steps, batches
+from orchestrator.plan.swaps import Swap
 from orchestrator.rollout.change import Change
-from orchestrator.rollout.moves import Moves, refuse_outage
+from orchestrator.rollout.moves import Moves
 from orchestrator.rollout.proof import explain
 from orchestrator.rollout.routes import Routes
 
 
+class BegunSwap(NamedTuple):
+    swap: Swap
+    # How many replicas it took out of service.
+    cost: int
+
+
 class Roller:
-    def __init__(
-        self, change: Change, steps: Steps, gateways: dict[str, str], kept_out: Collection[str] = ()
-    ) -> None:
-        """`gateways` has each gateway's host, with the release whose settings it is to use."""
-        self.change, self.cluster, self.steps = change, change.cluster, steps
-        self.routes = Routes(change, gateways, steps.upstreams)
-        self.moves = Moves(change, self.routes, kept_out)
+    def __init__(self, change: Change, steps: Steps, before: Fleet) -> None:
+        """`before` is what ran when the change began."""
+        self.change = change
+        self.cluster = change.cluster
+        self.steps = steps
+        self.before = before
+        self.routes = Routes(change, steps.gateways, steps.upstreams)
+        self.moves = Moves(change, self.routes, steps.kept_out)
         self.max_unavailable = change.deployment.spec["rollout"]["max_unavailable"]
-        # Each swap that has begun, with how many replicas it took out of service.
-        self.begun: list[tuple[Swap, int]] = []
+        # The servers that had been proven before, and that this rollout leaves running.
+        self.spared: set[ServerId] = {
+            server.id
+            for swap in steps.swaps
+            for replica in swap.old
+            for server in replica.servers
+            if server.id in swap.keeps and before.of(server)["proven"]
+        }
+        self.begun: list[BegunSwap] = []
         self.admitted: list[Replica] = []
 
     def roll(self) -> Fleet:
-        """Returns what the nodes said after the last batch."""
+        """Walk the steps. Returns what the nodes said after the last batch."""
         self.routes.sync()
         waiting = deque(self.steps.batches)
         while waiting:
             self.change.stop_if_interrupted()
-            now, batch = self._look(), waiting.popleft()
+            batch = waiting.popleft()
+            now = self._look() if _stops_anything(batch) else self.before
             if self._costs_too_much(batch, now):
                 batch, *later = batches(batch, now.in_service, (), self.max_unavailable)
                 waiting.extendleft(reversed(later))
-            outgoing = [replica.name for rest in waiting for swap in rest for replica in swap.stops]
+            outgoing = [replica.name for rest in waiting for swap in rest for replica in swap.interrupts]
             self._replace(batch, now, outgoing)
         return self._look(is_last=True)
 
     def _costs_too_much(self, batch: Batch, now: Fleet) -> bool:
-        """Replicas that were loading when the plan was made may be serving by now."""
-        return sum(cost(swap, now.in_service) for swap in batch if swap.new) > self.max_unavailable
+        """Whether a batch must be split, as replicas that were loading when it was planned now serve."""
+        return sum(swap.cost(now.in_service) for swap in batch if swap.new) > self.max_unavailable
 
     def _replace(self, batch: Batch, now: Fleet, outgoing: list[str]) -> None:
-        stops = [replica for swap in batch for replica in swap.stops]
-        new = [replica for swap in batch for replica in swap.new]
-        strays = [stray for swap in batch for stray in swap.strays]
-        verb = "Removing" if not new else "Replacing" if stops or strays else "Starting"
-        self.change.say(f"{verb} {listed([name for swap in batch for name in swap.names])}")
-        costs = [cost(swap, now.in_service) for swap in batch]
-        if stops or strays:
+        self.change.say(f"{_verb(batch)} {listed([name for swap in batch for name in swap.names])}")
+        begun = [BegunSwap(swap, swap.cost(now.in_service)) for swap in batch]
+        is_noticed = any(each.cost for each in begun)
+        if _stops_anything(batch):
             self._require_safe(batch, now)
-            self.moves.take_out(stops, now)
-        if any(costs):
+            self.moves.take_out(batch, now)
+        if is_noticed:
             # Draining can take minutes.
-            now = self._look()
-            self._require_safe(batch, now)
-        self.begun += zip(batch, costs, strict=True)
-        self.moves.stop(stops, strays)
-        self.moves.start([replica for swap in batch for replica in swap.starts])
-        self.moves.admit(new, now, may_stop=not any(costs), outgoing=outgoing)
-        self.admitted += new
+            self._require_safe(batch, self._look())
+        self.begun += begun
+        self.moves.swap(batch, may_stop=not is_noticed, outgoing=outgoing)
+        self.admitted += [replica for swap in batch for replica in swap.new]
 
     def _require_safe(self, batch: Batch, now: Fleet) -> None:
-        """Refuse unless another replica serves, the new ones can start, and the old ones could too."""
-        hosts = {host for swap in batch for it in [*swap.old, *swap.new] for host in it.hosts}
-        if lost := [finding for finding in now.lost if finding.node in hosts]:
-            raise Refusal(*lost)
-        refuse_outage([replica for swap in batch for replica in swap.stops], now, self.steps.outages)
-        if obstacles := self.moves.obstacles(replica for swap in batch for replica in swap.starts):
-            raise Refusal(*obstacles)
+        self.moves.require_safe(batch, now, may_go_down=self.steps.outages)
         self._require_way_back(batch)
 
     def _require_way_back(self, batch: Batch) -> None:
-        earlier = [it for swap in batch if swap.stops for it in swap.fallback]
+        """Refuse to stop a server that could not start again, unless the plan named that risk."""
+        earlier = [replica for swap in batch if swap.stops for replica in swap.would_put_back]
         earlier = [replica for replica in earlier if replica.name not in self.steps.no_way_back]
         calls = {host: readiness.lacking.given(own) for host, own in releases_by_host(earlier).items()}
         for host, lacking in self.cluster.call(calls).items():
@@ -93,9 +97,23 @@ class Roller:
         now = examine(self.cluster)
         lost = {finding.node: finding for finding in now.lost}
         reached = [replica for replica in self.admitted if lost.keys().isdisjoint(replica.hosts)]
-        if failed := now.setbacks(reached):
+        on_trial = {server_id for replica in reached for server_id in replica.ids} - self.spared
+        if failed := now.setbacks(reached, on_trial):
             raise Refusal(*explain(self.cluster, reached, failed))
         # At the end, a lost node is no reason to undo what serves on the others.
         if len(reached) < len(self.admitted) and not is_last:
             raise Refusal(*lost.values())
         return now
+
+
+def _stops_anything(batch: Batch) -> bool:
+    return any(swap.stops or swap.strays for swap in batch)
+
+
+def _verb(batch: Batch) -> str:
+    parts = [replica for swap in batch for replica in [*swap.stops, *swap.starts]]
+    if parts and not any(replica.core.servers for replica in parts):
+        return "Changing the sidecars of"
+    if not any(swap.new for swap in batch):
+        return "Removing"
+    return "Replacing" if _stops_anything(batch) else "Starting"

@@ -16,7 +16,8 @@ class Routes:
     def __init__(
         self, change: Change, gateways: Mapping[str, str], upstreams: Mapping[str, Upstream]
     ) -> None:
-        self.change, self.cluster = change, change.cluster
+        self.change = change
+        self.cluster = change.cluster
         # Each gateway's host, with the release whose settings it is to use.
         self.gateways = dict(gateways)
         self.upstreams = dict(upstreams)
@@ -30,8 +31,15 @@ class Routes:
         self.change.play({host: routes.replace.given(*order) for host, order in news.items()})
         self._sent = orders
 
+    def add_gateways(self, releases: Mapping[str, str]) -> None:
+        self.gateways |= releases
+        self.sync()
+
+    def drop_gateways(self, hosts: Collection[str]) -> None:
+        self.gateways = {host: release for host, release in self.gateways.items() if host not in hosts}
+
     def leave(self, replicas: Collection[str]) -> None:
-        self.upstreams = {name: it for name, it in self.upstreams.items() if name not in replicas}
+        self.upstreams = {name: place for name, place in self.upstreams.items() if name not in replicas}
         self.sync()
 
     def join(self, upstreams: Mapping[str, Upstream]) -> None:
@@ -53,7 +61,8 @@ class Routes:
         return sum(self.cluster.call(calls).values())
 
     def _not_reaching(self, hosts: list[str], replica: str) -> list[str]:
-        reached = self.cluster.call({it: routes.reaches.given(self.gateways[it], replica) for it in hosts})
+        calls = {host: routes.reaches.given(self.gateways[host], replica) for host in hosts}
+        reached = self.cluster.call(calls)
         return [host for host in hosts if not reached[host]]
 
     def _unreachable(self, host: str, replica: str) -> Finding:

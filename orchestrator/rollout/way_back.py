@@ -1,45 +1,43 @@
 """Putting back what a failed rollout has changed, without taking down what still serves."""
 
-from collections.abc import Sequence
-
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import examine
-from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed
-from orchestrator.plan.replicas import Replica
-from orchestrator.plan.swaps import Batch, Swap, batches
-from orchestrator.rollout.moves import Moves, refuse_outage
+from orchestrator.plan.replicas import DeployedServer, Replica, Role
+from orchestrator.plan.steps import Batch, batches
+from orchestrator.plan.swaps import Swap
+from orchestrator.rollout.moves import Moves, obstacles
 from orchestrator.rollout.roller import Roller
 from orchestrator.rollout.routes import Routes
 from orchestrator.spec.gateway import Upstream
 
 
 class WayBack:
-    def __init__(self, roller: Roller, before: Fleet) -> None:
-        """`before` is what ran when the change began."""
-        self.roller, self.before = roller, before
-        self.change, self.cluster = roller.change, roller.cluster
-        self.now = now = examine(self.cluster)
+    def __init__(self, roller: Roller) -> None:
+        self.roller = roller
+        self.change = roller.change
+        self.cluster = roller.cluster
+        self.before = before = roller.before
+        # What the failure has left.
+        self.found = found = examine(self.cluster)
         # A new gateway that never came up is told nothing more: its settings may be what failed.
-        gateways = [it.head for it in now.running.values() if it.is_gateway and now.is_proven(it)]
-        self.routes = Routes(self.change, {it.host: it.release for it in gateways}, self._upstreams())
-        left_behind = {it.name for it in before.last_proven.values() if before.is_left_behind(it)}
+        heads = [gateway.head for gateway in found.gateways if found.is_proven(gateway)]
+        self.routes = Routes(self.change, {head.host: head.release for head in heads}, self._upstreams())
+        left_behind = {name for name, replica in before.last_proven.items() if before.is_left_behind(replica)}
         self.moves = Moves(self.change, self.routes, kept_out=left_behind)
-        had_gateway = any(replica.is_gateway for replica in before.running.values())
-        self.may_go_down = roller.steps.outages | (set() if had_gateway else {"gateway"})
 
     def go(self) -> list[Finding]:
         """Undo the swaps that have begun, those that are down first. Returns what stood in the way."""
-        swaps = [self._reversed(swap) for swap, _ in reversed(self.roller.begun)]
+        swaps = [self._reversed(begun.swap) for begun in reversed(self.roller.begun)]
         swaps = [swap for swap in swaps if not self._is_as_before(swap)]
-        down = [swap for swap in swaps if not any(it.name in self.now.serving for it in swap.old)]
-        serving = [swap for swap in swaps if swap not in down]
+        down = [swap for swap in swaps if not self._serves(swap)]
+        serving = [swap for swap in swaps if self._serves(swap)]
         try:
             self.routes.sync()
             # Going on would take down replicas that serve, while others stay down.
-            if obstacles := self._bring_up(down):
-                return obstacles
-            in_service = {it.name: it.role for swap in serving for it in swap.old}
+            if in_the_way := self._bring_up(down):
+                return in_the_way
+            in_service = {replica.name: replica.role for swap in serving for replica in swap.old}
             for batch in batches(serving, in_service, (), self.roller.max_unavailable):
                 self._replace(batch)
         except Refusal as refusal:
@@ -48,84 +46,81 @@ class WayBack:
 
     def _upstreams(self) -> dict[str, Upstream]:
         """Those that the rollout had routed, and those that it took out of the gateway but never stopped."""
-        before, routed = self.before, self.roller.routes.upstreams
         untouched = {
             name: upstream
-            for name, replica in self.now.running.items()
-            if name in self.roller.steps.upstreams and self._is_as_it_was(replica)
-            if (upstream := before.upstream(before.running[name]))
+            for name, upstream in self.roller.steps.upstreams.items()
+            if name in self.found.running and self._is_as_it_was(self.found.running[name].request_path)
         }
-        return untouched | routed
+        return untouched | self.roller.routes.upstreams
 
     def _is_as_it_was(self, replica: Replica) -> bool:
-        return replica.same_as(self.before.running[replica.name]) and self.now.is_proven(replica)
+        earlier = self.before.running[replica.name].request_path
+        return replica.same_as(earlier) and self.found.is_proven(replica)
 
     def _reversed(self, swap: Swap) -> Swap:
         """The swap from what now stands in its place to what last served there."""
-        present = [
-            replica._replace(servers=servers)
-            for replica in self.now.running.values()
-            if (servers := [it for it in replica.servers if _is_part_of((it.host, it.name), swap)])
-        ]
-        return Swap(old=present, new=swap.fallback, fallback=[])
+        places = {server_id for replica in [*swap.old, *swap.new] for server_id in replica.ids}
+        present = [replica.without(replica.ids - places) for replica in self.found.running.values()]
+        back = Swap(old=[replica for replica in present if replica.servers], new=swap.fallback, fallback=[])
+        return back.keeping(self._can_run_on)
+
+    def _can_run_on(self, server: DeployedServer) -> bool:
+        """What the rollout spared is spared now too, even if a bad sidecar has made it look unwell."""
+        if server.id in self.roller.spared:
+            return True
+        seen = self.found.of(server)
+        return seen["proven"] and seen["listening"] and self.found.is_fit(server)
 
     def _is_as_before(self, swap: Swap) -> bool:
-        """As when the stop never took effect, or the replica was only restarted."""
-        return len(swap.old) == len(swap.new) and all(
-            any(map(replica.same_as, swap.new)) and self.now.answers(replica) and self.now.is_sound(replica)
-            for replica in swap.old
-        )
+        """Whether there is nothing to undo: the stop never took effect, or the replica was only restarted."""
+        return not (swap.stops or swap.starts) and all(map(self.found.answers, swap.old))
 
-    def _bring_up(self, swaps: list[Swap]) -> list[Finding]:
+    def _serves(self, swap: Swap) -> bool:
+        return any(replica.name in self.found.serving for replica in swap.old)
+
+    def _bring_up(self, down: Batch) -> list[Finding]:
         """Replace what is down, as far as that can be done. Returns what stood in the way."""
-        lost = {finding.node: finding for finding in self.now.lost}
-        obstacles, earlier = [], []
-        for replica in (replica for swap in swaps for replica in swap.new):
-            found = [lost[host] for host in replica.hosts if host in lost] or self.moves.obstacles([replica])
-            obstacles += found
-            earlier += [] if found else [replica]
-        failed = [replica for swap in swaps for replica in swap.old]
-        if failed or earlier:
-            self._announce(failed, earlier)
-            self.moves.take_out(failed, self.now)
-            self._swap(failed, earlier)
-        return obstacles
+        in_the_way: list[Finding] = []
+        batch = []
+        for swap in down:
+            hindrances = {replica.name: self._hindrances(replica, swap) for replica in swap.new}
+            in_the_way += [finding for findings in hindrances.values() for finding in findings]
+            batch.append(swap._replace(new=[replica for replica in swap.new if not hindrances[replica.name]]))
+        if any(swap.names for swap in batch):
+            self._announce(batch)
+            self.moves.take_out(batch, self.found)
+            self.moves.swap(batch)
+        return in_the_way
+
+    def _hindrances(self, replica: Replica, swap: Swap) -> list[Finding]:
+        """What keeps an earlier replica from coming back."""
+        lost = [finding for finding in self.found.lost if finding.node in replica.hosts]
+        return lost or obstacles(self.cluster, [replica.without(swap.keeps)])
 
     def _replace(self, batch: Batch) -> None:
         """Replace replicas that serve, with the same care as on the way there."""
-        present, earlier = (
-            [it for swap in batch for it in swap.old],
-            [it for swap in batch for it in swap.new],
-        )
-        self._require_safe(present, earlier)
-        self._announce(present, earlier)
-        routed = {
-            it.name: self.routes.upstreams[it.name] for it in present if it.name in self.routes.upstreams
-        }
+        now = examine(self.cluster)
+        self.moves.require_safe(batch, now, self._may_go_down(batch))
+        self._announce(batch)
+        routed = dict(self.routes.upstreams)
         try:
-            self.moves.take_out(present, self.now)
-            self._require_safe(present, earlier)
+            self.moves.take_out(batch, now)
+            self.moves.require_safe(batch, examine(self.cluster), self._may_go_down(batch))
         except Refusal:
             self.routes.join(routed)
             raise
-        self._swap(present, earlier)
+        self.moves.swap(batch)
 
-    def _require_safe(self, present: Sequence[Replica], earlier: Sequence[Replica]) -> None:
-        self.now = examine(self.cluster)
-        hosts = {host for replica in [*present, *earlier] for host in replica.hosts}
-        if obstacles := [it for it in self.now.lost if it.node in hosts] or self.moves.obstacles(earlier):
-            raise Refusal(*obstacles)
-        refuse_outage(present, self.now, self.may_go_down)
+    def _may_go_down(self, batch: Batch) -> set[Role]:
+        """The roles whose last replica a batch may take out: as announced, and a gateway that is new."""
+        announced = self.roller.steps.outages
+        if self.before.gateways:
+            return announced
+        # Clients still reach the engines directly, so they do not miss a guard either.
+        stops_an_engine = any(replica.core.servers for swap in batch for replica in swap.stops)
+        return announced | ({"gateway"} if stops_an_engine else {"gateway", "engine"})
 
-    def _announce(self, present: Sequence[Replica], earlier: Sequence[Replica]) -> None:
-        names = listed(sorted({replica.name for replica in [*present, *earlier]}))
-        self.change.say(f"Putting back {names}" if earlier else f"Removing {names} again")
-
-    def _swap(self, present: Sequence[Replica], earlier: Sequence[Replica]) -> None:
-        self.moves.stop(present)
-        self.moves.start(earlier)
-        self.moves.admit(earlier, self.now, may_stop=False)
-
-
-def _is_part_of(server: tuple[str, str], swap: Swap) -> bool:
-    return any(server == (it.host, it.name) for replica in [*swap.old, *swap.new] for it in replica.servers)
+    def _announce(self, batch: Batch) -> None:
+        names = listed(sorted({name for swap in batch for name in swap.names}))
+        brings_back = any(swap.new for swap in batch)
+        self.change.say(f"Putting back {names}" if brings_back else f"Removing {names} again")

@@ -62,3 +62,9 @@ class Claim(TypedDict):
     server: str
     devices: list[int]
     ports: list[int]
+
+
+def kept_releases(history: list[HistoryEntry], count: int) -> list[str]:
+    """The last `count` releases that were applied, the newest first. `rollback` can lead to these."""
+    applied = [entry["release"] for entry in reversed(history) if entry["outcome"] == "applied"]
+    return list(dict.fromkeys(applied))[:count]

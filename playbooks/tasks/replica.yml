@@ -36,6 +36,7 @@
       ansible.builtin.import_tasks: nodes.yml
       vars:
         m3_op: ops.site.retire
+        m3_op_args: {replica: "{{ m3_replica.name }}", keeps_core: "{{ m3_found | map(attribute='keeps_core') is all }}"}
 
     - name: Start
       ansible.builtin.import_tasks: nodes.yml

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.plan import views
-from orchestrator.plan.changes import Drift, compare
+from orchestrator.plan.changes import Drift
+from orchestrator.plan.offline import compare
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
 
@@ -24,7 +25,7 @@ def test_adding_a_node_only_creates():
     "extra",
     [
         {"drift": [Drift("gpu-1", "engine-0", "gpu-1:0", "is stopped")]},
-        {"restarts": {"gpu-1:0": "a new api-key"}},
+        {"reroutes": ["the gateway adds gpu-1:0"]},
         {"reloads": ["the clients' keys"]},
     ],
 )
@@ -37,13 +38,6 @@ def test_what_only_the_nodes_know_is_a_change_that_needs_consent(extra):
         False,
         True,
     )
-
-
-def test_drift_is_shown_apart_and_once_for_nodes_that_share_it():
-    drift = [Drift(f"gpu-{n}", "engine-0", f"gpu-{n}:0", "is stopped") for n in (1, 2, 3)]
-    text = views.text(replace(compare(deployment(4), deployment(4)), drift=drift))
-    assert text.splitlines()[1] == "  engine-0 on gpu-[1:3]: is stopped"
-    assert ("Settings" in text, text.endswith("3 to restart, 0 to remove, 1 unchanged.")) == (False, True)
 
 
 def test_weights_that_the_nodes_have_are_not_announced():

@@ -10,12 +10,13 @@ import pytest
 from orchestrator.findings import Refusal
 from orchestrator.monitor.history import rollback_target
 from orchestrator.monitor.status import status
-from orchestrator.plan.changes import compare
+from orchestrator.plan import views
 from orchestrator.plan.effects import endpoint
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import make_plan
+from orchestrator.plan.offline import compare
+from orchestrator.plan.steps import batches
 from orchestrator.plan.survey import SecretChanges, Survey
-from orchestrator.plan.swaps import batches
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
 from orchestrator.rollout import saved
@@ -134,10 +135,22 @@ def test_an_unproven_server_is_adopted_unless_it_has_restarted():
     observed = running(OLD)
     observed["gpu-1"]["servers"]["engine-0"]["proven"] = False
     observed["gpu-2"]["servers"]["engine-0"].update(proven=False, instance={"running": True, "restarts": 1})
-    assert [(swap.names, swap.adopts) for swap in plan(OLD, observed).swaps] == [
-        (["gpu-1:0"], True),
-        (["gpu-2:0"], False),
+    made = plan(OLD, observed)
+    assert [(swap.names, len(swap.stops)) for swap in made.swaps] == [(["gpu-1:0"], 0), (["gpu-2:0"], 1)]
+    listing = views.as_json(made.changes)["changes"]
+    assert [(change["kind"], change.get("replicas")) for change in listing] == [
+        ("engine", ["gpu-2:0"]),
+        ("reload", None),
     ]
+
+
+def test_drift_is_shown_apart_and_once_for_nodes_that_share_it():
+    observed = running(OLD)
+    for host in ("gpu-1", "gpu-2", "gpu-3"):
+        observed[host]["servers"]["engine-0"]["drift"] = ["is stopped"]
+    text = views.text(plan(OLD, observed).changes)
+    assert text.splitlines()[1] == "  engine-0 on gpu-[1:3]: is stopped"
+    assert ("Settings" in text, text.endswith("3 to restart, 0 to remove, 1 unchanged.")) == (False, True)
 
 
 def test_a_new_key_restarts_only_the_servers_that_read_it():
@@ -298,9 +311,9 @@ def test_a_replaced_member_that_returns_is_removed_and_its_replica_stays_up():
     made = plan(after, observed)
     assert "gpu-1:0" in made.survey.fleet.serving
     assert [(swap.names, swap.new, swap.fallback) for swap in made.swaps] == [(["gpu-2:0"], [], [])]
-    assert [(it.name, it.action) for it in made.changes.replicas] == [
-        ("gpu-1:0", "keep"),
-        ("gpu-2:0", "remove"),
+    assert [(group.action, group.hosts) for group in made.changes.groups] == [
+        ("remove", ["gpu-2"]),
+        ("keep", ["gpu-1", "gpu-3"]),
     ]
 
 
@@ -347,11 +360,11 @@ def test_a_change_that_was_cut_short_bars_a_restart_until_a_later_one_has_ended(
 
 def test_a_plan_says_what_becomes_of_each_route():
     fronted = deployment("gpu-[1:3]", "gateway.hosts=[front]")
-    observed, here, there = running(fronted), {"address": "a", "port": 1}, {"address": "b", "port": 1}
+    observed, here, there = running(fronted), {"address": "a", "port": 8100}, {"address": "b", "port": 8100}
     for host in ("gpu-1", "gpu-2", "gpu-3"):
         observed[host]["servers"]["engine-0"]["upstream"] = here
     observed["front"]["routes"] = {"gpu-1:0": here, "gpu-2:0": there, "gpu-9:0": here}
-    assert plan(fronted, observed).changes.reloads == [
+    assert plan(fronted, observed).changes.reroutes == [
         "the gateway on front drops gpu-9:0",
         "the gateway on front adds gpu-3:0",
         "the gateway on front gets a new address for gpu-2:0",

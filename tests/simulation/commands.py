@@ -21,8 +21,8 @@ from orchestrator.node.system.session import on_exit, on_heartbeat
 from orchestrator.spec import layout
 from tests.simulation import wiring
 from tests.simulation.promises import Promises
-from tests.simulation.series import DEVICES, HOSTS, Command
-from tests.simulation.world import LOAD_SECONDS, PowerFailure, World
+from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command
+from tests.simulation.world import BAD_GUARD_PORT, BAD_HANG_SECONDS, LOAD_SECONDS, PowerFailure, World
 
 # Writing to memory is several times as fast, where there is such a folder.
 SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -44,7 +44,9 @@ def document(profile):
         {"host": host, "devices": [first, first + 1], **({"group": f"g{number // 2}"} if is_wide else {})}
         for number, host in enumerate(profile.nodes)
     ]
-    env = {"VERSION": str(profile.version), **({f"STANDIN_{profile.bad}": "1"} if profile.bad else {})}
+    env = {"VERSION": str(profile.version)}
+    if profile.bad not in (None, *BAD_SIDECARS):
+        env[f"STANDIN_{profile.bad}"] = "1"
     keyed = {"api_key": {"env": "KEYS"}} if profile.keyed or profile.gateways else {}
     return {
         "name": profile.name,
@@ -54,8 +56,18 @@ def document(profile):
         "engine": {"env": env},
         "serving": {"port": 8000 + 500 * first, **keyed},
         "rollout": {"max_unavailable": profile.max_unavailable, "drain_seconds": 8},
-        **({"gateway": {"hosts": list(profile.gateways), "port": 8443 + first}} if profile.gateways else {}),
+        **({"gateway": _gateway(profile)} if profile.gateways else {}),
     }
+
+
+def _gateway(profile):
+    offset = 500 * profile.first_device
+    settings = {"hosts": list(profile.gateways), "port": 8443 + profile.first_device}
+    changed = {"hang_seconds": 60, "metrics_allow": "10.0.0.0/8", "guard_port": 8101 + offset}
+    if profile.sidecars:
+        settings[profile.sidecars] = changed[profile.sidecars]
+    bad = {"guard": {"guard_port": BAD_GUARD_PORT + offset}, "watch": {"hang_seconds": BAD_HANG_SECONDS}}
+    return settings | bad.get(profile.bad, {})
 
 
 def profile_text(profile):

@@ -4,8 +4,10 @@ import json
 import re
 from collections import defaultdict
 
-from orchestrator.node.state import record
+from orchestrator.node.state import record, stored
+from orchestrator.node.system.context import Node
 from orchestrator.plan.names import listed
+from tests.simulation.engines import Engines
 from tests.simulation.series import Command
 from tests.simulation.stops import Stops
 from tests.simulation.watching import Broken, require
@@ -15,6 +17,7 @@ CHANGING = ("apply", "rollback", "restart")
 _TOUCHING = (
     "servers.lifecycle.stop",
     "servers.lifecycle.start",
+    "servers.lifecycle.carry_over",
     "gateway.routes.replace",
     "ops.releases.destroy",
 )
@@ -69,6 +72,7 @@ class Promises:
             False,
             set(),
         )
+        self.engines = Engines(self.world, run)
         self.keys_before = {it.machine.name: set() for it in self.world.containers(self.team)}
         for container in self.world.containers(self.team):
             self.keys_before[container.machine.name] |= container.accepted_keys()
@@ -92,6 +96,8 @@ class Promises:
             self._delivered(machine, args, done)
         elif op == "servers.probe.accept":
             self._accepted(machine, args["servers"])
+        elif op in ("servers.lifecycle.carry_over", "ops.releases.finish"):
+            self._carried_over(machine)
         elif op == "gateway.routes.replace" and done:
             self.left_out[self.team].discard(machine.name)
         elif op == "ops.releases.destroy" and not self._folder(machine.name, self.name).exists():
@@ -115,6 +121,7 @@ class Promises:
     def on_stop(self, container):
         require(container.team == self.team, "only our own servers", f"{container} is another deployment's")
         self.stops.on_stop(container)
+        self.engines.on_stop(container)
 
     def on_unverified_weights(self, folder):
         if self.run.op == "servers.lifecycle.start":
@@ -154,6 +161,15 @@ class Promises:
             removed.setdefault(key, set()).update([machine.name] if done else [])
         for key in self.run.keys:
             removed.pop(key, None)
+
+    def _carried_over(self, machine):
+        """A server that runs on belongs to another release now, which may have a gateway or none."""
+        node = Node(self.name, {}, root=machine.root)
+        for name, entry in record.started(node).items():
+            if (container := machine.find(self.name, name)) and (
+                version := stored.find(node, entry["release"])
+            ):
+                container.document = version.deployment
 
     def _accepted(self, machine, names):
         started = record.read_folder(self._folder(machine.name, self.name))["servers"]

@@ -7,6 +7,10 @@ HOSTS = ("gpu-01", "gpu-02", "gpu-03", "gpu-04")
 DEVICES = 2
 # What an engine does with STANDIN_<NAME> set. Only the last passes its proof.
 BAD_VERSIONS = ("CRASH", "NONSENSE", "HANG", "DIES_LATER")
+# A sidecar that crashes as it starts.
+BAD_SIDECARS = ("guard", "watch")
+# Changes to the gateway's settings: of the watchers, of the guards, and of their ports, by one.
+SIDECARS = (None, "hang_seconds", "metrics_allow", "guard_port")
 
 # A fault is tied to the nth call of one operation. Half come where most is at stake: at one of these,
 # each with about how often a rollout calls it.
@@ -52,6 +56,7 @@ class Profile(NamedTuple):
     keyed: bool = True
     # Above the first deployment's, for one that shares its nodes.
     first_device: int = 0
+    sidecars: str | None = None
 
     @property
     def hosts(self):
@@ -138,7 +143,8 @@ class Team:
     def _edited(self):
         """The profile after one or two edits. A bad version is not kept."""
         draw, profile = self.draw, self.profile
-        for edit in draw.sample(self.edits, draw.choice([1, 1, 2])):
+        edits = draw.sample(self.edits, draw.choice([1, 1, 2]))
+        for edit in edits:
             if edit == "version":
                 profile = profile._replace(version=profile.version % 3 + 1)
             elif edit == "revision":
@@ -147,13 +153,18 @@ class Team:
                 profile = self._with_nodes(profile, profile.size)
             elif edit == "gateways":
                 profile = profile._replace(gateways=self._gateways())
+            elif edit == "sidecars":
+                others = [setting for setting in SIDECARS if setting != profile.sidecars]
+                gateways = profile.gateways or self._gateways()
+                profile = profile._replace(sidecars=draw.choice(others), gateways=gateways)
             elif edit == "layout":
                 profile = self._laid_out(profile)
             elif edit == "keys":
                 self.last_key += 1
                 self.keys = (*draw.sample(self.keys, draw.choice([0, 0, 1])), self.last_key)
         self.profile = profile
-        return profile._replace(bad=draw.choice(BAD_VERSIONS)) if draw.random() < self.errs else profile
+        bad = BAD_SIDECARS if "sidecars" in edits else BAD_VERSIONS
+        return profile._replace(bad=draw.choice(bad)) if draw.random() < self.errs else profile
 
     def _laid_out(self, profile):
         draw = self.draw
@@ -187,6 +198,7 @@ _VERBS = {
     "history": 1,
 }
 _EDITS = ["version"] * 5 + ["keys"] * 4 + ["nodes"] * 3 + ["gateways"] * 2 + ["revision", "layout"]
+_EDITS += ["sidecars"] * 3
 
 
 def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS):

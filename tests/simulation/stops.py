@@ -22,6 +22,8 @@ class Stops:
         self.have_served, self.stopped = set(), []
         # Of these, the ones in whose place nothing has been proven yet.
         self.down = []
+        # And those that have not come back themselves, as one does whose guard was replaced.
+        self.out = set()
 
     def looked(self, machine):
         heads = [it for it in machine.containers.values() if it.is_head and it.team == self.team]
@@ -46,7 +48,7 @@ class Stops:
         ]
         folders = [it.deployment_folder(head.deployment) for it in reached if self._has_gateway(it, head)]
         is_routed = not folders or any(head.replica in Slots(it / "gateway").upstreams() for it in folders)
-        return bool(head.guard()) and is_routed
+        return bool(head.guard() and head.guard().runs and head.guard().is_proven) and is_routed
 
     def _has_gateway(self, machine, head):
         """Running, or begun and never started."""
@@ -57,13 +59,13 @@ class Stops:
         return bool(known) and "gateway" in known["servers"]
 
     def on_stop(self, container):
-        if self.run.step.verb == "destroy" or container.role == "gateway":
+        if self.run.step.verb == "destroy" or container.role == "gateway" or container.is_watcher:
             return
-        heads = [it for it in self.world.containers(self.team) if it.is_head and it.is_beside(container)]
-        for head in heads:
-            if head.answers() and head.is_proven and head not in self.stopped:
+        heads = [it for it in self.world.containers(self.team) if it.is_head]
+        for head in (it for it in heads if it.is_beside(container) or it.guard() is container):
+            if head.answers() and head.is_proven and head not in self.out:
                 self._was_drained(head)
-            if head.answers() and head in self.have_served and head not in self.stopped:
+            if head.answers() and head in self.have_served and head not in self.out:
                 self._may_stop(head)
             for seen in self.seen.values():
                 seen.discard(head)
@@ -91,8 +93,10 @@ class Stops:
         )
         head.stopped_after = dict(self.looked_at)
         head.place = {(it.machine.name, number) for it in head.ranks() for number in it.spec["devices"]}
+        head.place |= {(head.machine.name, head.guard().spec["port"])} if head.guard() else set()
         self.stopped.append(head)
         self.down.append(head)
+        self.out.add(head)
 
     def on_failed_start(self, folder):
         """The weights were unverified already when the command last looked, before it stopped a server."""
@@ -107,6 +111,7 @@ class Stops:
     def on_proven(self, container):
         place = {(container.machine.name, number) for number in container.spec["devices"]}
         self.down = [head for head in self.down if head.place.isdisjoint(place)]
+        self.out.discard(container)
 
     def after_playbook(self, op):
         if op != "servers.lifecycle.stop":
@@ -116,7 +121,8 @@ class Stops:
         wanted = {}
         for host, own in servers.items():
             for server in own:
-                wanted.setdefault(server["replica"], set()).update((host, n) for n in server["devices"])
+                claims = [*server["devices"], *server["ports"]]
+                wanted.setdefault(server["replica"], set()).update((host, number) for number in claims)
         earlier = {head: head.place for head in self.stopped if head.command is not self.run}
         # Those that one new replica displaces count as one, and a removal as none.
         groups = []

@@ -5,6 +5,7 @@ import pytest
 from orchestrator.monitor import members, namesakes
 from orchestrator.plan import secrets as plan_secrets
 from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.swaps import Swap
 from orchestrator.rollout import apply, ending, keys, moves, restart, roller, way_back
 from tests.simulation import wiring
 from tests.simulation.search import report, run_series
@@ -44,14 +45,19 @@ def the_way_back_does_not_ask_what_else_serves(replace):
 
     real = way_back.WayBack._bring_up
     replace(way_back.WayBack, "_bring_up", bring_up)
-    replace(way_back, "refuse_outage", nothing)
+    replace(way_back.WayBack, "_may_go_down", lambda *_: {"engine", "gateway"})
 
 
 def restart_stops_before_it_checks(replace):
     def unless_restart(method):
         return lambda self, *args: [] if self.change.action == "restart" else method(self, *args)
 
-    replace(moves.Moves, "obstacles", unless_restart(moves.Moves.obstacles))
+    def obstacles(*args):
+        return [] if wiring.current.world.command.step.verb == "restart" else real(*args)
+
+    real = moves.obstacles
+    for module in (moves, restart, way_back):
+        replace(module, "obstacles", obstacles)
     replace(roller.Roller, "_require_way_back", unless_restart(roller.Roller._require_way_back))
 
 
@@ -66,6 +72,10 @@ def the_first_nodes_key_counts(replace):
 def the_name_is_the_only_identity(replace):
     for module in (members, namesakes):
         replace(module, "strangers", nothing)
+
+
+def a_replica_is_replaced_whole(replace):
+    replace(Swap, "keeping", lambda swap, _: swap)
 
 
 def key_changes(steps):
@@ -103,6 +113,7 @@ def is_worth_running(take_out, steps):
         (restart_stops_before_it_checks, "the replacement is checked first"),
         (the_first_nodes_key_counts, "a revoked key stays revoked"),
         (the_name_is_the_only_identity, "only our own servers"),
+        (a_replica_is_replaced_whole, "only a change to an engine restarts it"),
     ],
 )
 def test_the_simulation_finds(monkeypatch, take_out, promise):

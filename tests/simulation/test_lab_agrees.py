@@ -20,7 +20,7 @@ from tests.lab.lab import M3DEPLOY, merged
 from tests.rollout.support import answers
 from tests.simulation import wiring
 from tests.simulation.commands import DAMAGED_RECORDS, document, fresh_operator
-from tests.simulation.series import DEVICES, HOSTS, Command, Fault, draw_series
+from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command, Fault, draw_series
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 SERIES, COMMANDS, MOST_PLAYBOOK_CALLS = 20, 4, 40
@@ -47,7 +47,7 @@ def drawn(seed):
         if isinstance(step, Command):
             commands += 1
             kills = [Fault(it.kind, KILLED_AT[it.pick % len(KILLED_AT)], 0) for it in step.faults[:1]]
-            bad = "CRASH" if step.profile.bad == "DIES_LATER" else step.profile.bad
+            bad = "CRASH" if step.profile.bad in ("DIES_LATER", *BAD_SIDECARS) else step.profile.bad
             step = step._replace(faults=tuple(kills), profile=step.profile._replace(bad=bad))
         if commands <= COMMANDS:
             yield step

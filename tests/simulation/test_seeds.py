@@ -21,6 +21,7 @@ WRITING = {
         "state.stored.keep_copies",
         "gateway.authority.keep",
         "servers.readiness.check",
+        "servers.lifecycle.carry_over",
     ),
     *("gateway.routes.replace", "servers.lifecycle.stop", "servers.lifecycle.start", "servers.probe.accept"),
 }

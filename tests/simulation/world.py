@@ -16,6 +16,8 @@ from orchestrator.spec import gateway, layout
 from orchestrator.spec.findings import Fault
 
 LOAD_SECONDS = 3
+# With these settings a guard or a watcher crashes. Ports are counted modulo 500.
+BAD_GUARD_PORT, BAD_HANG_SECONDS = 8300, 13
 _SETTINGS = {
     "Image": "sha256:0",
     "Config": {"Entrypoint": None, "Cmd": None, "Env": None},
@@ -74,6 +76,10 @@ class Container:
         return self.role == "engine" and self.spec["port"] is not None
 
     @property
+    def is_watcher(self):
+        return self.role == "guard" and self.spec["port"] is None
+
+    @property
     def runs(self):
         return self.machine.is_on and self.state == "running"
 
@@ -86,10 +92,17 @@ class Container:
         self.secrets = {name: self.read_secret(name) for name in self.spec["secrets"]}
         if self.role == "engine":
             self.has_damaged_weights = self.machine.weights.get(self.weights) == "damaged"
-        if self.bad == "CRASH" and self.role == "engine":
+        if self.crashes_as_it_starts():
             self.state = "restarting"
         if self.role == "gateway":
             self.load_configuration((self.folder / "gateway/caddy.json").read_text())
+
+    def crashes_as_it_starts(self):
+        if self.role != "guard":
+            return self.bad == "CRASH"
+        if self.is_watcher:
+            return self.spec["argv"][-1] == str(BAD_HANG_SECONDS)
+        return (self.spec["port"] - BAD_GUARD_PORT) % 500 < 4
 
     def crash(self, for_good=False):
         """Docker starts it again. The launchers of its other ranks end too."""

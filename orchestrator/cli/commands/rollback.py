@@ -40,7 +40,7 @@ def command(source: Source, to: int | None, yes: bool, output_format: str) -> No
         entry = rollback_target(fleet, to)
         click.echo(f"Back to generation {entry['generation']}, by {entry['by']} at {entry['at']}.", err=True)
         profile_differs = cluster.deployment.spec["release"] != entry["release"]
-        cluster.use(stored_release(cluster, entry["release"]))
+        cluster = cluster.for_release(stored_release(cluster, entry["release"]))
         members = cluster.deployment.spec["members"]
         cluster.connect({host: address for host, address in members.items() if host not in cluster.addresses})
         if cluster.unreachable:

@@ -13,7 +13,7 @@ from orchestrator.node.state import lock, record, secrets, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import Address
-from orchestrator.spec.record import HistoryEntry, Record
+from orchestrator.spec.record import HistoryEntry, Record, kept_releases
 from orchestrator.spec.secrets import name_of
 
 MAX_HISTORY = 50
@@ -81,27 +81,20 @@ def _write_history(changed: Record, history: list[HistoryEntry], members: dict[s
 
 def _carry_over(node: Node, changed: Record, release: str) -> None:
     """Make the servers that did not have to restart belong to the new release too."""
-    new = stored.at(node, release)
-    files = dict(new.files)
-    for name, entry in changed["servers"].items():
-        old = stored.find(node, entry["release"])
-        if old and old.server(name) in new.host["servers"]:
-            # It goes on being compared with the files that started it, if another m3deploy rendered those.
-            files.update({file: text for file, text in old.files.items() if file.startswith(f"{name}.")})
-            entry["release"] = release
-    if files != new.files:
-        stored.store(node, files, release)
-    changed["last_proven"] = {name: it["release"] for name, it in changed["servers"].items() if it["proven"]}
+    stored.carry_over(node, changed["servers"], release)
+    changed["last_proven"] = {
+        name: entry["release"] for name, entry in changed["servers"].items() if entry["proven"]
+    }
 
 
 def _forget_what_is_old(node: Node, current: Record) -> None:
     """Remove the releases beyond rollout.keep_releases, and the secrets and CAs that only those needed."""
     in_use = {current["release"], *current["last_proven"].values()}
     in_use.update(entry["release"] for entry in current["servers"].values())
-    applied = [entry["release"] for entry in reversed(current["history"]) if entry["outcome"] == "applied"]
-    latest = stored.describe(node, applied[0]) if applied else None
+    newest = kept_releases(current["history"], 1)
+    latest = stored.describe(node, newest[0]) if newest else None
     limit = (latest["deployment"] if latest else node.deployment)["rollout"]["keep_releases"]
-    stored.forget_all_but(node, {*in_use, current["installed"], *list(dict.fromkeys(applied))[:limit]})
+    stored.forget_all_but(node, {*in_use, current["installed"], *kept_releases(current["history"], limit)})
     secrets.settle(node, _needed_secrets(stored.versions(node), in_use), current["servers"].values())
     authority.forget_all_but(node, stored.past_members(node))
 

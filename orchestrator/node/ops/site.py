@@ -3,126 +3,145 @@
 from __future__ import annotations
 
 import time
-from typing import Any, TypedDict
+from typing import Iterable, Mapping, TypedDict
 
-from orchestrator.node.gateway import credentials, routes
+from orchestrator.node.gateway import ops as gateway
+from orchestrator.node.gateway import routes
 from orchestrator.node.ops import releases
 from orchestrator.node.servers import health, lifecycle, logs, observe, probe, readiness
-from orchestrator.node.state import record, secrets
+from orchestrator.node.state import record
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import ReplicaSpec
 from orchestrator.spec.findings import Fault, NodeFinding
-from orchestrator.spec.gateway import TLS_CERTIFICATE, TLS_KEY, Upstream
+from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedServer
+from orchestrator.spec.order import Phase, carries_requests, claims_of, is_sidecar, phase_of
 from orchestrator.spec.record import HistoryEntry
-from orchestrator.spec.secrets import SecretVersion, fingerprint, name_of, version_for
 from orchestrator.spec.server import ServerSpec
 
 LOG_LINES = 40
 
 
-class Holdings(TypedDict):
-    values: dict[str, str]
-    versions: dict[str, SecretVersion]
+class NodeSurvey(TypedDict):
+    """What a node adds to the order of the replicas. Its lists hold replicas' names."""
+
+    # Each replica whose part here has to change, with the running replicas that this interrupts.
+    outdated: dict[str, list[str]]
+    down: list[str]
+    failing: list[str]
+    guarded: list[str]
+    # None where no gateway runs.
+    routed: list[str] | None
+
+
+class Examination(TypedDict):
+    """How a node's part of one replica stands."""
+
+    current: bool
+    # Whether the servers that are no sidecars could run on.
+    keeps_core: bool
+    # The running replicas that bringing it up to date interrupts.
+    leaving: list[str]
+    # Where its other ranks find this node.
+    address: str | None
 
 
 @operation
-def refusals(node: Node, values: dict[str, str | bool], keep_unset: bool) -> list[str]:
-    """Why these values may not be delivered. It is a result, since Ansible hides a secret task's failure.
-
-    A variable that is not set has the value False.
-    """
-    found = []
-    for file, value in values.items():
-        source = node.deployment["secrets"][file]["env"] or node.deployment["secrets"][file]["file"]
-        if isinstance(value, str) and not _clean(value):
-            found.append(f"{source} is empty. Put the secret in it.")
-        elif value is False and not keep_unset:
-            found.append(f"{source} is not set. Set it, or keep the nodes' with -e m3_keep_secrets=true.")
-    given = {file: value for file, value in values.items() if isinstance(value, str) and _clean(value)}
-    pair = (TLS_CERTIFICATE, TLS_KEY)
-    if any(name in given for name in pair):
-        given = {**{name: held for name in pair if (held := node.secret(name))}, **given}
-    return [*found, *(f"{it.message}. {it.fix}" for it in credentials.problems(node.deployment, given))]
-
-
-@operation
-def holdings(node: Node) -> Holdings:
-    """The generated secrets that this node holds, and the versions that it knows."""
-    generated = [file for file, it in node.deployment["secrets"].items() if not (it["env"] or it["file"])]
-    return Holdings(values=secrets.reveal(node, generated), versions=secrets.versions(node))
+def survey(node: Node) -> NodeSurvey:
+    observed = health.examine(node)
+    running = list(observed["servers"].values())
+    outdated = {}
+    for replica in _replicas(node.host["servers"]):
+        stops, starts = _turn(node, replica, running, _can_keep_core(node, replica, running))
+        if stops or starts:
+            outdated[replica] = _interrupted(stops)
+    down = [seen for seen in running if not seen["proven"] or not seen["listening"] or seen["ejected"]]
+    return NodeSurvey(
+        outdated=outdated,
+        down=_interrupted(down),
+        failing=_replicas(seen["spec"] for seen in running if _fails(seen)),
+        guarded=_replicas(seen["spec"] for seen in running if seen["upstream"]),
+        routed=None if observed["routes"] is None else sorted(observed["routes"]),
+    )
 
 
 @operation
-def deliver(node: Node, values: dict[str, str | bool], held: list[Holdings], fresh: str) -> dict[str, bool]:
-    """A secret that is not set stays as it is. A generated one is what some node holds, or else `fresh`."""
-    own, news = {}, {}
-    for file, secret in node.deployment["secrets"].items():
-        value, name = values.get(file), name_of(file)
-        if not (secret["env"] or secret["file"]):
-            value = next(filter(None, (each["values"].get(file) for each in held)), fresh)
-        if isinstance(value, str):
-            known = [each["versions"][name] for each in held if name in each["versions"]]
-            news[name] = version_for(_clean(value), known, fingerprint(name, fresh)[:32])
-            own.update({file: _clean(value)} if node.host["host"] in secret["hosts"] else {})
-    changed = secrets.reveal(node, list(own)) != own
-    secrets.deliver(node, own, news)
-    return {"changed": changed}
+def order(node: Node, surveys: list[NodeSurvey]) -> list[ReplicaSpec]:
+    """The replicas that have to change, in the order in which `apply` would take them."""
+    idle = {name for each in surveys for name in each["down"]}
+    failing = {name for each in surveys for name in each["failing"]}
+    if any(each["routed"] is not None for each in surveys):
+        routed = {name for each in surveys for name in each["routed"] or ()}
+        idle.update(name for each in surveys for name in each["guarded"] if name not in routed)
+    interrupts: dict[str, set[str]] = {}
+    for each in surveys:
+        for name, others in each["outdated"].items():
+            interrupts.setdefault(name, set()).update(others)
 
+    def place(replica: ReplicaSpec) -> tuple[Phase, str]:
+        interrupted = interrupts[replica["name"]]
+        phase = phase_of(
+            is_gateway=replica["role"] == "gateway",
+            is_noticed=bool(interrupted - idle),
+            is_failing=bool(interrupted & failing),
+            is_removal=False,
+        )
+        return phase, replica["name"]
 
-def _clean(value: str) -> str:
-    """A secret, from its value as an editor or a shell may have left it."""
-    return value.replace("\r\n", "\n").strip()
-
-
-@operation
-def require_secrets(node: Node) -> None:
-    for name, secret in node.deployment["secrets"].items():
-        if node.host["host"] in secret["hosts"] and node.secret(name) is None:
-            source = secret["env"] or secret["file"]
-            raise Fault(
-                "secret-unset", f"{source} is not set, or is empty", "Set it, and run the playbook again."
-            )
+    return sorted(
+        (replica for replica in node.deployment["replicas"] if replica["name"] in interrupts), key=place
+    )
 
 
 @operation
-def examine(node: Node, replica: str) -> dict[str, Any]:
-    """Whether this node's part of a replica runs as it should, and which replicas are in its way."""
-    wanted, seen = _wanted(node, replica), health.examine(node)["servers"]
-    in_the_way = _in_the_way(replica, wanted, seen)
-    sound = [it["spec"] for it in in_the_way if _is_sound(it)]
-    is_current = len(sound) == len(in_the_way) and all(server in sound for server in wanted)
-    if not is_current:
-        readiness.check(node, {server["name"]: node.deployment["release"] for server in wanted})
-    return {
-        "current": is_current,
-        "leaving": sorted({it["spec"]["replica"] for it in in_the_way}),
-        "address": network.fabric(node)["address"] if wanted[0]["group"] else None,
-    }
+def examine(node: Node, replica: str) -> Examination:
+    """Look again as a replica's turn comes, and fail if its new servers could not start."""
+    running = list(health.examine(node)["servers"].values())
+    keeps_core = _can_keep_core(node, replica, running)
+    stops, starts = _turn(node, replica, running, keeps_core)
+    if starts:
+        readiness.check(node, _in_this_release(node, starts))
+    spans_nodes = any(server["group"] for server in _wanted(node, replica))
+    return Examination(
+        current=not (stops or starts),
+        keeps_core=keeps_core,
+        leaving=_interrupted(stops),
+        address=network.fabric(node)["address"] if spans_nodes else None,
+    )
 
 
 @operation
-def retire(node: Node, replica: str) -> dict[str, bool]:
-    return _drain_and_stop(node, _in_the_way(replica, _wanted(node, replica), observe.look(node)["servers"]))
+def retire(node: Node, replica: str, keeps_core: bool) -> dict[str, bool]:
+    """Drain and stop what is in a replica's way. `keeps_core` is true only if it is on all of its nodes."""
+    running = observe.look(node)["servers"]
+    stops, _ = _turn(node, replica, list(running.values()), keeps_core)
+    return _drain_and_stop(node, stops, running)
 
 
 @operation
 def start(node: Node, replica: str, head_address: str | None) -> dict[str, bool]:
+    """Start a replica's servers, but for those that `retire` has left running."""
     wanted = _wanted(node, replica)
-    heads = {it["group"]["head"]: head_address for it in wanted if it["group"] and head_address}
-    return lifecycle.start(node, {server["name"]: node.deployment["release"] for server in wanted}, heads)
+    running = observe.look(node)["servers"]
+    kept = [server for server in wanted if server["name"] in running]
+    starts = [server for server in wanted if server not in kept]
+    lifecycle.carry_over(node, _in_this_release(node, kept))
+    heads = {group["head"]: head_address for server in starts if (group := server["group"]) and head_address}
+    return lifecycle.start(node, _in_this_release(node, starts), heads) if starts else {"changed": False}
 
 
 @operation
 def prove(node: Node, replica: str) -> None:
+    """Wait for a replica's servers here to answer correctly, and record that they have."""
     names = [server["name"] for server in _wanted(node, replica)]
     timeout = node.deployment["probe"]["start_timeout_seconds"]
     progress = probe.wait(node, names, timeout)
     failed: dict[str, NodeFinding] = progress["failed"]
     if progress["waiting"] and not failed:
-        message, fix = f"not ready after {timeout} s", "Raise health.start_timeout_seconds."
-        failed = {progress["waiting"][0]: Fault("startup-timeout", message, fix).finding}
+        late = Fault("startup-timeout", f"not ready after {timeout} s", "Raise health.start_timeout_seconds.")
+        failed = {progress["waiting"][0]: late.finding}
     for name, finding in (failed or probe.question(node, names)).items():
         raise Fault(
             finding["code"], finding["message"], finding["fix"], "\n".join(logs.tail(node, name, LOG_LINES))
@@ -132,26 +151,31 @@ def prove(node: Node, replica: str) -> None:
 
 @operation
 def upstreams(node: Node) -> dict[str, Upstream]:
-    """Those of this node's replicas that a gateway may use."""
+    """Those of this node's replicas that are wholly as this release has them, and proven."""
+    running = observe.look(node)["servers"].values()
+    proven = [seen["spec"] for seen in running if seen["proven"]]
+    behind = _replicas(server for server in node.host["servers"] if server not in proven)
     return {
         seen["spec"]["replica"]: seen["upstream"]
-        for seen in observe.look(node)["servers"].values()
-        if seen["upstream"] and seen["proven"] and seen["spec"] in node.host["servers"]
+        for seen in running
+        if seen["upstream"] and seen["spec"] in node.host["servers"] and seen["spec"]["replica"] not in behind
     }
 
 
 @operation
 def reroute(node: Node, joining: dict[str, Upstream], leaving: list[str] | None) -> dict[str, bool]:
-    """With `leaving` None, only those that are joining stay."""
-    from orchestrator.node.gateway import ops
-
-    kept = {name: it for name, it in ops.routed(node).items() if leaving is not None and name not in leaving}
-    changed = routes.replace(node, node.deployment["release"], {**kept, **joining})
+    """Change this gateway's upstreams, and wait until that holds. With `leaving` None, all others go."""
+    routed = gateway.routed(node)
+    kept = {} if leaving is None else {name: routed[name] for name in routed if name not in leaving}
+    release = _gateway_release(node)
+    changed = routes.replace(node, release, {**kept, **joining})
     deadline = time.monotonic() + node.deployment["rollout"]["drain_seconds"]
-    while any(ops.in_flight(node, name) for name in leaving or []) and time.monotonic() < deadline:
+    while (
+        any(routes.in_flight(node, release, name) for name in leaving or []) and time.monotonic() < deadline
+    ):
         time.sleep(0.2)
     deadline = time.monotonic() + 30
-    while not all(ops.reaches(node, name) for name in joining):
+    while not all(routes.reaches(node, release, name) for name in joining):
         if time.monotonic() > deadline:
             fix = "Check the firewall between this gateway and the nodes."
             raise Fault("gateway-unreachable", f"the gateway does not reach {', '.join(joining)}", fix)
@@ -167,11 +191,9 @@ def confirm(node: Node, replicas: list[str]) -> None:
         seen = health.examine(node)["servers"]
         for name in names:
             if name not in seen or not _is_sound(seen[name]):
-                message, fix = (
-                    f"{name} had answered correctly, but no longer does",
-                    "Mend the cause in its log.",
-                )
-                raise Fault("not-serving", message, fix, "\n".join(logs.tail(node, name, LOG_LINES)))
+                message = f"{name} had answered correctly, but no longer does"
+                log = "\n".join(logs.tail(node, name, LOG_LINES))
+                raise Fault("not-serving", message, "Mend the cause in its log.", log)
         if all(seen[name]["listening"] for name in names):
             return
         time.sleep(2)
@@ -179,11 +201,13 @@ def confirm(node: Node, replicas: list[str]) -> None:
 
 @operation
 def finish(node: Node, by: str) -> dict[str, bool]:
+    """Check that all still answer, stop what the release no longer has, and write the history."""
     wanted = {server["name"] for server in node.host["servers"]}
     confirm(node, replicas=[server["replica"] for server in node.host["servers"]])
-    seen = observe.look(node)["servers"]
-    stopped = _drain_and_stop(node, [it for name, it in seen.items() if name not in wanted])
-    own, release = record.read(node), node.deployment["release"]
+    running = observe.look(node)["servers"]
+    stopped = _drain_and_stop(node, [seen for name, seen in running.items() if name not in wanted], running)
+    release = node.deployment["release"]
+    own = record.read(node)
     assert own
     history = own["history"]
     if is_new := own["release"] != release or not history or history[-1]["outcome"] == "unfinished":
@@ -202,32 +226,77 @@ def finish(node: Node, by: str) -> dict[str, bool]:
     return {"changed": is_new or stopped["changed"]}
 
 
+def _fails(seen: ObservedServer) -> bool:
+    return bool(seen["health"] and seen["health"]["problem"])
+
+
 def _is_sound(seen: ObservedServer) -> bool:
-    fails = bool(seen["health"] and seen["health"]["problem"])
-    return seen["proven"] and not (seen["drift"] or seen["stale_secrets"] or fails)
+    return seen["proven"] and not (seen["drift"] or seen["stale_secrets"] or _fails(seen))
 
 
 def _wanted(node: Node, replica: str) -> list[ServerSpec]:
     return [server for server in node.host["servers"] if server["replica"] == replica]
 
 
-def _in_the_way(
-    replica: str, wanted: list[ServerSpec], seen: dict[str, ObservedServer]
-) -> list[ObservedServer]:
-    def claims(server: ServerSpec) -> set[object]:
-        return {server["name"], *server["ports"], *(("device", number) for number in server["devices"])}
-
-    needed = set().union(*map(claims, wanted))
-    leaving = {replica, *(it["spec"]["replica"] for it in seen.values() if claims(it["spec"]) & needed)}
-    return [it for it in seen.values() if it["spec"]["replica"] in leaving]
+def _in_this_release(node: Node, servers: Iterable[ServerSpec]) -> dict[str, str]:
+    return {server["name"]: node.deployment["release"] for server in servers}
 
 
-def _drain_and_stop(node: Node, leaving: list[ObservedServer]) -> dict[str, bool]:
-    if not leaving:
+def _replicas(servers: Iterable[ServerSpec]) -> list[str]:
+    return sorted({server["replica"] for server in servers})
+
+
+def _interrupted(servers: Iterable[ObservedServer]) -> list[str]:
+    """The replicas that cannot serve without these servers."""
+    return _replicas(seen["spec"] for seen in servers if carries_requests(seen["spec"]))
+
+
+def _can_keep_core(node: Node, replica: str, running: list[ObservedServer]) -> bool:
+    """Whether a replica's engine or gateway here is sound and as wanted."""
+    core = [seen for seen in running if seen["spec"]["replica"] == replica and not is_sidecar(seen["spec"])]
+    wanted = [server for server in _wanted(node, replica) if not is_sidecar(server)]
+    return [seen["spec"] for seen in core] == wanted and all(map(_is_sound, core))
+
+
+def _turn(
+    node: Node, replica: str, running: list[ObservedServer], keeps_core: bool
+) -> tuple[list[ObservedServer], list[ServerSpec]]:
+    """The servers that have to stop here, and those that have to start, for a replica to be as wanted."""
+    wanted = _wanted(node, replica)
+    # A core that is kept has been judged already, and is not stopped for how it looks a moment later.
+    fit = [seen["spec"] for seen in running if _is_sound(seen) or not is_sidecar(seen["spec"])]
+    kept = [server for server in wanted if keeps_core and server in fit]
+    starts = [server for server in wanted if server not in kept]
+    needed = {claim for server in starts for claim in claims_of(server)}
+    in_the_way = [
+        server
+        for server in (seen["spec"] for seen in running)
+        if server not in kept and (server["replica"] == replica or claims_of(server) & needed)
+    ]
+    # A neighbour whose sidecar has a port that is needed loses only that sidecar.
+    displaced = _replicas(server for server in in_the_way if not is_sidecar(server))
+    stops = [seen for seen in running if seen["spec"] in in_the_way or seen["spec"]["replica"] in displaced]
+    return stops, starts
+
+
+def _gateway_release(node: Node) -> str:
+    """The release whose settings the gateway uses. One that is yet to be replaced keeps its own."""
+    started = record.started(node)
+    running = observe.spec_of(node, started, "gateway")
+    is_outdated = running is not None and running not in node.host["servers"]
+    return started["gateway"]["release"] if is_outdated else node.deployment["release"]
+
+
+def _drain_and_stop(
+    node: Node, stops: list[ObservedServer], running: Mapping[str, ObservedServer]
+) -> dict[str, bool]:
+    if not stops:
         return {"changed": False}
-    serving = [it["spec"] for it in leaving if it["proven"] and not it["drift"]]
-    engines = [server["name"] for server in serving if server["role"] == "engine" and server["port"]]
+    interrupted = _interrupted(stops)
+    serving = [seen["spec"] for seen in running.values() if seen["proven"] and not seen["drift"]]
+    heads = [server for server in serving if server["role"] == "engine" and server["port"]]
+    draining = [server["name"] for server in heads if server["replica"] in interrupted]
     deadline = time.monotonic() + node.deployment["rollout"]["drain_seconds"]
-    while any(probe.in_flight(node, name) for name in engines) and time.monotonic() < deadline:
+    while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
         time.sleep(0.5)
-    return lifecycle.stop(node, [it["spec"]["name"] for it in leaving])
+    return lifecycle.stop(node, [seen["spec"]["name"] for seen in stops])

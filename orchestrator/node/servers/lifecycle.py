@@ -37,6 +37,14 @@ def stop(node: Node, servers: list[str]) -> dict[str, bool]:
 
 
 @operation
+def carry_over(node: Node, servers: dict[str, str]) -> None:
+    """Make these running servers part of the given releases, in which they are the same."""
+    with lock.step(node), record.editing(node) as changed:
+        for name, release in servers.items():
+            stored.carry_over(node, {name: changed["servers"][name]}, release)
+
+
+@operation
 def address(node: Node, release: str) -> str:
     """Where the other ranks find a head on this node."""
     return network.fabric(stored.at(node, release))["address"]

@@ -72,9 +72,12 @@ def accept(node: Node, servers: list[str]) -> dict[str, Upstream]:
             entry = changed["servers"][name]
             version = stored.at(node, entry["release"])
             server = version.server(name)
-            if server["role"] == "engine":
-                entry["kv_tokens"] = cache_tokens(logs.tail(node, name, 20_000))
-            entry["proven"], entry["proven_at"] = True, time.time()
+            # One that ran on beside new sidecars keeps what was noted when it loaded.
+            if not entry["proven"]:
+                entry["proven"] = True
+                entry["proven_at"] = time.time()
+                if server["role"] == "engine":
+                    entry["kv_tokens"] = cache_tokens(logs.tail(node, name, 20_000))
             # What this has replaced can no longer be put back by itself.
             for other, release in list(changed["last_proven"].items()):
                 earlier = stored.find(node, release)
@@ -113,12 +116,12 @@ def _is_up(node: Node, name: str) -> bool:
 
 
 def _dead(node: Node, servers: list[str]) -> dict[str, NodeFinding]:
-    """Before a server is proven, any restart is a failure."""
+    """The servers that do not run, or that have restarted before they were proven."""
     started, failed = record.started(node), {}
     instances = runtimes.instances(node, {name: started[name]["runtime"] for name in servers})
     for name in servers:
         instance = instances.get(name)
-        if not instance or not instance["running"] or instance["restarts"]:
+        if not instance or not instance["running"] or (instance["restarts"] and not started[name]["proven"]):
             state = (
                 "is gone"
                 if not instance

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Collection, TypedDict
+from typing import Any, Collection, Mapping, TypedDict
 
 from orchestrator.node.state import lock
 from orchestrator.node.system.context import Node
@@ -11,6 +11,7 @@ from orchestrator.node.system.files import read_json, write_json
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import DeploymentSpec, HostSpec
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.record import Started
 
 
 class Release(TypedDict):
@@ -36,6 +37,20 @@ def at(node: Node, release: str) -> Node:
         message = f"{_own_file(node, release)} is missing or damaged"
         raise Fault("state-damaged", message, "Run `m3deploy apply`, which replaces its servers.")
     return version
+
+
+def carry_over(node: Node, started: Mapping[str, Started], release: str) -> None:
+    """Move those of a record's entries to `release` whose servers are the same there."""
+    new = at(node, release)
+    files = dict(new.files)
+    for name, entry in started.items():
+        old = find(node, entry["release"])
+        if old and old.server(name) in new.host["servers"]:
+            # It goes on being compared with the files that started it, if another m3deploy rendered those.
+            files.update({file: text for file, text in old.files.items() if file.startswith(f"{name}.")})
+            entry["release"] = release
+    if files != new.files:
+        store(node, files, release)
 
 
 def versions(node: Node) -> list[Node]:

@@ -1,0 +1,84 @@
+"""The operations with which site.yml delivers the secrets."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from orchestrator.node.gateway import credentials
+from orchestrator.node.state import secrets
+from orchestrator.node.system.context import Node
+from orchestrator.node.system.operations import operation
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.gateway import TLS_CERTIFICATE, TLS_KEY
+from orchestrator.spec.secrets import SecretVersion, fingerprint, name_of, version_for
+
+
+class Holdings(TypedDict):
+    values: dict[str, str]
+    versions: dict[str, SecretVersion]
+
+
+@operation
+def refusals(node: Node, values: dict[str, str | bool], keep_unset: bool) -> list[str]:
+    """Why these values may not be delivered. It is a result, since Ansible hides a secret task's failure.
+
+    A variable that is not set has the value False.
+    """
+    found = []
+    for file, value in values.items():
+        source = node.deployment["secrets"][file]["env"] or node.deployment["secrets"][file]["file"]
+        if isinstance(value, str) and not _clean(value):
+            found.append(f"{source} is empty. Put the secret in it.")
+        elif value is False and not keep_unset:
+            found.append(f"{source} is not set. Set it, or keep the nodes' with -e m3_keep_secrets=true.")
+    given = {file: value for file, value in values.items() if isinstance(value, str) and _clean(value)}
+    pair = (TLS_CERTIFICATE, TLS_KEY)
+    if any(name in given for name in pair):
+        given = {**{name: held for name in pair if (held := node.secret(name))}, **given}
+    problems = credentials.problems(node.deployment, given)
+    return [*found, *(f"{problem.message}. {problem.fix}" for problem in problems)]
+
+
+@operation
+def holdings(node: Node) -> Holdings:
+    """The generated secrets that this node holds, and the versions that it knows."""
+    sources = node.deployment["secrets"]
+    generated = [file for file, source in sources.items() if not (source["env"] or source["file"])]
+    return Holdings(values=secrets.reveal(node, generated), versions=secrets.versions(node))
+
+
+@operation
+def deliver(node: Node, values: dict[str, str | bool], held: list[Holdings], fresh: str) -> dict[str, bool]:
+    """Write this node's secrets.
+
+    One that is not set stays as it is. A generated one is what some node holds, or else `fresh`.
+    """
+    own = {}
+    news = {}
+    for file, secret in node.deployment["secrets"].items():
+        value = values.get(file)
+        name = name_of(file)
+        if not (secret["env"] or secret["file"]):
+            value = next(filter(None, (each["values"].get(file) for each in held)), fresh)
+        if isinstance(value, str):
+            known = [each["versions"][name] for each in held if name in each["versions"]]
+            news[name] = version_for(_clean(value), known, fingerprint(name, fresh)[:32])
+            own.update({file: _clean(value)} if node.host["host"] in secret["hosts"] else {})
+    changed = secrets.reveal(node, list(own)) != own
+    secrets.deliver(node, own, news)
+    return {"changed": changed}
+
+
+def _clean(value: str) -> str:
+    """A secret, from its value as an editor or a shell may have left it."""
+    return value.replace("\r\n", "\n").strip()
+
+
+@operation
+def require(node: Node) -> None:
+    for name, secret in node.deployment["secrets"].items():
+        if node.host["host"] in secret["hosts"] and node.secret(name) is None:
+            source = secret["env"] or secret["file"]
+            raise Fault(
+                "secret-unset", f"{source} is not set, or is empty", "Set it, and run the playbook again."
+            )

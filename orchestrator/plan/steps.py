@@ -1,0 +1,101 @@
+"""The steps of a rollout, as data. A plan is drawn from them, and `apply` walks them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from orchestrator.plan.replicas import Role
+from orchestrator.plan.swaps import Swap
+from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.order import Phase, phase_of
+
+# Swaps that are made at the same time.
+Batch = list[Swap]
+
+
+class Steps(NamedTuple):
+    """What a rollout does, and what the operator was told that it may cost."""
+
+    batches: list[Batch]
+    # The roles of which a replica is interrupted while no other serves.
+    outages: set[Role]
+    # As it begins: each gateway's host with the release whose settings it uses, and the replicas to route to.
+    gateways: Mapping[str, str] = {}
+    upstreams: Mapping[str, Upstream] = {}
+    # The replicas that may be stopped although they could not be started again.
+    no_way_back: Collection[str] = ()
+    # The replicas that are not given to the gateways, whatever they answer.
+    kept_out: Collection[str] = ()
+
+    @property
+    def swaps(self) -> list[Swap]:
+        return [swap for batch in self.batches for swap in batch]
+
+
+def ordered(
+    swaps: Sequence[Swap], in_service: Mapping[str, Role], serving: Mapping[str, Role], max_unavailable: int
+) -> Steps:
+    """Put swaps in order. Of the replicas that get requests, `serving` are those that answer correctly."""
+    order = list(batches(swaps, in_service, in_service.keys() - serving.keys(), max_unavailable))
+    return Steps(order, _outages(order, serving))
+
+
+def batches(
+    swaps: Sequence[Swap], in_service: Mapping[str, Role], failing: Collection[str], max_unavailable: int
+) -> Iterator[Batch]:
+    """The swaps phase by phase, with as many at once as clients can spare."""
+    phases: dict[Phase, Batch] = {phase: [] for phase in Phase}
+    for swap in swaps:
+        phases[_phase(swap, in_service, failing)].append(swap)
+    at_once = phases[Phase.IDLE]
+    in_turn = [*phases[Phase.FAILING], *phases[Phase.SERVING]]
+    # Where anything serves, a new version is first tried on one replica.
+    anything_serves = in_turn or "engine" in in_service.values()
+    trial = [swap for swap in [*at_once, *in_turn] if swap.new][:1] if anything_serves else []
+    order = [
+        phases[Phase.IDLE_GATEWAYS],
+        trial,
+        [swap for swap in at_once if swap not in trial],
+        *_within_limit([swap for swap in in_turn if swap not in trial], in_service, max_unavailable),
+        *([swap] for swap in phases[Phase.SERVING_GATEWAYS]),
+        phases[Phase.REMOVALS],
+    ]
+    return filter(None, order)
+
+
+def _phase(swap: Swap, in_service: Collection[str], failing: Collection[str]) -> Phase:
+    return phase_of(
+        is_gateway=swap.concerns_gateway,
+        is_noticed=swap.cost(in_service) > 0,
+        is_failing=any(replica.name in failing for replica in swap.old),
+        is_removal=not swap.new,
+    )
+
+
+def _within_limit(swaps: Sequence[Swap], in_service: Collection[str], limit: int) -> Iterator[Batch]:
+    """Batches that each cost at most `limit`, unless one swap alone costs more."""
+    batch: Batch = []
+    for swap in swaps:
+        if batch and sum(each.cost(in_service) for each in [*batch, swap]) > limit:
+            yield batch
+            batch = []
+        batch.append(swap)
+    yield batch
+
+
+def _outages(order: Sequence[Batch], serving: Mapping[str, Role]) -> set[Role]:
+    """The roles of which this order interrupts a replica while no other serves."""
+    still_serving = dict(serving)
+    found: set[Role] = set()
+    for batch in order:
+        interrupted = [replica for swap in batch for replica in swap.interrupts]
+        for replica in interrupted:
+            still_serving.pop(replica.name, None)
+        roles: set[Role] = {replica.role for replica in interrupted}
+        if any(swap.strays for swap in batch):
+            roles.add("engine")
+        found |= roles.difference(still_serving.values())
+        # Nothing says to which replicas it sends requests.
+        if any(swap.has_stray_gateway for swap in batch):
+            found |= {"engine", "gateway"}
+        still_serving |= {replica.name: replica.role for swap in batch for replica in swap.new}
+    return found
