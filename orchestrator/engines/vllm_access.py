@@ -8,7 +8,9 @@ from __future__ import annotations
 import hmac
 import ipaddress
 import json
+import logging
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -24,6 +26,7 @@ POLICY_VIOLATION = 1008
 LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 # Carries --allowed-origins from the command line to the middleware.
 ORIGINS_VARIABLE = "M3_ALLOWED_ORIGINS"
+POLL = re.compile(r'"GET /(health|metrics) HTTP/[\d.]+" 200\Z')
 
 
 class RequireKey:
@@ -57,6 +60,8 @@ class RefusePages:
     def __init__(self, app: Callable[..., Awaitable[None]]) -> None:
         self.app = app
         self.origins = json.loads(os.environ[ORIGINS_VARIABLE])
+        # Not by vLLM's own flag, which an engine would have to restart for when a gateway is added.
+        logging.getLogger("uvicorn.access").addFilter(is_worth_logging)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         headers = {name: value.decode("latin-1") for name, value in scope.get("headers", ())}
@@ -69,6 +74,11 @@ class RefusePages:
         # Such as vLLM's /docs, opened through a tunnel.
         is_own_page = origin == f"http://{host}" and urlsplit(origin).hostname in LOOPBACK_NAMES
         return is_own_page or origin in self.origins or "*" in self.origins
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """Whether a line of the access log is anything but one of a gateway's polls that went well."""
+    return not POLL.search(record.getMessage())
 
 
 async def turn_away(scope: Any, send: Any, status: int, reason: str) -> None:

@@ -161,13 +161,19 @@ def _refuse_shared_ports(
             owners[host, port] = server["name"]
 
 
+def watcher_files() -> dict[str, str]:
+    """The watcher's source, by its path in the watcher's folder."""
+    sources = {"watch.py": "node/gateway/watch.py", "orchestrator/spec/metrics.py": "spec/metrics.py"}
+    return {path: (PACKAGE / source).read_text(encoding="utf-8") for path, source in sources.items()}
+
+
 class _Proxies:
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
         self.image = None if spec["download"] else checkpoints.pinned_image(loaded, gateway.image)
         self.program = caddy_path(spec["download"]) if spec["download"] else "caddy"
         self.verdicts = verdict_folder(self.profile.name)
-        self.watch_script = (PACKAGE / "node/gateway/watch.py").read_text(encoding="utf-8")
+        self.watcher_files = watcher_files()
 
     def gateway_on(self, host: str) -> ServerSpec:
         folder, port = gateway_folder(self.profile.name), _port(self.gateway)
@@ -210,9 +216,10 @@ class _Proxies:
         statuses = f"{self.verdicts}/{status_log(engine['name'])}"
         arguments = [str(engine["port"]), verdict, statuses, str(self.gateway.hang_seconds)]
         name = engine["name"].replace("engine", "watch")
-        argv = ["python3", "-I", "-S", f"{server_folder(self.profile.name, name)}/watch.py", *arguments]
+        # It imports from its own folder and the standard library, and from nowhere else.
+        argv = ["python3", "-BEsS", f"{server_folder(self.profile.name, name)}/watch.py", *arguments]
         server = _server(name, "guard", engine["replica"], argv)
-        server["files"]["watch.py"] = self.watch_script
+        server["files"] = dict(self.watcher_files)
         server["virtualenv"] = engine["virtualenv"]
         if engine["container"]:
             mounts = [_mount(self.verdicts, read_only=False)]

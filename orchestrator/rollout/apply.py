@@ -1,6 +1,6 @@
 """`apply`: observe, plan, confirm, lock, observe again, preflight, stage, roll, clean, check."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from orchestrator.findings import Refusal
 from orchestrator.monitor import survey
@@ -9,7 +9,7 @@ from orchestrator.node.servers import lifecycle
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import DRIFT, Plan
 from orchestrator.plan.names import counted, listed, ranges
-from orchestrator.plan.replicas import by_host
+from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout import keepers, planning
 from orchestrator.rollout.change import Change, Reporter, locked
@@ -103,10 +103,10 @@ def _prepare(change: Change, plan: Plan, keys: Secrets) -> None:
 
 
 def _preflight(change: Change, plan: Plan) -> None:
-    """Check the nodes where an engine or a gateway starts. A fault elsewhere does not hold this change up."""
+    """Check the nodes that have something new to provide. A fault elsewhere does not hold this change up."""
     from orchestrator.monitor.preflight import preflight
 
-    hosts = sorted(by_host(replica.core for swap in plan.swaps for replica in swap.starts))
+    hosts = sorted({host for swap in plan.swaps for host in _hosts_to_check(swap)})
     if hosts:
         change.say(f"Checking {counted(len(hosts), 'node')}")
     report = preflight(change.cluster, plan.target, hosts, change.cluster.loaded.profile.waive)
@@ -114,6 +114,15 @@ def _preflight(change: Change, plan: Plan) -> None:
     if not report.ok:
         raise Refusal(*findings)
     change.reporter.findings(findings)
+
+
+def _hosts_to_check(swap: Swap) -> Iterator[str]:
+    """Those where an engine or a gateway starts, or a sidecar on a port that was not ours."""
+    ours = {(server.host, server.spec["port"]) for replica in swap.old for server in replica.servers}
+    for server in (server for replica in swap.starts for server in replica.servers):
+        port = server.spec["port"]
+        if not server.is_sidecar or (port and (server.host, port) not in ours):
+            yield server.host
 
 
 def _clean(change: Change, plan: Plan) -> bool:

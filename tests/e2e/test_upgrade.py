@@ -83,6 +83,27 @@ def test_a_deployment_of_the_last_release_lives_on(lab, tmp_path, unavailable, r
     destroy(site)
 
 
+@pytest.mark.slow
+def test_an_engine_of_the_last_release_runs_on_when_only_its_sidecars_change(lab, tmp_path, unavailable):
+    if not released.is_in_history():
+        unavailable("needs the last release's commit: run `git fetch --unshallow`")
+    site = Site(lab, "docker", released.install(lab, tmp_path / "released"))
+    for settings in ({}, {"hang_seconds": 60, "guard_port": 8200}):
+        site.gateway |= settings
+        site.write_profile("1")
+        site.old("lock")
+        site.old("apply", "--yes")
+    site.trust = ssl.create_default_context(cadata=site.old("certificate"))
+    engines = [listener(node) for node in site.nodes]
+    assert {change["kind"] for change in site.report("rollback", "--yes")["changes"]} == {
+        "setting",
+        "sidecar",
+    }
+    assert [listener(node) for node in site.nodes] == engines
+    site.assert_serves("1")
+    assert site.report("status")["healthy"]
+
+
 def deploy_with_the_release(site):
     site.write_profile("1")
     site.old("lock")

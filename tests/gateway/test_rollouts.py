@@ -2,13 +2,17 @@
 
 import contextlib
 import json
+import re
 import ssl
+import sys
+from pathlib import Path
 
 import pytest
 
+from orchestrator.profile.schema.gateway import Gateway
 from tests.lab import gateway
 from tests.lab.gateway import Load
-from tests.lab.host import wait_until
+from tests.lab.host import checked, wait_until
 
 pytestmark = pytest.mark.lab
 KEY = "sk-first-key-7c1e09b4d2"
@@ -72,7 +76,7 @@ def running(request, new_lab, caddy):
 @pytest.fixture
 def cluster(running):
     """As the test before left it, with the profile of what runs."""
-    running.write({"VERSION": version} if (version := running.versions()[0]) else {})
+    write_sidecars(running)
     return running
 
 
@@ -139,6 +143,48 @@ def test_rotating_keys_restarts_nothing(cluster):
     assert not json.loads(cluster.run("plan", "--format=json").stdout)["changed"]
 
 
+def engine_pids(cluster):
+    return [engine["pid"] for engine in cluster.engines()]
+
+
+def sidecar_pids(cluster):
+    """The guards', and the watchers'."""
+    patterns = ("[c]addy.* run .*guard-", "[w]atch.py")
+    return [
+        {(host.name, pid) for host in cluster.nodes for pid in host.out(f"pgrep -f '{it}'").split()}
+        for it in patterns
+    ]
+
+
+def write_sidecars(cluster, **settings):
+    cluster.write({"VERSION": version} if (version := cluster.versions()[0]) else {}, **settings)
+
+
+def apply_edited(cluster, edit):
+    """`apply`, by an m3deploy whose sidecars' source has had this edit."""
+    lines = [
+        "from orchestrator.cli.main import main",
+        "from orchestrator.resolve import gateway",
+        "from orchestrator.spec.caddy import config",
+        "watcher = gateway.watcher_files()",
+        "gateway.watcher_files = lambda: watcher",
+        edit,
+        "main()",
+    ]
+    command = [sys.executable, "-c", "\n".join(lines), "apply", cluster.profile, "--yes"]
+    return cluster.lab.run(command, env={"KEYS": KEY})
+
+
+@contextlib.contextmanager
+def unnoticed(cluster):
+    """What happens within loses no request, and restarts no engine."""
+    before = engine_pids(cluster)
+    with cluster.load() as load:
+        yield
+        wait_for_all(load, cluster.replicas)
+    assert (load.failures, engine_pids(cluster)) == ([], before)
+
+
 def test_verify_and_tunnel_go_through_the_gateway(cluster):
     checks = json.loads(cluster.run("verify", "--format=json").stdout)["checks"]
     assert {it["replica"] for it in checks if it["check"] == "key" and it["ok"]} == cluster.replicas
@@ -151,17 +197,111 @@ def test_verify_and_tunnel_go_through_the_gateway(cluster):
             tunnel.terminate()
 
 
+def test_sidecars_are_replaced_under_load_without_their_engines(cluster):
+    guards, watchers = sidecar_pids(cluster)
+    write_sidecars(cluster, hang_seconds=5, metrics_allow="10.0.0.0/8")
+    with unnoticed(cluster):
+        report = json.loads(cluster.run("apply", "--yes", "--format=json").stdout)
+    assert {change["kind"] for change in report["changes"]} == {"setting", "sidecar"}
+    new_guards, new_watchers = sidecar_pids(cluster)
+    assert (len(new_guards - guards), len(new_watchers - watchers)) == (3, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "edit",
+    ["config.guard = lambda **_: {'no': 1}", "watcher['watch.py'] = 'exit(1)'"],
+    ids=["guard", "watcher"],
+)
+def test_a_sidecar_that_cannot_start_is_put_back_without_its_engine(cluster, edit):
+    with unnoticed(cluster):
+        assert "the previous version is back" in apply_edited(cluster, edit).stderr
+    assert json.loads(cluster.run("status", "--format=json").stdout)["healthy"]
+
+
+@pytest.mark.slow
+def test_site_yml_replaces_sidecars_under_load_without_their_engines(cluster):
+    write_sidecars(cluster, hang_seconds=6, guard_port=8101)
+    cluster.run("render", "--out", "bundle")
+    with unnoticed(cluster):
+        command = [Path(sys.executable).with_name("ansible-playbook"), "site.yml"]
+        checked(cluster.lab.run(command, cwd=cluster.lab.home / "bundle", env={"KEYS": KEY}))
+    cluster.run("plan", "--exit-code")
+
+
+@pytest.mark.slow
+def test_a_new_watcher_is_rolled_out_under_load_without_the_engines_or_guards(cluster):
+    cluster.run("apply", "--yes")
+    guards, watchers = sidecar_pids(cluster)
+    with unnoticed(cluster):
+        checked(apply_edited(cluster, "watcher['watch.py'] += '# New.'"))
+    new_guards, new_watchers = sidecar_pids(cluster)
+    assert (new_guards, len(new_watchers - watchers)) == (guards, 3)
+
+
+@pytest.mark.slow
+def test_every_setting_of_the_gateway_changes_under_load_without_the_engines(cluster):
+    lab, (first, second) = cluster.lab, cluster.nodes
+    own = gateway.certificate(["gpu-01", "gpu-02", "llm.example.com", cluster.edge.address])
+    for name, text in own._asdict().items():
+        (lab.home / f"{name}.pem").write_text(text)
+    cluster.context.load_verify_locations(cadata=own.public)
+    # These reload a gateway, which closes idle connections.
+    reloading = {
+        "names": "llm.example.com",
+        "tls": {
+            "certificate": {"file": str(lab.home / "public.pem")},
+            "key": {"file": str(lab.home / "key.pem")},
+        },
+        "allow": "0.0.0.0/0",
+        "max_request_mib": 1,
+        "max_held_mib": 512,
+        "routes": ["POST /v1/chat/completions"],
+        "fallback": {"url": "http://127.0.0.1:9/v1"},
+    }
+    sidecars = {"hang_seconds": 7, "guard_port": 8200, "metrics_allow": "192.0.2.0/24"}
+    moving = {"hosts": [cluster.edge.name, second.name]}
+    # These restart the gateway that the clients use.
+    restarting = {"port": 8444, "bind": "::", "image": "unused", "download": None}
+    if cluster.runtime == "docker":
+        restarting["image"] = lab.registry.push(gateway.image("lab/other-caddy:1"))
+    else:
+        download = cluster.gateway["download"]
+        restarting["download"] = download | {"checksum": [download["checksum"], "0" * 64]}
+    assert {*reloading, *sidecars, *moving, *restarting} == Gateway.model_fields.keys()
+
+    before = engine_pids(cluster)
+    write_sidecars(cluster, **sidecars, **moving)
+    with unnoticed(cluster):
+        cluster.run("apply", "--yes")
+    assert not first.exists("/var/lib/m3deploy/deployments/demo/servers/gateway")
+    for settings in (reloading, restarting):
+        write_sidecars(cluster, **sidecars, **moving, **settings)
+        with cluster.load() as load:
+            cluster.run("apply", "--yes")
+        # A request may find its connection closed or refused. None is cut, or gets an error.
+        assert [
+            it
+            for it in load.failures
+            if it.replica or not re.match("Remote|Connection|Broken|SSL", it.problem)
+        ] == []
+        assert engine_pids(cluster) == before
+    write_sidecars(cluster)
+    cluster.run("apply", "--yes")
+    assert engine_pids(cluster) == before
+
+
 @pytest.mark.slow
 def test_the_gateways_own_settings_change_and_roll_back(cluster):
-    before = [engine["pid"] for engine in cluster.engines()]
-    cluster.write({"VERSION": version} if (version := cluster.versions()[0]) else {}, allow="192.0.2.0/24")
+    before = engine_pids(cluster)
+    write_sidecars(cluster, allow="192.0.2.0/24")
     cluster.run("apply", "--yes")
     assert cluster.status_of(KEY) == 403
     assert json.loads(cluster.run("status", "--format=json").stdout)["healthy"]
     cluster.run("verify", "--check=chat")
     cluster.run("rollback", "--yes")
     assert cluster.status_of(KEY) == 200
-    assert [engine["pid"] for engine in cluster.engines()] == before
+    assert engine_pids(cluster) == before
 
 
 @pytest.mark.slow

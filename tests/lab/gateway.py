@@ -46,8 +46,8 @@ def archive():
     return built("caddy", (caddy(), caddy().stat().st_mtime), build) / "caddy.tar"
 
 
-def image():
-    return images.make_image("lab/caddy:1", [images.system_layer(), archive()])
+def image(name="lab/caddy:1"):
+    return images.make_image(name, [images.system_layer(), archive()])
 
 
 def settings(lab, hosts, runtime="docker", **changes):

@@ -112,7 +112,7 @@ def serving(tmp_path, profile):
 def test_a_server_that_talks_nonsense_never_starts_up(serving):
     pod, ask = serving
     ask("/standin", {"nonsense": 1})
-    assert "does not hold 'Paris'" in pod.run("prove")
+    assert "should hold 'Paris'" in pod.run("prove")
 
 
 @pytest.mark.parametrize("env", [{}, {"LWS_WORKER_INDEX": "1", "LWS_LEADER_ADDRESS": "127.0.0.1"}])

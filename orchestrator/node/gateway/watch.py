@@ -1,7 +1,8 @@
 """Marks an engine that hangs or fails, so that its guard turns the gateways away.
 
-This file runs alone, beside the engine: watch.py PORT VERDICT_FILE STATUS_LOG HANG_SECONDS. Clients' requests
-only raise a doubt, since they may be bad themselves. The watcher's own request for one token decides.
+This file runs beside the engine, with a copy of spec/metrics.py and nothing else of m3deploy:
+watch.py PORT VERDICT_FILE STATUS_LOG HANG_SECONDS. Clients' requests only raise a doubt, since they may be
+bad themselves. The watcher's own request for one token decides.
 
 An engine hangs if its counters stand still and it does not answer that request. It fails if it answers that
 request with a server error.
@@ -20,15 +21,8 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-# These move with each step of the scheduler, a long prefill's too, and not when a request only arrives.
-PROGRESS = (
-    "vllm:generation_tokens_total",
-    "vllm:prompt_tokens_total",
-    "vllm:kv_cache_usage_perc",
-    "sglang:generation_tokens_total",
-    "sglang:realtime_tokens_total",
-    "sglang:num_used_tokens",
-)
+from orchestrator.spec.metrics import progress, totals
+
 ONE_TOKEN = b'{"prompt": "1", "max_tokens": 1}'
 PAUSE_SECONDS = 0.5
 FAILURES_TO_EJECT = 2
@@ -58,7 +52,7 @@ class Watch:
         self.port, self.verdict, self.statuses, self.hang_seconds = port, verdict, statuses, hang_seconds
         self.moved_at = self.well_at = time.monotonic()
         # None until the engine has loaded.
-        self.counters: list[str] | None = None
+        self.counters: dict[str, float] | None = None
         self.has_served = self.in_doubt = self.failing = False
         # Of the watcher's own requests, in a row.
         self.failures = self.answers = 0
@@ -72,10 +66,11 @@ class Watch:
 
     def look(self) -> None:
         """Read the counters, and raise a doubt if they stand still."""
-        before, has_served, self.has_served = self.counters, self.has_served, False
+        before = self.counters
+        has_served, self.has_served = self.has_served, False
         try:
-            _, text = self.fetch("/metrics", None, self.hang_seconds / 4)
-            self.counters = [line for line in text.decode().splitlines() if line.startswith(PROGRESS)]
+            status, text = self.fetch("/metrics", None, self.hang_seconds / 4)
+            self.counters = progress(totals(text.decode())) if status == HTTPStatus.OK else {}
         except ConnectionRefusedError:
             # Loading or dead, which the guard sees for itself.
             self.counters = None

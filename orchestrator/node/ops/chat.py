@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import socket
 from contextlib import closing, contextmanager
 from http.client import HTTPException, HTTPResponse
@@ -62,8 +61,3 @@ class Chat:
         with self.answer("/v1/chat/completions", request) as response:
             document: dict[str, Any] = json.load(response)
             return document
-
-
-def final_text(content: str | None) -> str:
-    """With no reasoning parser, the thinking comes first in the same text."""
-    return re.split(r"</(?:\w+:)?think>", content or "")[-1]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 import struct
 import time
 import zlib
 from typing import Any, Callable, TypedDict
 
-from orchestrator.node.ops.chat import Chat, CheckFailure, final_text
+from orchestrator.node.ops.chat import Chat, CheckFailure
 from orchestrator.node.ops.listeners import Listener
 from orchestrator.node.state import secrets
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec import answers
 
 FILLER = "The river runs past the mill, and the road follows it down the valley. "
 DEFAULT_LONG_TOKENS = 32_768
@@ -104,7 +104,7 @@ def _reasoning(chat: Chat, script: VerifyScript) -> str:
     message = _message(chat.complete(request))
     # vLLM's name for it, then SGLang's.
     reasoning = message.get("reasoning") or message.get("reasoning_content")
-    if re.search(r"</(?:\w+:)?think>", message["content"] or ""):
+    if answers.THINKING_ENDS.search(message["content"] or ""):
         raise CheckFailure("the thinking is still in the answer's text")
     if not reasoning:
         raise CheckFailure("the reply has no reasoning")
@@ -172,11 +172,9 @@ def _message(reply: dict[str, Any]) -> Any:
 
 
 def _require_answer(content: str | None, expected: str) -> str:
-    answer = final_text(content).strip()
-    # At a word's start, or "rendered" would pass for red.
-    if not re.search(rf"(?<![a-z]){re.escape(expected.casefold())}", answer.casefold()):
-        raise CheckFailure(f"the answer should hold {expected!r}, but is {answer[:200]!r}")
-    return repr(answer[:40])
+    if complaint := answers.chat_complaint(content, expected):
+        raise CheckFailure(complaint)
+    return repr(answers.final_text(content)[:40])
 
 
 CHECKS: dict[str, Callable[[Chat, VerifyScript], str]] = {

@@ -10,6 +10,7 @@ from orchestrator.node.state import record, secrets, stored
 from orchestrator.node.system import web
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.web import Reply
+from orchestrator.spec import answers
 from orchestrator.spec.addresses import host_port
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.metrics import totals
@@ -79,17 +80,14 @@ class EngineClient:
             content = choice["message"]["content"] or ""
         except (ValueError, LookupError, TypeError):
             raise _failed("the known-answer request", reply) from None
-        # With no reasoning parser, the thinking comes first in the same text.
-        answer = re.split(r"</(?:\w+:)?think>", content)[-1]
-        if self.probe["expect"].casefold() in answer.casefold():
+        complaint = answers.chat_complaint(content, self.probe["expect"])
+        if complaint is None:
             return
-        if choice.get("finish_reason") == "length" and not answer.strip():
+        if choice.get("finish_reason") == "length" and not answers.final_text(content):
             fix = "Raise health.max_tokens, or set serving.thinking: disabled."
             raise Fault("no-answer", "the model was still thinking when its tokens ran out", fix)
         fix = "Check the checkpoint against this engine and hardware, or set health.prompt and health.expect."
-        raise Fault(
-            "wrong-answer", f"the answer should hold {self.probe['expect']!r}, but is {answer[:200]!r}", fix
-        )
+        raise Fault("wrong-answer", complaint, fix)
 
 
 def cache_tokens(log: Iterable[str]) -> int | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from orchestrator.node.gateway.watch import PROGRESS
 from orchestrator.node.servers import observe
 from orchestrator.node.servers.engine import EngineClient, Silence
 from orchestrator.node.state import stored
@@ -10,6 +9,7 @@ from orchestrator.node.system.commands import at_once
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.metrics import progress
 from orchestrator.spec.observed import ObservedNode, ObservedServer, ServerHealth
 
 ANSWER_SECONDS = 20
@@ -64,4 +64,4 @@ def _engine(node: Node, name: str, timeout_seconds: float) -> ServerHealth:
 
 
 def _has_moved(before: dict[str, float], after: dict[str, float]) -> bool:
-    return any(before[name] != after[name] for name in PROGRESS if name in before and name in after)
+    return any(before[name] != after[name] for name in progress(before) if name in after)

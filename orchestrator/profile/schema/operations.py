@@ -12,7 +12,7 @@ class Health(Section):
     prompt: Text = "What is the capital of France? Answer in one short sentence."
     """The question that proves a server."""
     expect: Text = "Paris"
-    """Text that the answer must hold, in any case."""
+    """Text that the answer must hold as whole words, in any case. Thinking does not count."""
     max_tokens: Count = 2048
     """Room for that answer, with any thinking before it."""
 

@@ -127,9 +127,10 @@ def prove(settings: dict[str, Any]) -> None:
         )
     except (OSError, http.client.HTTPException) as error:
         sys.exit(f"Not ready: {error}")
-    answer = json.loads(reply)["choices"][0]["message"]["content"] or ""
-    if probe["expect"].casefold() not in answer.casefold():
-        sys.exit(f"The answer does not hold {probe['expect']!r}: {answer[:200]!r}")
+    answers = importlib.import_module(f"{__package__}.answers")
+    content = json.loads(reply)["choices"][0]["message"]["content"]
+    if complaint := answers.chat_complaint(content, probe["expect"]):
+        sys.exit(f"Not ready: {complaint}")
 
 
 def drain(settings: dict[str, Any], delay_seconds: str) -> None:

@@ -71,6 +71,7 @@ def config_maps(work: KubernetesWorkload) -> dict[str, dict[str, str]]:
     """The helper, its settings, and engine.files. Only the last two restart pods, through their names."""
     helper = {
         "__main__.py": PACKAGE / "render/kubernetes/in_pod.py",
+        "answers.py": PACKAGE / "spec/answers.py",
         "listing.py": PACKAGE / "spec/listing.py",
         "metrics.py": PACKAGE / "spec/metrics.py",
     }
