@@ -16,9 +16,7 @@ from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.roller import Roller
-from orchestrator.spec.staging import HUB_TOKEN, REGISTRY_PASSWORD
-
-STAGING_SECRETS = (HUB_TOKEN, REGISTRY_PASSWORD)
+from orchestrator.spec.network import is_staging_secret
 
 
 def apply(
@@ -56,7 +54,7 @@ def receive(change: Change, keys: Secrets | None = None, fleet: Fleet | None = N
     """Give the nodes the release, and the secrets that staging needs. Nothing that runs is touched."""
     keys = keys or Secrets(change.cluster)
     fleet = fleet or survey.look(change.cluster, keys.salt)
-    files = [file for file in keys.specs if file in STAGING_SECRETS]
+    files = [file for file in keys.specs if is_staging_secret(file)]
     keys.require(fleet, files)
     former = {
         host: address
@@ -76,7 +74,7 @@ def _carry_out(change: Change, plan: Plan, keys: Secrets) -> Fleet | None:
         raise Refusal(*failures)
     roller = Roller(change, plan.steps, fleet)
     with put_back_on_failure(roller, keys):
-        keys.deliver(fleet, [file for file in keys.specs if file not in STAGING_SECRETS])
+        keys.deliver(fleet, [file for file in keys.specs if not is_staging_secret(file)])
         keepers.restore_authorities(change, fleet)
         now = roller.roll()
     has_cleaned = _clean(change, plan)
