@@ -79,9 +79,10 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
             findings += own
             state = _state(fleet, replica, is_failing=has_errors([*own, *keys]))
             rows[replica.name] = _row(fleet, replica, state, document)
-            findings += (
-                _diagnosis(cluster, replica) if state == "down" or (state == "failing" and own) else []
-            )
+            # The log of a server that could not start is that of an earlier run.
+            is_blocked = any(seen["obstacles"] for seen in fleet.seen(replica))
+            if not is_blocked and (state == "down" or (state == "failing" and own)):
+                findings += _diagnosis(cluster, replica)
     findings += [*reasons(rows.values()), *_warnings(fleet, rows.values())]
     heads = sorted(fleet.running.values(), key=lambda it: rows[it.name].state != "healthy")
     address = endpoint(cluster, document, [(it.head.host, it.head.spec) for it in heads])
@@ -147,6 +148,7 @@ def _findings(fleet: Fleet, replica: Replica) -> Iterator[Finding]:
         name, health, fix = spec["name"], seen["health"], "Run `m3deploy apply` to mend it."
         for found in filter(None, [health["problem"], health["certificate"]] if health else []):
             yield finding(host, found)
+        yield from (finding(host, obstacle) for obstacle in seen["obstacles"])
         if seen["ejected"]:
             yield Finding("no-answer", f"{name} does not answer, and gets no requests", fix, node=host)
         if seen["doubtful_weights"]:

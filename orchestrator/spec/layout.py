@@ -16,6 +16,8 @@ SCRIPT, FACTS, LAUNCHER, VLLM_ACCESS = SERVER_FILES = (
     "launcher.py",
     "vllm_access.py",
 )
+# The devices and folders that it needs after a reboot, and those of them that its launch script checks.
+NEEDS, MOUNTED = ".needs.json", ".mounted"
 
 
 def unit_name(deployment: str, server: str) -> str:

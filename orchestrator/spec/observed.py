@@ -15,6 +15,8 @@ class Instance(TypedDict):
     running: bool
     # In the runtime's own words, such as "exited with 1".
     state: str
+    # The runtime's words, if it could not start the server at all.
+    refusal: str | None
     restarts: int
     pid: int | None
     uptime_seconds: int | None
@@ -44,6 +46,8 @@ class ObservedServer(ServerVersion):
     # None if its container, unit or process is gone.
     instance: Instance | None
     listening: bool
+    # What keeps it from starting, such as a device or a mount that has not come after a reboot.
+    obstacles: list[NodeFinding]
     # Whether it hangs or fails requests, so that the gateway sends it nothing.
     ejected: bool
     # Whether its weights were damaged, or changed and not yet verified, as it loaded them.

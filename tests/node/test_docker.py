@@ -1,8 +1,14 @@
-"""What is made of Docker's answers, with no daemon."""
+"""What differs between Docker's releases, with no daemon."""
+
+import resource
+import subprocess
 
 import pytest
 
 from orchestrator.node.runtimes.docker import daemon
+from orchestrator.profile.load import load_profile
+from orchestrator.render.servers import launch_script
+from orchestrator.resolve.build import resolve
 
 CONTAINERD_STORE = [["driver-type", "io.containerd.snapshotter.v1"]]
 
@@ -24,3 +30,10 @@ def test_where_images_lie(monkeypatch, tmp_path, status, socket, settings, expec
     containerd = {"Address": str(tmp_path / socket)}
     info = {"DockerRootDir": "/nvme/docker", "DriverStatus": status, "Containerd": containerd}
     assert daemon.image_root(info) == expected
+
+
+def test_a_server_gets_all_the_open_files_that_its_container_may_have():
+    (host,) = resolve(load_profile("quickstart-docker")).hosts.values()
+    script = launch_script("demo", host["servers"][0] | {"argv": ["sh", "-c", "ulimit -n"]})
+    limit = subprocess.check_output(["sh", "-c", f"ulimit -S -n 64\n{script}"])
+    assert int(limit) == resource.getrlimit(resource.RLIMIT_NOFILE)[1]

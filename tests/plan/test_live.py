@@ -43,7 +43,7 @@ def running(source, history=None):
     history = history or [entry(1, release)]
     healthy = {"running": True, "restarts": 0}
     sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}
-    sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False}
+    sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False, "obstacles": []}
     return {
         host: {
             "record": {"generation": len(history), "history": history, "release": release},

@@ -26,8 +26,8 @@ from orchestrator.monitor import preflight
 from orchestrator.node.gateway import client
 from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.preflight import ops as preflight_ops
-from orchestrator.node.runtimes import systemd
-from orchestrator.node.runtimes.docker import containers
+from orchestrator.node.runtimes import needs, systemd
+from orchestrator.node.runtimes.docker import boot, containers, images
 from orchestrator.node.servers import health, lifecycle, logs, observe
 from orchestrator.node.staging import claims, damage, store
 from orchestrator.node.staging import ops as staging
@@ -218,6 +218,12 @@ def _wire_machine(replace):
     for module in (lifecycle, health):
         replace(module, "at_once", lambda action, names: list(map(action, names)))
     replace(systemd, "existing", lambda node: [])
+    replace(boot, "installed", lambda node: [])
+    for module, name in ((boot, "install"), (boot, "remove"), (needs, "note")):
+        replace(module, name, lambda *_: None)
+    replace(lifecycle, "prepare_for_reboots", lambda node: None)
+    replace(images, "resolve", lambda reference: reference)
+    replace(containers, "_for_threads", list)
 
 
 def _wire_servers(replace):

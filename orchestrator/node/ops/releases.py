@@ -30,6 +30,7 @@ def install(node: Node, members: dict[str, Address] | None = None) -> dict[str, 
         changed["members"].update({**(members or {}), **node.deployment["members"]})
         changed["installed"] = release
         damage.take_note(node)
+        lifecycle.prepare_for_reboots(node)
     return {"changed": is_new}
 
 

@@ -58,6 +58,7 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
             found[name] = Instance(
                 running=process is not None,
                 state="is running" if process else "has exited",
+                refusal=None,
                 restarts=0,
                 pid=process.pid if process else None,
                 uptime_seconds=process.uptime_seconds if process else None,

@@ -70,6 +70,9 @@ class Supervisor(Protocol):
 
 
 class Containers(Supervisor, Protocol):
+    def start_at_boot(self, node: Node, name: str) -> None:
+        """Where there is systemd, have it start a container that Docker could not start at boot."""
+
     def run_python_command(self, image: str, label: str) -> list[str]:
         """The command for an image's Python, in a new container with the node's network and no mounts."""
 

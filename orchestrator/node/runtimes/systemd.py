@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from orchestrator.node.runtimes import detached
+from orchestrator.node.runtimes import detached, needs
 from orchestrator.node.system import processes
 from orchestrator.node.system.commands import CommandResult, run
 from orchestrator.node.system.context import Node
@@ -33,16 +33,17 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
     text = node.files[f"{name}.service"]
     if not _is_root():
         text = _for_an_account(text, node, name)
+    needs.note(node, server, linked_folders)
     write_json(_started_file(node, name), {"unit": text, "at": time.time()})
     write_file(_unit_file(node, name), text)
     for arguments in (["daemon-reload"], ["enable", "--now", _unit(node, name)]):
-        result = _systemctl(*arguments)
+        result = systemctl(*arguments)
         if not result.ok:
             raise Fault("start-failed", "cannot start the unit", "systemd's own words are above.", result.err)
 
 
 def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
-    result = _systemctl("show", f"--property={_PROPERTIES}", *(_unit(node, name) for name in names))
+    result = systemctl("show", f"--property={_PROPERTIES}", *(_unit(node, name) for name in names))
     if not result.ok:
         raise Fault("node-error", "systemd does not answer", "Look at systemd on this node.", result.err)
     found = {}
@@ -57,6 +58,7 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
         found[name] = Instance(
             running=running,
             state=states.get(unit["SubState"], f"is {unit['ActiveState']}"),
+            refusal=None,
             restarts=int(unit["NRestarts"]),
             pid=process.pid if process else None,
             uptime_seconds=process.uptime_seconds if process else None,
@@ -67,20 +69,20 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
 
 def existing(node: Node) -> list[str]:
     prefix = layout.unit_name(node.name, "")
-    return sorted(path.stem[len(prefix) :] for path in _unit_file(node, "").parent.glob(_unit(node, "*")))
+    return sorted(path.stem[len(prefix) :] for path in unit_folder().glob(_unit(node, "*")))
 
 
 def remove(node: Node, name: str, timeout_seconds: int) -> None:
     unit, path = _unit(node, name), _unit_file(node, name)
-    _systemctl("stop", unit, timeout_seconds=timeout_seconds + 120)
+    systemctl("stop", unit, timeout_seconds=timeout_seconds + 120)
     if any(instance["pid"] for instance in inspect(node, [name]).values()):
         raise Fault("stop-failed", f"{unit} does not stop", "A process stuck in the driver needs a reboot.")
-    _systemctl("disable", unit)
+    systemctl("disable", unit)
     # Takes away this unit's own drop-ins and masks, which would outlive the file.
-    _systemctl("revert", unit)
+    systemctl("revert", unit)
     path.unlink(missing_ok=True)
-    _systemctl("daemon-reload")
-    _systemctl("reset-failed", unit)
+    systemctl("daemon-reload")
+    systemctl("reset-failed", unit)
     _started_file(node, name).unlink(missing_ok=True)
 
 
@@ -116,11 +118,15 @@ def _drift(node: Node, name: str, unit: Mapping[str, str]) -> Iterator[str]:
         yield "its unit is not enabled"
 
 
-def _systemctl(*arguments: str, timeout_seconds: float = 60) -> CommandResult:
+def systemctl(*arguments: str, timeout_seconds: float = 60) -> CommandResult:
     if _is_root():
         return run(["systemctl", *arguments], timeout_seconds)
     bus = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}"}
     return run(["systemctl", "--user", *arguments], timeout_seconds, env=bus)
+
+
+def unit_folder() -> Path:
+    return Path("/etc/systemd/system") if _is_root() else Path.home() / ".config/systemd/user"
 
 
 def _is_root() -> bool:
@@ -132,8 +138,7 @@ def _unit(node: Node, name: str) -> str:
 
 
 def _unit_file(node: Node, name: str) -> Path:
-    folder = Path("/etc/systemd/system") if _is_root() else Path.home() / ".config/systemd/user"
-    return folder / _unit(node, name)
+    return unit_folder() / _unit(node, name)
 
 
 def _started_file(node: Node, name: str) -> Path:

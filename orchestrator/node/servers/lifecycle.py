@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Iterable
 
 from orchestrator.node import runtimes
-from orchestrator.node.runtimes import inventory
+from orchestrator.node.runtimes import inventory, needs
 from orchestrator.node.runtimes.ownership import take_back
 from orchestrator.node.servers import logs, observe, readiness
 from orchestrator.node.staging.ops import linked_folders
@@ -48,6 +48,20 @@ def carry_over(node: Node, servers: dict[str, str]) -> None:
 def address(node: Node, release: str) -> str:
     """Where the other ranks find a head on this node."""
     return network.fabric(stored.at(node, release))["address"]
+
+
+def prepare_for_reboots(node: Node) -> None:
+    """Give what a start gives to the servers that an earlier m3deploy started. They go on running."""
+    started = record.started(node)
+    for name, instance in runtimes.instances(node, {it: started[it]["runtime"] for it in started}).items():
+        version = stored.find(node, started[name]["release"])
+        if not version or not instance["running"]:
+            continue
+        server = version.server(name)
+        if not needs.file(node, name).exists():
+            needs.note(version, server, linked_folders(version) if server["role"] == "engine" else [])
+        if server["container"]:
+            runtimes.containers().start_at_boot(node, name)
 
 
 def remove(node: Node, names: Iterable[str]) -> None:

@@ -6,15 +6,16 @@ import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
 from orchestrator.node.gateway import authority
+from orchestrator.node.runtimes import needs
 from orchestrator.node.runtimes.inventory import all_instances
 from orchestrator.node.state import folders, lock, record, secrets, stored
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.findings import Fault
+from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream, verdict_folder
 from orchestrator.spec.observed import Instance, ObservedNode, ObservedServer, ServerVersion
 from orchestrator.spec.record import Started
@@ -101,6 +102,7 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
         proven=entry["proven"],
         instance=instance,
         listening=listening,
+        obstacles=list(_obstacles(node, name, instance)) if instance and not listening else [],
         ejected=ejected,
         doubtful_weights=doubtful,
         drift=drift,
@@ -108,6 +110,21 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
         upstream=reached,
         health=None,
     )
+
+
+def _obstacles(node: Node, name: str, instance: Instance) -> Iterator[NodeFinding]:
+    absent = needs.absent(node, name)
+    then = "If the server does not then come back by itself, run `m3deploy apply`."
+    if devices := [path for path in absent if path.startswith("/dev/")]:
+        message = f"{name} cannot start: the node has no {', '.join(devices)}"
+        fix = f"Load the vendor's driver; after a kernel upgrade, it may have to be built again. {then}"
+        yield Fault("device-access", message, fix).finding
+    if paths := [path for path in absent if path not in devices]:
+        message = f"{name} cannot start: {', '.join(paths)} is missing or not mounted"
+        yield Fault("mount-missing", message, f"Mount it or put it back. {then}").finding
+    if instance["refusal"] and not absent:
+        fix = f"Mend what Docker names. {then}"
+        yield Fault("start-failed", f"Docker could not start {name}", fix, instance["refusal"]).finding
 
 
 def _loaded_doubtful_weights(node: Node, entry: Started, instance: Instance | None) -> bool:

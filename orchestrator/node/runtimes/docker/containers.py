@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from orchestrator.node.runtimes.docker import images
+from orchestrator.node.runtimes import needs
+from orchestrator.node.runtimes.docker import boot, images
 from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS, ContainerUse
 from orchestrator.node.state.record import other_account
 from orchestrator.node.system.commands import run
@@ -36,9 +37,15 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
     )
     facts = {**variables, placeholders.fact_variable("state"): layout.SYSTEM_STATE}
     options["environment"] = {**options.get("environment", {}), **facts}
+    needs.note(node, server, linked_folders)
     _docker("cannot create the container", "create", *create_arguments(options))
     write_json(_created_file(node, server["name"]), settings(_containers([options["name"]])[0]))
+    start_at_boot(node, server["name"])
     _docker("cannot start the container", "start", options["name"])
+
+
+def start_at_boot(node: Node, name: str) -> None:
+    boot.install(node, name)
 
 
 def create_arguments(options: Mapping[str, Any]) -> list[str]:
@@ -93,6 +100,7 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
         found[name] = Instance(
             running=running,
             state=_state(state),
+            refusal=None if running else state.get("Error") or None,
             restarts=container["RestartCount"],
             pid=state["Pid"] or None,
             uptime_seconds=max(0, int(time.time()) - started_at) if running else None,
@@ -103,6 +111,7 @@ def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
 
 def remove(node: Node, name: str, timeout_seconds: int) -> None:
     container = layout.unit_name(node.name, name)
+    boot.remove(node, name)
     run(["docker", "stop", "-t", str(timeout_seconds), container], timeout_seconds + 120)
     result = run(["docker", "rm", "--force", "--volumes", container], 300)
     if not result.ok and _containers([container]):
@@ -132,7 +141,7 @@ def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
 
 
 def existing(node: Node) -> list[str]:
-    """The servers whose containers carry this deployment's label, whatever the record says."""
+    """The servers whose containers carry this deployment's label, or have left their unit behind."""
     columns = "\t".join(f'{{{{.Label "{label}"}}}}' for label in (SERVER_LABEL, STATE_LABEL))
     wanted = f"label={DEPLOYMENT_LABEL}={node.name}"
     listing = run(["docker", "ps", "--all", "--filter", wanted, "--format", f"{{{{.Names}}}}\t{columns}"], 20)
@@ -140,7 +149,8 @@ def existing(node: Node) -> list[str]:
     for _, _, root in rows:
         if root and root != str(node.root):
             raise other_account(node, root)
-    return [server for container, server, _ in rows if container == layout.unit_name(node.name, server)]
+    labelled = [server for container, server, _ in rows if container == layout.unit_name(node.name, server)]
+    return [*labelled, *(name for name in boot.installed(node) if name not in labelled)]
 
 
 def run_python_command(image: str, label: str) -> list[str]:
@@ -185,6 +195,10 @@ def _for_this_node(
         *filter(os.path.exists, container["devices_if_present"]),
     ]
     options["labels"][STATE_LABEL] = str(node.root)
+    options["image"] = images.resolve(options["image"])
+    given = options.get("security_opt", [])
+    if server["role"] == "engine" and not any(option.startswith("seccomp") for option in given):
+        options["security_opt"] = [*given, *_for_threads()]
     return options
 
 
@@ -204,6 +218,8 @@ def _drift(node: Node, name: str, container: Mapping[str, Any]) -> Iterator[str]
 
 
 def _state(state: Mapping[str, Any]) -> str:
+    if state["Status"] == "exited" and state.get("Error"):
+        return "could not be started by Docker"
     if state["Status"] in ("exited", "restarting"):
         how = "was killed for lack of memory" if state["OOMKilled"] else f"exited with {state['ExitCode']}"
         return how + (" and is restarting" if state["Status"] == "restarting" else "")

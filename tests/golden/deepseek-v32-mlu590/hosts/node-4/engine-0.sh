@@ -10,6 +10,20 @@ set -eu
 : "${M3_FABRIC_INTERFACE:?the node fills this in}"
 : "${M3_HEAD_ADDRESS:?the node fills this in}"
 
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
+# Docker 29 gives a container a soft limit of 1024 open files.
+# shellcheck disable=SC3045
+ulimit -n "$(ulimit -H -n)" || true
+
 export CNCL_SOCKET_IFNAME="$M3_FABRIC_INTERFACE"
 export GLOO_SOCKET_IFNAME="$M3_FABRIC_INTERFACE"
 export HF_HUB_DISABLE_TELEMETRY=1

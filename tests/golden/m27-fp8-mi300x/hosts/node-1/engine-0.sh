@@ -7,6 +7,20 @@ set -eu
 
 : "${M3_STATE:=/var/lib/m3deploy}"
 
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
+# Docker 29 gives a container a soft limit of 1024 open files.
+# shellcheck disable=SC3045
+ulimit -n "$(ulimit -H -n)" || true
+
 export GLOO_SOCKET_IFNAME=lo
 export HF_HUB_DISABLE_TELEMETRY=1
 export HF_HUB_OFFLINE=1

@@ -6,6 +6,20 @@
 set -eu
 
 : "${M3_STATE:=/var/lib/m3deploy}"
+
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
+# Docker 29 gives a container a soft limit of 1024 open files.
+# shellcheck disable=SC3045
+ulimit -n "$(ulimit -H -n)" || true
 M3_ARCH=$(uname -m)
 
 export ASCEND_RT_VISIBLE_DEVICES=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15

@@ -5,6 +5,17 @@
 set -eu
 
 : "${M3_STATE:=/var/lib/m3deploy}"
+
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
 export PATH="${M3_VIRTUALENV:+$M3_VIRTUALENV/bin:}$M3_STATE/bin:$PATH"
 
 export GLOO_SOCKET_IFNAME=lo

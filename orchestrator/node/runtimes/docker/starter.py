@@ -1,0 +1,75 @@
+"""Starts a container that Docker could not start at boot, once its devices and mounts are there.
+
+Docker tries once, and gives up. systemd runs this file alone, so it imports nothing of m3deploy.
+Arguments: the docker command, the container's name, and the file that `needs.note` wrote.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+MAX_PAUSE_SECONDS = 30
+COMMAND_SECONDS = 300
+# NVIDIA's device files are made on first use, and Docker looks for them before NVIDIA's hook would do that.
+_NVIDIA_MAKERS = (
+    ["nvidia-smi", "-L"],
+    ["nvidia-modprobe", "-u", "-c=0"],
+    ["nvidia-container-cli", "--load-kmods", "info"],
+)
+
+
+def is_absent(path: str, inode: int | None) -> bool:
+    """With an inode, another folder that is empty does not count: it is what lies under a mount."""
+    try:
+        return os.stat(path).st_ino != inode and inode is not None and not os.listdir(path)
+    except PermissionError:
+        # Docker's daemon can see into a folder that is closed to this account.
+        return False
+    except OSError:
+        return True
+
+
+def main(docker: str, container: str, needs_file: str) -> None:
+    needed = json.loads(Path(needs_file).read_bytes())["inodes"]
+    said, pause_seconds = None, 1.0
+    while obstacle := _await(needed) or _start(docker, container):
+        if obstacle != said:
+            print(obstacle, flush=True)
+        said = obstacle
+        time.sleep(pause_seconds)
+        pause_seconds = min(1.2 * pause_seconds, MAX_PAUSE_SECONDS)
+
+
+def _await(needed: dict[str, int | None]) -> str | None:
+    absent = [path for path, inode in needed.items() if is_absent(path, inode)]
+    for command in _NVIDIA_MAKERS if any(path.startswith("/dev/nvidia") for path in absent) else ():
+        with suppress(FileNotFoundError):
+            _run(*command)
+    return f"waiting for {', '.join(absent)}" if absent else None
+
+
+def _start(docker: str, container: str) -> str | None:
+    """Docker's words if this is to be tried again."""
+    result = _run(docker, "container", "inspect", container)
+    if result.returncode:
+        return None if "no such container" in result.stderr.lower() else result.stderr or "no answer"
+    state = json.loads(result.stdout)[0]["State"]
+    # One that somebody stopped has no error, and stays stopped.
+    if state["Status"] != "exited" or not state["Error"]:
+        return None
+    result = _run(docker, "start", container)
+    return (result.stderr or "no answer") if result.returncode else None
+
+
+def _run(*argv: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=COMMAND_SECONDS)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
