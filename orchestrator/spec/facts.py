@@ -75,6 +75,8 @@ class DockerFacts(TypedDict):
     nvidia_hook: bool
     # The names of the proxy variables that the client puts in every container, and its no_proxy.
     proxy: ProxyFacts
+    # Whether the daemon has a proxy of its own.
+    pulls_by_proxy: bool
     images: dict[str, ImageFacts]
 
 

@@ -87,6 +87,22 @@ def site(install):
 
 
 @pytest.mark.parametrize(
+    ("pulls_by_proxy", "status", "reason", "fix"),
+    [
+        (False, 0, "timed out", "daemon has no proxy"),
+        (True, 500, "connection refused", "a route, proxy or mirror"),
+        (True, 500, "x509: certificate signed by unknown authority", "certs.d"),
+        (False, 500, "http: server gave HTTP response to HTTPS client", "insecure-registries"),
+    ],
+)
+def test_the_setting_that_dockers_daemon_lacks_is_named(site, pulls_by_proxy, status, reason, fix):
+    node = site(H200, "network.proxy=http://proxy:3128")
+    image = {"architectures": [], "status": status, "reason": reason}
+    node.facts["docker"].update(pulls_by_proxy=pulls_by_proxy, images={"x": image})
+    assert [fix in finding["fix"] for _, finding in node.verdict().findings] == [True]
+
+
+@pytest.mark.parametrize(
     ("profile", "faults", "outcome"),
     [
         (H200, {}, []),

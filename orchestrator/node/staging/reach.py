@@ -115,8 +115,8 @@ class _Asker:
             except (OSError, HTTPException) as error:
                 return _Reply(0, way_out.without_logins(str(getattr(error, "reason", error))), cdn)
             except ValueError:
-                # The error's own words would quote the header, or the proxy's address.
-                return _Reply(0, "the token or the proxy's address holds characters that it cannot have")
+                # The error's own words would quote the header.
+                return _Reply(401, "the token holds characters that no token has")
         return _Reply(0, "too many redirects", cdn)
 
     def _open(self, request: urllib.request.Request) -> Any:

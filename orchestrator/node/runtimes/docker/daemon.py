@@ -56,6 +56,7 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
         "security_options": [],
         "nvidia_hook": False,
         "proxy": proxy_facts({}),
+        "pulls_by_proxy": False,
         "images": {},
     }
     if not find("docker"):
@@ -80,6 +81,7 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
     docker["cgroup_driver"] = info.get("CgroupDriver", "")
     docker["security_options"] = info.get("SecurityOptions") or []
     docker["nvidia_hook"] = "nvidia" in (info.get("Runtimes") or {}) or any(map(find, NVIDIA_HOOKS))
+    docker["pulls_by_proxy"] = bool(info.get("HttpProxy") or info.get("HttpsProxy"))
     injected = dig(client_settings(), "proxies", "default") or {}
     docker["proxy"] = proxy_facts({key.replace("Proxy", "_proxy"): value for key, value in injected.items()})
     jobs = {image: partial(_image, address, image, timeout_seconds) for image in images}
