@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.findings import Refusal
 from orchestrator.profile.load import load_profile
+from orchestrator.render.kubernetes.workload import workload
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings, require_pins
 from orchestrator.resources import data_folder
@@ -216,6 +217,7 @@ def test_modelscope_is_pinned_by_its_commit_and_its_hashes(cli, hub, profile):
     deployment = resolve(load_profile(str(path)))
     assert pinned(path).commit == deployment.spec["staging"]["checkpoints"][0]["revision"] == commit
     assert deployment.hosts == unpinned.hosts
+    assert workload(load_profile(str(path)), deployment).checkpoints[0]["revision"] == "master"
     assert pinned(path).files == {
         name: (len(content), f"sha256:{hashlib.sha256(content).hexdigest()}")
         for name, content in files.items()

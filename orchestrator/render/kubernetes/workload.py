@@ -7,9 +7,10 @@ from orchestrator.findings import Refusal
 from orchestrator.platforms import platform_of
 from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.kubernetes import Kubernetes
 from orchestrator.profile.schema.nodes import NodeEntry
-from orchestrator.resolve.checkpoints import staging
+from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES, staging
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.placement import Machine, Placed, Rank
 from orchestrator.resolve.servers import EngineServers
@@ -89,10 +90,18 @@ def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkloa
         platform=platform_of(loaded),
         replicas=len(sizes),
         ranks=[server for _, server in servers],
-        checkpoints=weights["checkpoints"],
+        checkpoints=[_for_a_pod(loaded, checkpoint) for checkpoint in weights["checkpoints"]],
         probe=deployment.spec["probe"],
         busy_gauges=deployment.spec["rollout"]["busy_gauges"],
     )
+
+
+def _for_a_pod(loaded: LoadedProfile, checkpoint: CheckpointSpec) -> CheckpointSpec:
+    """The modelscope package, up to 1.37 at least, downloads only a branch or a tag. The hashes still pin."""
+    origin = weights_origins(loaded)[checkpoint["role"]]
+    if origin.hub != "modelscope":
+        return checkpoint
+    return {**checkpoint, "revision": origin.revision or DEFAULT_BRANCHES["modelscope"]}
 
 
 def _in_cluster(loaded: LoadedProfile) -> LoadedProfile:
