@@ -25,7 +25,7 @@ def merged(records: Collection[Record]) -> list[HistoryEntry]:
 
 def up_to_date(records: Collection[Record]) -> list[Record]:
     """The records on which no other has built. A node that was away remembers members that have left."""
-    histories = {_change(it["history"][-1]): it["history"] for it in records if it["history"]}
+    histories = {_change(own["history"][-1]): own["history"] for own in records if own["history"]}
     earlier = {_change(entry) for history in histories.values() for entry in history[:-1]}
     oldest = max((history[0]["generation"] for history in histories.values()), default=0)
     return [

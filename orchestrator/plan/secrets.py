@@ -28,7 +28,8 @@ class Standing(NamedTuple):
 
 def standing(fleet: Fleet, file: str) -> Standing:
     name = name_of(file)
-    known = [it["secret_versions"][name] for it in fleet.observed.values() if name in it["secret_versions"]]
+    versions = [node["secret_versions"] for node in fleet.observed.values()]
+    known = [own[name] for own in versions if name in own]
     copies = [
         Copy(host, other, held)
         for host, node in fleet.observed.items()

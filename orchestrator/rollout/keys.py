@@ -21,7 +21,8 @@ class Secrets:
     """The deployment's secrets here and on the nodes, by file. To compare them, only salted hashes travel."""
 
     def __init__(self, cluster: Cluster, prefer_nodes: bool = False) -> None:
-        self.cluster, self.prefer_nodes = cluster, prefer_nodes
+        self.cluster = cluster
+        self.prefer_nodes = prefer_nodes
         self.specs = cluster.deployment.spec["secrets"]
         self.salt = entropy.token_hex()
         self.local = secrets.values(cluster.loaded, self.specs)
@@ -31,20 +32,15 @@ class Secrets:
             self._refuse_unsafe(self.local)
 
     def changes(self, fleet: Fleet) -> SecretChanges:
+        """How the nodes' secrets differ from those that are to count."""
         stands = {file: standing(fleet, file) for file in self.specs}
-        changed = {
-            file: hosts
-            for file, stand in stands.items()
-            if (
-                hosts := [
-                    h for h in self._outdated(fleet, file, stand) if file in fleet.observed[h]["secrets"]
-                ]
-            )
-        }
+        holders = {file: self._holding_another_value(fleet, file, stand) for file, stand in stands.items()}
+        changed = {file: hosts for file, hosts in holders.items() if hosts}
         # A server that reads its secret as it starts is restarted, and the plan says why.
-        restarting = {file for _, it in self.cluster.deployment.servers() for file in it["secrets"]} & {
-            *changed
+        read_at_start = {
+            file for _, server in self.cluster.deployment.servers() for file in server["secrets"]
         }
+        restarting = read_at_start & changed.keys()
         news = [
             f"the secret {file} has a new value"
             for file, stand in stands.items()
@@ -52,7 +48,7 @@ class Secrets:
         ]
         unset = [file for file in self.specs if not self._is_generated(file) and file not in self.local]
         key_counts = (
-            self._key_counts(file, it) for file, it in stands.items() if name_of(file) == CLIENT_KEYS
+            self._key_counts(file, stand) for file, stand in stands.items() if name_of(file) == CLIENT_KEYS
         )
         return SecretChanges(changed, news, [] if self.prefer_nodes else unset, next(key_counts, None))
 
@@ -77,12 +73,13 @@ class Secrets:
                 )
 
     def deliver(self, fleet: Fleet, files: Collection[str]) -> None:
-        """Over the sessions' standard input, so that neither Ansible nor a process list sees them."""
+        """Send these secrets over the sessions' standard input, unseen by Ansible and by process lists."""
         values: dict[str, str] = {}
         versions: dict[str, SecretVersion] = {}
         for file in files:
             stand = standing(fleet, file)
-            is_local, newest = self._uses_local(file, stand), latest(stand.known)
+            is_local = self._uses_local(file, stand)
+            newest = latest(stand.known)
             if is_local or self._outdated(fleet, file, stand):
                 values[file] = self.local[file] if is_local else self._from_nodes(stand)
             # What nodes held before there were versions may be stale, and so is not made the latest.
@@ -138,15 +135,22 @@ class Secrets:
     def _outdated(self, fleet: Fleet, file: str, stand: Standing) -> list[str]:
         """The hosts that need this secret, and do not hold the value that counts."""
         right = self._right(file, stand)
-        hold_it = {it.host for it in stand.copies if it.file == file and it.held["fingerprint"] == right}
-        return [host for host in self.specs[file]["hosts"] if host in fleet.observed and host not in hold_it]
+        holders = {
+            copy.host for copy in stand.copies if copy.file == file and copy.held["fingerprint"] == right
+        }
+        return [host for host in self.specs[file]["hosts"] if host in fleet.observed and host not in holders]
+
+    def _holding_another_value(self, fleet: Fleet, file: str, stand: Standing) -> list[str]:
+        return [
+            host for host in self._outdated(fleet, file, stand) if file in fleet.observed[host]["secrets"]
+        ]
 
     def _is_news(self, file: str, stand: Standing) -> bool:
         """Whether the nodes have to learn of this machine's value, as when its only holder is excluded."""
         if not self._uses_local(file, stand):
             return False
         is_doubted = any(copy.file == file and copy.host in self.specs[file]["hosts"] for copy in stand.old)
-        return is_doubted or not all(is_version(it, self.local[file]) for it in latest(stand.known))
+        return is_doubted or not all(is_version(known, self.local[file]) for known in latest(stand.known))
 
     def _key_counts(self, file: str, stand: Standing) -> KeyCounts | None:
         if self._uses_local(file, stand) and (stand.copies or not stand.known):
@@ -164,7 +168,7 @@ class Secrets:
         """The latest value. A generated secret that has none takes the most common, or is made now."""
         votes = Counter(copy.held["fingerprint"] for copy in stand.copies)
         source = stand.current or max(
-            stand.copies, key=lambda it: votes[it.held["fingerprint"]], default=None
+            stand.copies, key=lambda copy: votes[copy.held["fingerprint"]], default=None
         )
         return self._reveal(source) if source else entropy.token_hex()
 
@@ -176,4 +180,4 @@ class Secrets:
         values = {file: secrets.as_typed(self.cluster.loaded, self.specs[file]) for file in files}
         if found := credentials.problems(self.cluster.deployment.spec, values):
             finding = self.cluster.loaded.finding
-            raise Refusal(*(finding(it.code, it.setting, it.message, it.fix) for it in found))
+            raise Refusal(*(finding(each.code, each.setting, each.message, each.fix) for each in found))

@@ -20,16 +20,15 @@ Failures = Mapping[str, Mapping[str, NodeFinding]]
 
 
 def prove(change: Change, replicas: Sequence[Replica], may_stop: bool) -> dict[str, Upstream]:
-    """Raises a Refusal with the diagnosis. Returns where a gateway reaches these replicas."""
-    cluster, limits = change.cluster, _probe(change, replicas[0].head)
+    """Wait for these replicas, ask each its question, and record them as proven.
+
+    Raises a Refusal with the diagnosis. Returns where a gateway reaches them.
+    """
+    cluster = change.cluster
+    limits = _probe(change, replicas[0].head)
     names = {host: [server.name for server in servers] for host, servers in by_host(replicas).items()}
     failed = _wait(change, names, limits["start_timeout_seconds"], may_stop)
-    if not failed:
-        for host in names:
-            change.progress(host, "asking a question with a known answer")
-        limit = 2 * limits["answer_timeout_seconds"] * max(map(len, names.values())) + 60
-        answers = cluster.call({it: probe.question.given(names[it]) for it in names}, timeout_seconds=limit)
-        failed = {host: failures for host, failures in answers.items() if failures}
+    failed = failed or _question(change, names, limits["answer_timeout_seconds"])
     if failed:
         for host in failed:
             change.progress(host, "failed")
@@ -40,8 +39,18 @@ def prove(change: Change, replicas: Sequence[Replica], may_stop: bool) -> dict[s
     return {name: upstream for upstreams in accepted.values() for name, upstream in upstreams.items()}
 
 
+def _question(change: Change, names: Mapping[str, list[str]], timeout: int) -> Failures:
+    for host in names:
+        change.progress(host, "asking a question with a known answer")
+    # A node asks its servers in turn, and each of them twice.
+    limit = 2 * timeout * max(map(len, names.values())) + 60
+    calls = {host: probe.question.given(servers) for host, servers in names.items()}
+    answers = change.cluster.call(calls, timeout_seconds=limit)
+    return {host: failures for host, failures in answers.items() if failures}
+
+
 def _probe(change: Change, server: DeployedServer) -> Probe:
-    """A version that is put back gets its own timeouts: the new ones may be what failed."""
+    """The probe of a server's own release. On the way back, the new timeouts may be what failed."""
     document = change.deployment.spec
     if server.release != document["release"]:
         earlier = change.cluster.one(server.host, stored.describe.given(server.release))
@@ -71,9 +80,8 @@ def _wait(change: Change, names: Mapping[str, list[str]], timeout: int, may_stop
 
 def explain(cluster: Cluster, replicas: Sequence[Replica], failed: Failures) -> list[Finding]:
     """For each kind of failure one log's end, and then the causes that any rank's log names."""
-    broken = [
-        it for it in replicas if any(server.name in failed.get(server.host, ()) for server in it.servers)
-    ]
+    failed_ids = {(host, name) for host, failures in failed.items() for name in failures}
+    broken = [replica for replica in replicas if replica.ids & failed_ids]
     ends: dict[tuple[str, str], Finding] = {}
     causes: dict[str, list[Finding]] = {}
     symptoms = []

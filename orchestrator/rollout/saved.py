@@ -90,21 +90,26 @@ def load(path: Path) -> SavedPlan:
     if isinstance(document.get("format"), int) and document["format"] > FORMAT:
         message = "a newer m3deploy saved this plan"
         raise Refusal(Finding("format-version", message, "Upgrade m3deploy.", file=str(path)))
-    fields = [document.get(key) for key in ("name", "release", "nodes")]
-    name, release, nodes = fields
-    review, secrets = document.get("review"), document.get("secrets")
-    has_secrets = document.get("format") == 1 or (document.get("format") == FORMAT and _is_secrets(secrets))
-    is_whole = isinstance(review, dict) and isinstance(review.get("risks", []), list) and has_secrets
-    if not is_whole or not all(isinstance(field, str) for field in fields):
+    if not _is_plan(document):
         raise Refusal(Finding("file-unreadable", "this is not a saved plan", _PLAN_AGAIN, file=str(path)))
-    compared = secrets if document["format"] == FORMAT else None
-    return SavedPlan(path, str(name), str(release), str(nodes), document["review"], compared)
+    secrets = document["secrets"] if document["format"] == FORMAT else None
+    return SavedPlan(
+        path, document["name"], document["release"], document["nodes"], document["review"], secrets
+    )
+
+
+def _is_plan(document: Mapping[str, Any]) -> bool:
+    has_texts = all(isinstance(document.get(key), str) for key in ("name", "release", "nodes"))
+    review = document.get("review")
+    has_review = isinstance(review, dict) and isinstance(review.get("risks", []), list)
+    is_current = document.get("format") == FORMAT and _is_secrets(document.get("secrets"))
+    return has_texts and has_review and (is_current or document.get("format") == 1)
 
 
 def _is_secrets(secrets: Any) -> bool:
     if not isinstance(secrets, dict) or not isinstance(names := secrets.get("names"), list):
         return False
-    return all(isinstance(it, str) for it in [*names, secrets.get("salt"), secrets.get("digest")])
+    return all(isinstance(text, str) for text in [*names, secrets.get("salt"), secrets.get("digest")])
 
 
 def _digest(secrets: Mapping[str, str], salt: str) -> str:

@@ -90,7 +90,7 @@ class Run:
         self.world, self.step, self.excluded = world, step, excluded
         self.by = f"operator-{world.tick()}"
         self.sessions, self.counts, self.fired, self.op = {}, Counter(), [], None
-        # What the simulated servers note for promises.py.
+        # What the simulated servers note for promises/.
         self.drain_questions, self.new_authorities = Counter(), set()
         self.stdout, self.stderr, self.exit_code = io.StringIO(), io.StringIO(), None
 
