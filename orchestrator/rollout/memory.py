@@ -14,7 +14,9 @@ CALL_SECONDS = 2500
 
 def wait_for_memory(change: Change, replicas: Sequence[Replica]) -> list[Finding]:
     """Wait until the devices of these replicas are free. Returns a finding for each node that gave up."""
-    waiting, began, failures = releases_by_host(replicas), time.monotonic(), []
+    waiting = releases_by_host(replica.core for replica in replicas if not replica.is_gateway)
+    began = time.monotonic()
+    failures = []
     while waiting:
         elapsed = time.monotonic() - began
         calls = {host: memory.awaited.given(servers, elapsed) for host, servers in waiting.items()}

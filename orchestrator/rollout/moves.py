@@ -12,6 +12,7 @@ from orchestrator.plan.secrets import standing
 from orchestrator.plan.steps import Batch
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.change import Change
+from orchestrator.rollout.memory import wait_for_memory
 from orchestrator.rollout.proof import prove
 from orchestrator.rollout.routes import Routes
 from orchestrator.spec.gateway import GUARD_KEY, Upstream
@@ -49,14 +50,22 @@ class Moves:
                 self.change.progress(replica.head.host, f"draining, {counts[name]} requests to finish")
             time.sleep(DRAIN_POLL_SECONDS if busy else 0)
 
-    def swap(self, batch: Batch, may_stop: bool = False, outgoing: Collection[str] = ()) -> None:
+    def swap(
+        self, batch: Batch, may_stop: bool = False, outgoing: Collection[str] = (), is_way_back: bool = False
+    ) -> None:
         """Put the new replicas in the old ones' place, prove them, and give them to the gateways.
 
         With `may_stop`, Ctrl-C ends the wait for a proof. A new gateway need not reach the `outgoing`.
         """
         self._stop(batch)
         self._carry_over(batch)
-        self._start([replica for swap in batch for replica in swap.starts])
+        starts = [replica for swap in batch for replica in swap.starts]
+        if late := wait_for_memory(self.change, starts):
+            if not is_way_back:
+                raise Refusal(*late)
+            # What served is tried all the same: nothing else is left to put back.
+            self.change.reporter.findings([finding._replace(severity="warning") for finding in late])
+        self._start(starts)
         self._admit([replica for swap in batch for replica in swap.new], may_stop, outgoing)
 
     def _stop(self, batch: Batch) -> None:

@@ -89,7 +89,7 @@ class WayBack:
         if any(swap.names for swap in batch):
             self._announce(batch)
             self.moves.take_out(batch, self.found)
-            self.moves.swap(batch)
+            self.moves.swap(batch, is_way_back=True)
         return in_the_way
 
     def _hindrances(self, replica: Replica, swap: Swap) -> list[Finding]:
@@ -109,7 +109,7 @@ class WayBack:
         except Refusal:
             self.routes.join(routed)
             raise
-        self.moves.swap(batch)
+        self.moves.swap(batch, is_way_back=True)
 
     def _may_go_down(self, batch: Batch) -> set[Role]:
         """The roles whose last replica a batch may take out: as announced, and a gateway that is new."""

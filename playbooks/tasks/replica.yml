@@ -38,6 +38,12 @@
         m3_op: ops.site.retire
         m3_op_args: {replica: "{{ m3_replica.name }}", keeps_core: "{{ m3_found | map(attribute='keeps_core') is all }}"}
 
+    - name: Wait for the devices' memory to come back
+      ansible.builtin.import_tasks: nodes.yml
+      when: m3_replica.role == 'engine'
+      vars:
+        m3_op: ops.site.wait_for_memory
+
     - name: Start
       ansible.builtin.import_tasks: nodes.yml
       vars:

@@ -107,6 +107,11 @@ def install(host, accelerator, **faults):
         host.install_nvidia_hook()
 
 
+def hold_memory(host, accelerator):
+    """Make every device look nearly full, held by no process, until `install` is called again."""
+    install(host, accelerator, used_mib=PARTS[accelerator][2].memory_mib - 2048)
+
+
 def matrix(label, count, link):
     names = [f"{label}{index}" for index in range(count)]
     rows = [[name, *(" X " if other == name else link for other in names), "0-51"] for name in names]

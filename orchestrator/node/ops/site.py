@@ -7,7 +7,7 @@ from typing import Iterable, Mapping, TypedDict
 
 from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.gateway import routes
-from orchestrator.node.ops import releases
+from orchestrator.node.ops import memory, releases
 from orchestrator.node.servers import health, lifecycle, logs, observe, probe, readiness
 from orchestrator.node.state import record
 from orchestrator.node.system import network
@@ -118,6 +118,14 @@ def retire(node: Node, replica: str, keeps_core: bool) -> dict[str, bool]:
     running = observe.look(node)["servers"]
     stops, _ = _turn(node, replica, list(running.values()), keeps_core)
     return _drain_and_stop(node, stops, running)
+
+
+@operation
+def wait_for_memory(node: Node, replica: str) -> None:
+    """Wait until the devices of a replica's servers are free, and fail if that takes too long."""
+    began = time.monotonic()
+    while memory.awaited(node, _in_this_release(node, _wanted(node, replica)), time.monotonic() - began):
+        pass  # each look takes a second
 
 
 @operation
