@@ -53,11 +53,10 @@ def address(node: Node, release: str) -> str:
 def prepare_for_reboots(node: Node) -> None:
     """Give what a start gives to the servers that an earlier m3deploy started. They go on running."""
     started = record.started(node)
-    for name, instance in runtimes.instances(node, {it: started[it]["runtime"] for it in started}).items():
-        version = stored.find(node, started[name]["release"])
-        if not version or not instance["running"]:
+    for name, entry in started.items():
+        version, server = stored.find(node, entry["release"]), observe.spec_of(node, started, name)
+        if not version or not server or not folders.path(node, name).is_dir():
             continue
-        server = version.server(name)
         if not needs.file(node, name).exists():
             needs.note(version, server, linked_folders(version) if server["role"] == "engine" else [])
         if server["container"]:
