@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 PACKAGE = Path(__file__).parent
+DataFolder = Literal["profiles", "templates", "playbooks", "requirements"]
 
 
-def data_folder(name: Literal["profiles", "templates", "playbooks"]) -> Path:
+def data_folder(name: DataFolder) -> Path:
     shipped = PACKAGE / "data" / name
     return shipped if shipped.is_dir() else PACKAGE.parent / name
 

@@ -15,6 +15,7 @@ from orchestrator.profile.source import Key, Position, Value
 FLAG = "trust-remote-code"
 _MODEL_FOLDERS = (("model", "path"), ("model", "source"))
 _DRAFT = ("serving", "speculative", "draft")
+_DRAFT_FOLDER = ("serving", "speculative", "source")
 # The flags that choose Python for the engine to load. After a dot comes a key in the flag's JSON.
 _CODE_FLAGS = (
     "tokenizer",
@@ -68,14 +69,14 @@ def _fix(key: Key) -> str:
         f"If you trust that code, add `{FLAG}: true` under engine.args in this profile, or"
         f" `--set engine.args.{FLAG}=true`. If the model needs no code of its own, give false."
     )
-    if key in _MODEL_FOLDERS:
+    if key in (*_MODEL_FOLDERS, _DRAFT_FOLDER):
         fix += " For a copy, you can instead run `m3deploy lock` with the repository, then with the folder."
     return fix
 
 
 def _original(loaded: LoadedProfile, key: Key) -> Origin | None:
     """The repository whose hashes the lock holds for the folder at this key."""
-    role = "model" if key in _MODEL_FOLDERS else "draft" if key == _DRAFT else None
+    role = "model" if key in _MODEL_FOLDERS else "draft" if key in (_DRAFT, _DRAFT_FOLDER) else None
     pin = weights_pin(loaded, role) if role else None
     if pin is None or pin.copy_of is None:
         return None
@@ -97,7 +98,9 @@ def _origins(tree: Value, table: FlagTable) -> dict[Key, Origin]:
         origins[folder] = Origin(str(_at(settings, *folder)).rstrip("/"))
     elif repo := _at(settings, "model", "repo"):
         origins["model", "repo"] = Origin(str(repo).strip().lower(), hub)
-    if draft := _at(settings, *_DRAFT):
+    if source := _at(settings, *_DRAFT_FOLDER):
+        origins[_DRAFT_FOLDER] = Origin(str(source).rstrip("/"))
+    elif draft := _at(settings, *_DRAFT):
         origins[_DRAFT] = Origin(str(draft).lower(), hub)
     for key in (("model", "revision"), ("serving", "speculative", "revision")):
         # Anyone can open a pull request on another's repository.

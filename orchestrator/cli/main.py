@@ -15,7 +15,7 @@ from orchestrator.findings import Finding, Refusal, closest
 
 SECTIONS = {
     "Offline": ["init", "profiles", "schema", "validate", "fit", "render", "diff", "import", "diagnose"],
-    "With the hub and the registry": ["lock"],
+    "With the hub and the registry": ["lock", "pack"],
     "Reading the nodes": [
         "preflight",
         "plan",

@@ -7,10 +7,12 @@ from orchestrator.findings import Finding, has_errors, waived
 from orchestrator.node.preflight import ops
 from orchestrator.node.preflight.judge import Verdict, is_supplied, judge, privacy, replica_of
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, UNKNOWN
+from orchestrator.node.staging import archives
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.facts import CHECKS, Calls, Device, Facts
 from orchestrator.spec.network import is_staging_secret
+from orchestrator.spec.staging import can_give
 
 State = Literal["ok", "warning", "failed", "waived", "unknown"]
 
@@ -44,8 +46,12 @@ def preflight(
     hosts: Sequence[str],
     waive: Mapping[str, str],
     for_staging: bool = False,
+    offline: bool = False,
 ) -> PreflightReport:
-    """A host that is unreachable, or is lost on the way, is an error, and the others are still judged."""
+    """A host that is unreachable, or is lost on the way, is an error, and the others are still judged.
+
+    `offline`: a pack has whatever the nodes lack, so no hub and no registry is asked.
+    """
     spec = deployment.spec
     findings = [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]
     reached = [host for host in hosts if host not in cluster.unreachable]
@@ -65,8 +71,15 @@ def preflight(
         findings += cluster.gather(ops.hang_up.given(), list(calls), limit_seconds)[1]
     # A node that is left out because it needs no change already holds the weights.
     others = set(cluster.hosts).intersection(deployment.hosts).difference(hosts)
-    findings += _check_privacy(cluster, sorted(others), waive)
-    supplied = any(
+    absent = _absent_images(surveys)
+    to_pull = {} if offline else _without_those_of_peers(cluster, absent)
+    findings += _ask_registry(cluster, surveys, to_pull, limit_seconds)
+    copies_images = to_pull != absent
+    if copies_images:
+        for host, flows in cluster.gather(ops.plain_traffic.given(copies_images), surveys)[0].items():
+            surveys[host]["traffic"] = flows
+    findings += _check_privacy(cluster, sorted(others), waive, copies_images)
+    supplied = offline or any(
         server["role"] == "engine" for host in others for server in deployment.hosts[host]["servers"]
     )
     if not supplied:
@@ -82,11 +95,46 @@ def preflight(
     return PreflightReport(findings, list(_node_reports(hosts, verdicts, waive)))
 
 
-def _check_privacy(cluster: Cluster, hosts: Sequence[str], waive: Mapping[str, str]) -> list[Finding]:
+def _check_privacy(
+    cluster: Cluster, hosts: Sequence[str], waive: Mapping[str, str], copies_images: bool
+) -> list[Finding]:
     """Judge the hosts that are left out. One that keeps its servers is still routed to, or copied from."""
-    flows, findings = cluster.gather(ops.plain_traffic.given(), hosts)
+    flows, findings = cluster.gather(ops.plain_traffic.given(copies_images), hosts)
     public = (finding(host, found) for host in flows for found in privacy.findings(flows[host]))
     return findings + waived(public, waive)
+
+
+def _absent_images(surveys: Mapping[str, Facts]) -> dict[str, list[str]]:
+    """The registries' images that each host lacks, if it lacks any."""
+    absent: dict[str, list[str]] = {}
+    for host, facts in surveys.items():
+        for name, image in facts["docker"]["images"].items() if "docker" in facts else ():
+            if not image["present"] and not name.startswith("sha256:"):
+                absent.setdefault(host, []).append(name)
+    return absent
+
+
+def _without_those_of_peers(cluster: Cluster, absent: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Leave out the images that came in a pack, and that some node can pass on."""
+    members = [host for host in cluster.hosts if host in cluster.deployment.hosts]
+    stocks = cluster.gather(archives.stock.given(), members if absent else [])[0]
+    to_pull: dict[str, list[str]] = {}
+    for host, images in absent.items():
+        machine = stocks[host]["machine"] if host in stocks else ""
+        for image in images:
+            if not any(can_give(stock, image, machine) for stock in stocks.values()):
+                to_pull.setdefault(host, []).append(image)
+    return to_pull
+
+
+def _ask_registry(
+    cluster: Cluster, surveys: Mapping[str, Facts], to_pull: dict[str, list[str]], limit_seconds: int
+) -> list[Finding]:
+    calls = {host: ops.ask_registry.given(images) for host, images in to_pull.items()}
+    answers, lost = cluster.gather(calls, timeout_seconds=limit_seconds)
+    for host, images in answers.items():
+        surveys[host]["docker"]["images"].update(images)
+    return lost
 
 
 def _ask_hub(cluster: Cluster, surveys: Mapping[str, Facts], limit_seconds: int) -> list[Finding]:

@@ -13,11 +13,15 @@ from orchestrator.profile.schema.model import COMMIT
 from orchestrator.resolve.checkpoints import ENDPOINTS
 
 
+def token_for(endpoint: str | None, token: str | None) -> str | None:
+    """The profile's token. Else the operator's own login, which is for the hub alone, never for a mirror."""
+    return token or (get_token() if endpoint == ENDPOINTS["huggingface"] else None)
+
+
 def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) -> WeightsPin:
     assert origin.repo
     repo = origin.repo
-    # The operator's own login is for the hub alone, never for a mirror.
-    token = token or (get_token() if endpoint == ENDPOINTS["huggingface"] else None)
+    token = token_for(endpoint, token)
     set_client_factory(_client)
     # With telemetry, the client calls huggingface.co even when it is to use a mirror.
     constants.HF_HUB_DISABLE_TELEMETRY = True

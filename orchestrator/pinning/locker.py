@@ -115,7 +115,8 @@ class Locker(NamedTuple):
             wanted = replace(origin, revision=commit)
             return next((pin for pin in earlier if replace(pin.origin, revision=pin.commit) == wanted), None)
         if self.offline:
-            fix = "Lock once without --offline, or name a folder in model.source or model.path."
+            key = f"{checkpoints.WEIGHTS_KEYS[origin.role]}.source"
+            fix = f"Lock once without --offline, or name a folder that holds it in {key}."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
         revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
         if origin.hub == "modelscope":
@@ -204,14 +205,9 @@ class Locker(NamedTuple):
             raise PinError(
                 "image-not-found", message, "List its `docker save` file in storage.image_archives."
             )
-        from orchestrator.pinning.registry import digest
+        from orchestrator.pinning.registry import digest, login_for
 
-        login, engine_image = None, self.loaded.profile.engine.image or ""
-        if storage.registry_login and checkpoints.registry_of(reference) == checkpoints.registry_of(
-            engine_image
-        ):
-            password = self.secret(self.loaded, ("storage", "registry_login", "password"))
-            login = (storage.registry_login.user, password) if password else None
+        login = login_for(self.loaded, reference, self.secret)
         return ImagePin(reference, digest(reference, login, self.loaded.profile.network.registries))
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -13,7 +13,9 @@ from oras.auth import get_auth_backend
 
 from orchestrator.pinning.listed import PinError
 from orchestrator.pinning.web import session_for
+from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import DIGEST
+from orchestrator.resolve.checkpoints import registry_of
 from orchestrator.spec.network import untrusted
 
 # Indexes first, so that one digest serves amd64 and arm64.
@@ -31,7 +33,7 @@ class Repository:
 
     def __init__(self, reference: str, login: Login | None, registries: Mapping[str, str]) -> None:
         """Without `login`, and at a mirror, it uses what `docker login` has stored for that host."""
-        repository, tag = utils.parse_repository_tag(reference)
+        repository, tag = utils.parse_repository_tag(reference.partition("@")[0])
         try:
             self.registry, name = auth.resolve_repository_name(repository)
         except errors.InvalidRepository as error:
@@ -117,6 +119,17 @@ def digest(reference: str, login: Login | None, registries: Mapping[str, str]) -
         if not response.headers.get("Content-Type", "").startswith(MANIFEST_TYPES):
             raise repository.refusal(response.status_code)
         return f"sha256:{hashlib.sha256(response.content).hexdigest()}"
+
+
+def login_for(
+    loaded: LoadedProfile, reference: str, secret: Callable[[LoadedProfile, tuple[str, ...]], str | None]
+) -> Login | None:
+    """storage.registry_login, which is for the registry of the engine's image alone."""
+    login = loaded.profile.storage.registry_login
+    if not login or registry_of(reference) != registry_of(loaded.profile.engine.image or ""):
+        return None
+    password = secret(loaded, ("storage", "registry_login", "password"))
+    return (login.user, password) if password else None
 
 
 def _stored_login(registry: str) -> Login | None:

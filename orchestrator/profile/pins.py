@@ -14,7 +14,9 @@ def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
         origins = {"model": WeightsOrigin(path=model.path, source=model.source, include=include)}
     else:
         origins = {"model": WeightsOrigin(model.hub, model.repo, model.revision, include=include)}
-    if speculative and speculative.draft.startswith("/"):
+    if speculative and speculative.source:
+        origins["draft"] = WeightsOrigin(source=speculative.source, role="draft")
+    elif speculative and speculative.draft.startswith("/"):
         origins["draft"] = WeightsOrigin(path=speculative.draft.rstrip("/"), role="draft")
     elif speculative:
         origins["draft"] = WeightsOrigin(model.hub, speculative.draft, speculative.revision, role="draft")

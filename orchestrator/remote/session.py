@@ -56,11 +56,11 @@ class Session:
         self.kill()
         raise Refusal(login_failure(self.host, "\n".join(list(self._said))))
 
-    def write(self, line: bytes) -> None:
+    def write(self, line: bytes, *attached: bytes) -> None:
         assert self._process.stdin
         # A broken pipe is reported by the listener.
         with self._writing, suppress(OSError, ValueError):
-            self._process.stdin.write(line + b"\n")
+            self._process.stdin.writelines([line + b"\n", *attached])
             self._process.stdin.flush()
 
     def beat(self) -> None:
@@ -70,7 +70,11 @@ class Session:
     def ask(self, op: str, args: Mapping[str, Any]) -> Reply:
         number = next(self._ids)
         reply = self._waiting[number] = Reply()
-        self.write(json.dumps({"id": number, "op": op, "args": args}).encode())
+        # An argument of bytes follows the line as it is, and the line gives its length.
+        attached = {name: value for name, value in args.items() if isinstance(value, bytes)}
+        lengths = {name: len(value) for name, value in attached.items()}
+        request = {"id": number, "op": op, "args": {**args, **lengths}, "attached": list(attached)}
+        self.write(json.dumps(request).encode(), *attached.values())
         if self._ended.is_set():
             self._fail_waiting()
         return reply

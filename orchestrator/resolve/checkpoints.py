@@ -147,7 +147,8 @@ def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
         if origin.path or weights_pin(loaded, role) or known_commit(role, origin):
             continue
         if origin.source:
-            key, message = "model.source", f"nothing says which bytes {origin.source} should hold"
+            key = f"{WEIGHTS_KEYS[role]}.source"
+            message = f"nothing says which bytes {origin.source} should hold"
         elif origin.hub == "modelscope":
             key, message = "model.hub", f"{origin.repo} is on ModelScope, where only a lock pins it"
         else:

@@ -9,8 +9,8 @@ from orchestrator.node.staging import claims, ops
 from orchestrator.node.staging.chain import arrange
 from orchestrator.node.staging.progress import JobStatus
 from orchestrator.remote.cluster import finding
-from orchestrator.spec.staging import is_complete
-from orchestrator.spec.text import duration_text, size_text
+from orchestrator.spec.staging import Missing, is_complete
+from orchestrator.spec.text import transfer_text
 
 if TYPE_CHECKING:
     from orchestrator.rollout.change import Change
@@ -24,23 +24,25 @@ class Staged(NamedTuple):
     """What a node did."""
 
     host: str
-    # Bytes by where they came from: hub, peers, disk.
+    # Bytes by where they came from: hub, peers, disk, pack.
     received: dict[str, int]
     notes: list[str]
 
 
-def stage(change: "Change", verify: bool = False) -> list[Staged]:
-    """Returns an entry for each node that had anything to do."""
+def stage(change: "Change", verify: bool = False, offline: bool = False) -> list[Staged]:
+    """Returns an entry for each node that had anything to do. `offline`: ask no hub and no registry."""
     hosts = change.hosts
     # Before looking, so that no `prune` elsewhere removes what is found to be there.
     change.cluster.call(claims.claim_all.given(), hosts)
-    if not verify and all(map(is_complete, change.cluster.call(ops.missing.given(), hosts).values())):
+    missing = change.cluster.call(ops.missing.given(), hosts)
+    if not verify and all(map(is_complete, missing.values())):
         return []
-    statuses = _round(change, hosts, verify)
+    probe_hub = not offline and _needs_hub(change, missing)
+    statuses = _round(change, verify, offline, probe_hub)
     reports = [statuses]
     # A file that went bad on a peer's disk shows only when it is passed on.
     if not verify and any(status["suspects"] for status in statuses.values()):
-        reports.append(_round(change, hosts, verify=True))
+        reports.append(_round(change, verify=True, offline=offline, probe_hub=probe_hub))
     staged: dict[str, Staged] = {}
     for host, status in (item for report in reports for item in report.items()):
         entry = staged.setdefault(host, Staged(host, {}, []))
@@ -50,10 +52,18 @@ def stage(change: "Change", verify: bool = False) -> list[Staged]:
     return [staged[host] for host in hosts if host in staged]
 
 
-def _round(change: "Change", hosts: list[str], verify: bool) -> dict[str, JobStatus]:
+def _needs_hub(change: "Change", missing: dict[str, Missing]) -> bool:
+    """Whether no node has the weights to give."""
+    servers = {host: change.deployment.hosts[host]["servers"] for host in missing}
+    engines = [host for host in missing if any(server["role"] == "engine" for server in servers[host])]
+    return all(missing[host]["hub"] for host in engines)
+
+
+def _round(change: "Change", verify: bool, offline: bool, probe_hub: bool) -> dict[str, JobStatus]:
+    hosts = change.hosts
     # The password goes over SSH's standard input, since ansible-runner writes its variables to disk.
-    offers = change.cluster.call(ops.offer.given(password=secrets.token_hex()), hosts)
-    orders = arrange(offers, verify)
+    offers = change.cluster.call(ops.offer.given(secrets.token_hex(), probe_hub), hosts)
+    orders = arrange(offers, verify, offline)
     change.cluster.gather(ops.cancel.given(), [host for host in hosts if host not in orders])
     if not orders:
         return {}
@@ -99,10 +109,7 @@ def _still_running(statuses: dict[str, JobStatus]) -> list[Finding]:
 def describe(status: JobStatus) -> str:
     if status["state"] != "running":
         return "staged" if status["state"] == "done" else "staging failed"
-    words = status["doing"]
-    done, total, rate = status["done_bytes"], status["total_bytes"], status["bytes_per_second"]
-    if words and total:
-        words += f", {size_text(min(done, total))} of {size_text(total)}"
-        if rate >= 1 and done < total:
-            words += f" at {size_text(rate)}/s, {duration_text((total - done) / rate)} left"
+    words = transfer_text(
+        status["doing"], status["done_bytes"], status["total_bytes"], status["bytes_per_second"]
+    )
     return "; ".join(filter(None, [words, status["preparing"]])) or "staging"

@@ -11,6 +11,10 @@ HUB_TOKEN = "hub-token"
 REGISTRY_PASSWORD = "registry-password"
 # Stands for the revision in the folder of a checkpoint that still needs a lock.
 UNPINNED = "unpinned"
+# What images and Caddy call each processor, by what `uname -m` says.
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+# The finding of a job that lacks something, and may ask no hub and no registry.
+NOT_AT_HAND = "not-at-hand"
 
 
 class CheckpointSpec(TypedDict):
@@ -69,6 +73,19 @@ class Missing(TypedDict):
     virtualenvs: int
     # Folders of model.path that have changed since they were last checked.
     checks: list[str]
+
+
+class ImageStock(TypedDict):
+    """The images that a node can give to others."""
+
+    # As `uname -m` says.
+    machine: str
+    images: list[str]
+
+
+def can_give(stock: ImageStock, image: str, machine: str) -> bool:
+    """A registry's digest stands for another build on each kind of processor. An id stands for one."""
+    return image in stock["images"] and ("@" not in image or stock["machine"] == machine)
 
 
 def is_complete(absent: Mapping[str, Any]) -> bool:

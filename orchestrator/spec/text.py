@@ -24,6 +24,17 @@ def duration_text(seconds: float) -> str:
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def transfer_text(doing: str, done_bytes: int, total_bytes: int, bytes_per_second: float) -> str:
+    """What is being done, how far it is, and how long the rest will take."""
+    if not doing or not total_bytes:
+        return doing
+    words = f"{doing}, {size_text(min(done_bytes, total_bytes))} of {size_text(total_bytes)}"
+    if bytes_per_second < 1 or done_bytes >= total_bytes:
+        return words
+    seconds_left = (total_bytes - done_bytes) / bytes_per_second
+    return f"{words} at {size_text(bytes_per_second)}/s, {duration_text(seconds_left)} left"
+
+
 def age_text(seconds: int | None) -> str:
     """For a column, in its largest unit: 2h."""
     units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))

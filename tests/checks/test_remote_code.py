@@ -76,6 +76,11 @@ def test_one_s_own_trust_holds_for_the_same_model_only():
     assert blamed("extends: ./base.yaml\nmodel: {hub: modelscope}", base_yaml=OURS) == ["model.repo"]
 
 
+def test_a_drafts_folder_needs_its_own_decision_whatever_the_draft_is_called():
+    sets = ["serving.speculative.draft=Inferact/MiniMax-M3-EAGLE3", "serving.speculative.source=/srv/draft"]
+    assert blamed(TRUSTING, sets) == ["serving.speculative.source"]
+
+
 def test_the_catalog_s_formats_and_drafts_of_one_model_share_their_trust():
     sets = ["model.repo=nvidia/MiniMax-M3-NVFP4", "serving.speculative.draft=Inferact/MiniMax-M3-EAGLE3"]
     assert blamed(TRUSTING, sets) == []

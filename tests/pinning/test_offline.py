@@ -58,6 +58,19 @@ def test_says_what_it_cannot_pin(profile, refusal, folder, tmp_path):
     assert refusal("lock", path, "--offline")["code"] == "bad-archive"
 
 
+def test_a_draft_that_cannot_be_pinned_offline_can_spread_from_a_folder(cli, profile, refusal, folder):
+    def with_draft(**keys):
+        return profile(model={"source": folder}, serving={"speculative": {"draft": "lab/draft", **keys}})
+
+    assert "serving.speculative.source" in refusal("lock", with_draft(), "--offline")["fix"]
+    path = with_draft(source=folder)
+    assert cli("lock", path, "--offline").exit_code == 0
+    loaded = load_profile(str(path))
+    draft = staging(loaded)["checkpoints"][1]
+    assert (draft["managed"], draft["source"], draft["endpoint"]) == (True, folder, None)
+    assert (set(draft["files"]), pin_findings(loaded)) == (set(tiny_model()), [])
+
+
 def test_does_not_pin_a_truncated_shard(profile, refusal, folder, tmp_path):
     shard = tmp_path / "weights/model-00002-of-00002.safetensors"
     shard.write_bytes(shard.read_bytes()[:-1])

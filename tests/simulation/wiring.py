@@ -294,9 +294,9 @@ def _wire_staging(replace):
             current.world.promises.on_unverified_weights(folder)
             raise Fault("corrupt-download", f"{folder} has changed since it was verified", "Stage it.")
 
-    def offer(node, password=None):
+    def offer(node, password=None, probe_hub=True):
         has_work = bool(unverified(node))
-        return {"address": None, "port": None, "has_work": has_work, "archives": [], "wanted_archives": []}
+        return {"address": None, "port": None, "has_work": has_work, "wanted_archives": []}
 
     def begin(node, orders=None, verify=False):
         with lock.step(node):

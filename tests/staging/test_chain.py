@@ -15,7 +15,7 @@ def offer(lacks=True, **changes):
         "has_files": not lacks,
         "reaches_hub": True,
         "place": None,
-        "archives": [],
+        "stock": {"machine": "x86_64", "images": []},
         "wanted_archives": [],
     } | changes
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from orchestrator.node.staging.hub import CLIENT, Hub
+from orchestrator.node.staging.hub import CLIENT, Hub, node_access
 from orchestrator.node.staging.hub_client import asked_wait
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
@@ -20,7 +20,6 @@ CONTENT = bytes(range(256)) * 4096
 def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(Hub, "_argv", lambda _: [sys.executable, "-I", "-c", node_code()[CLIENT]])
     monkeypatch.setattr(Node, "secret", lambda *_: "the-token")
     documents = {
         "deployment.json": {"staging": {"stall_seconds": stall_seconds}, "secrets": {}},
@@ -28,7 +27,8 @@ def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60):
     }
     node = Node("demo", {name: json.dumps(document) for name, document in documents.items()})
     checkpoint = {"hub": kind, "repo": "a/b", "revision": "main", "endpoint": hub.url, "include": []}
-    return Hub(node, checkpoint, JobProgress(), lambda: None)
+    command = [sys.executable, "-I", "-c", node_code()[CLIENT]]
+    return Hub(checkpoint, node_access(node, lambda: None)._replace(command=lambda: command), JobProgress())
 
 
 def shard(hub, tmp_path, have=0):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from orchestrator.cli import output
@@ -8,8 +10,15 @@ from orchestrator.findings import Refusal
 @click.command()
 @profile_options
 @click.option("--verify", is_flag=True, help="Hash every byte again, and repair what is damaged.")
+@click.option(
+    "--from",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Take everything from this machine's folder that `pack` wrote, and ask no hub or registry.",
+)
 @format_option()
-def command(source: Source, verify: bool, output_format: str) -> None:
+def command(source: Source, verify: bool, folder: Path | None, output_format: str) -> None:
     """Bring the weights and the image to the nodes, starting nothing.
 
     One node downloads and the others copy from it, while any server keeps serving. The work goes on if this
@@ -20,6 +29,8 @@ def command(source: Source, verify: bool, output_format: str) -> None:
       m3deploy stage prod.yaml --verify
     """
     from orchestrator.monitor.preflight import preflight
+    from orchestrator.packing.reading import Pack
+    from orchestrator.packing.unpack import stage_from
     from orchestrator.resolve.checkpoints import require_pins
     from orchestrator.rollout.apply import receive
     from orchestrator.rollout.stage import stage
@@ -27,19 +38,25 @@ def command(source: Source, verify: bool, output_format: str) -> None:
 
     site = source.connected()
     require_pins(site.loaded)
+    pack = Pack(folder, site.loaded) if folder else None
     with site.changing("stage", install=False) as change:
         hosts = change.hosts
         report = preflight(
-            change.cluster, site.deployment, hosts, site.loaded.profile.waive, for_staging=True
+            change.cluster,
+            site.deployment,
+            hosts,
+            site.loaded.profile.waive,
+            for_staging=True,
+            offline=bool(pack),
         )
         if not report.ok:
             raise Refusal(*(finding for finding in report.findings if finding.severity == "error"))
         receive(change)
-        staged = stage(change, verify)
+        staged = stage_from(change, pack, verify) if pack else stage(change, verify)
     if output_format == "json":
         output.print_json({"ok": True, "nodes": [node._asdict() for node in staged]})
         return
-    origins = {"hub": "the hub", "peers": "peers", "disk": "its own disks"}
+    origins = {"hub": "the hub", "peers": "peers", "disk": "its own disks", "pack": "the pack"}
     for node in staged:
         received = [
             f"{size_text(size)} from {origins[origin]}" for origin, size in sorted(node.received.items())

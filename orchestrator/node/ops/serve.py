@@ -95,6 +95,11 @@ class SessionServer:
                 if "files" in request:
                     self.node = self.node.with_files(request["files"])
                 if "op" in request:
+                    for name in request["attached"]:
+                        length = request["args"][name]
+                        request["args"][name] = sys.stdin.buffer.read(length)
+                        if len(request["args"][name]) < length:
+                            return
                     threading.Thread(target=self._answer, args=(self.node, request), daemon=True).start()
         finally:
             self.closed.set()

@@ -17,7 +17,7 @@ from orchestrator.spec.record import Claim
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
-    from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer
+    from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer, ImageFacts
     from orchestrator.spec.server import ServerSpec
 
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
     """Read everything at once. With `listen`, the rendezvous ports stay open until `hang_up`.
 
-    `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` follows.
+    `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` or `ask_registry` follows.
     """
     needs = node.deployment["requirements"]
     patience = needs["tool_timeout_seconds"]
@@ -43,7 +43,7 @@ def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
     if engines and vendor["reader"]:
         readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
     if images := sorted({server["container"]["image"] for server in servers if server["container"]}):
-        readers["docker"] = partial(runtimes.daemon().read, images, patience)
+        readers["docker"] = partial(runtimes.daemon().read, images, patience, ask_registry=in_playbook)
     if spanning:
         from orchestrator.node.preflight.read import fabric
 
@@ -65,9 +65,9 @@ def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
 
 
 @operation
-def plain_traffic(node: Node) -> list[Flow]:
+def plain_traffic(node: Node, copies_images: bool = False) -> list[Flow]:
     """The one part of a survey that also matters on a node where nothing starts."""
-    return traffic.read(node)
+    return traffic.read(node, copies_images)
 
 
 @operation
@@ -91,6 +91,12 @@ def ask_hub(node: Node, urls: list[str], secrets: dict[str, str] | None = None) 
     ):
         return []
     return reach.ask(node, urls, secrets or {}, node.deployment["requirements"]["tool_timeout_seconds"])
+
+
+@operation
+def ask_registry(node: Node, images: list[str]) -> dict[str, ImageFacts]:
+    patience = node.deployment["requirements"]["tool_timeout_seconds"]
+    return runtimes.daemon().read(images, patience, ask_registry=True)["images"]
 
 
 @operation

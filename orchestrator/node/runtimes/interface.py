@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import IO, Any, Mapping, NamedTuple, Protocol
+from typing import IO, Any, ContextManager, Mapping, NamedTuple, Protocol
 
 from orchestrator.node.system.context import Node
 from orchestrator.spec.facts import DockerFacts
@@ -92,6 +92,12 @@ class Images(Protocol):
     def adopt(self, reference: str, configuration: Mapping[str, Any]) -> None:
         """Let a pinned reference stand for the loaded image that has this configuration, if there is one."""
 
+    def was_loaded(self, reference: str) -> bool:
+        """Whether the image is here, and did not come from a registry."""
+
+    def configuration(self, reference: str) -> dict[str, Any]:
+        """What `adopt` needs on another node."""
+
     def present(self) -> dict[str, str]:
         """The id of every image, by each tag and by that id itself."""
 
@@ -110,11 +116,14 @@ class Transfers(Protocol):
 
     def load(self, archive: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> str | None: ...
 
+    def save(self, image: str) -> ContextManager[IO[bytes]]:
+        """An image of this node, as an archive for `load`."""
+
 
 class Daemon(Protocol):
     """What `preflight` asks."""
 
-    def read(self, images: list[str], timeout_seconds: float) -> DockerFacts: ...
+    def read(self, images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts: ...
 
     def container_names(self, timeout_seconds: float) -> dict[str, str]:
         """By id."""

@@ -19,8 +19,8 @@ from orchestrator.spec import gateway
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import OLDEST_CADDY, CaddyDownload
 from orchestrator.spec.network import untrusted
+from orchestrator.spec.staging import ARCHITECTURES
 
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 MAX_BYTES = 256 * 2**20
 CODE = "gateway-program"
 

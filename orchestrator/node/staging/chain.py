@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, TypedDict
 
+from orchestrator.spec.staging import ImageStock, can_give
+
 # Peers to fall back on. More would only make a large cluster's orders grow with its square.
 SPARES = 4
 
@@ -23,8 +25,8 @@ class Offer(TypedDict):
     reaches_hub: bool
     # Its place in a chain that is already running.
     place: int | None
-    # Ids of the images whose archives it has, and of those that it lacks along with the image.
-    archives: list[str]
+    # The images that it can give as archives, and those that it lacks along with any archive.
+    stock: ImageStock
     wanted_archives: list[str]
 
 
@@ -45,9 +47,11 @@ class Orders(TypedDict):
     serve: Peer | None
     # How long a peer may take to begin.
     patience_seconds: float
+    # Whether hub and registry are not to be asked.
+    offline: bool
 
 
-def arrange(offers: Mapping[str, Offer], verify: bool = False) -> dict[str, Orders]:
+def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = False) -> dict[str, Orders]:
     """Orders for each host that has work, or has what such a host needs."""
     peers = {
         host: Peer(host=host, address=offer["address"], port=offer["port"])
@@ -55,15 +59,20 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False) -> dict[str, Orde
         if offer["address"] and offer["port"]
     }
     chain = _chain(offers, peers, verify)
-    holders: dict[str, list[Peer]] = {}
-    for host in sorted(peers):
-        for image in offers[host]["archives"]:
-            holders.setdefault(image, []).append(peers[host])
+    holders = [host for host in sorted(peers) if offers[host]["stock"]["images"]]
     orders: dict[str, Orders] = {}
     patience = 30 + len(offers) / 2
 
     def enlist(host: str) -> Orders:
-        blank = Orders(place=0, upstream=[], others=[], archives={}, serve=None, patience_seconds=patience)
+        blank = Orders(
+            place=0,
+            upstream=[],
+            others=[],
+            archives={},
+            serve=None,
+            patience_seconds=patience,
+            offline=offline,
+        )
         return orders.setdefault(host, blank)
 
     stocked = [host for host in chain if offers[host]["has_files"]][:SPARES]
@@ -77,7 +86,8 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False) -> dict[str, Orde
     for number, (host, offer) in enumerate(sorted(offers.items())):
         if offer["has_work"] or verify:
             for image in offer["wanted_archives"]:
-                found = holders.get(image, [])
+                machine = offer["stock"]["machine"]
+                found = [peers[it] for it in holders if can_give(offers[it]["stock"], image, machine)]
                 spread = [found[(number + step) % len(found)] for step in range(min(SPARES, len(found)))]
                 enlist(host)["archives"][image] = spread
             enlist(host)

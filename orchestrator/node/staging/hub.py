@@ -1,4 +1,4 @@
-"""Downloads from a hub, which only the head of a chain makes."""
+"""Downloads from a hub, which the head of a chain makes, and `pack`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.node import runtimes
@@ -129,19 +129,56 @@ class _Client:
         self._log.close()
 
 
+class HubAccess(NamedTuple):
+    """How a machine runs the hub's client."""
+
+    # For messages: the machine, and where on it the client runs.
+    who: str
+    place: str
+    # The client's command line. It may wait for the image that holds the client.
+    command: Callable[[], list[str]]
+    # The proxy's variables, and the certificates to trust.
+    route: Callable[[], tuple[dict[str, str], str | None]]
+    token: str
+    stall_seconds: int
+
+
+def node_access(node: Node, await_runtime: Callable[[], object]) -> HubAccess:
+    """The client runs in the engine's image or environment, and goes out as the node would."""
+    server = next(server for server in node.host["servers"] if server["role"] == "engine")
+
+    def command() -> list[str]:
+        await_runtime()
+        container, environment = server["container"], server["virtualenv"]
+        if container:
+            python = runtimes.containers().run_python_command(
+                container["image"], f"m3deploy.download={node.name}"
+            )
+        else:
+            assert environment
+            python = [str(virtualenv.folder(node, environment) / "bin/python"), "-I"]
+        return [*python, "-c", node.code[CLIENT]]
+
+    def route() -> tuple[dict[str, str], str | None]:
+        proxies = way_out.hub_proxies(node, way_out.secrets(node))
+        # With none, those that Docker's client gives to every container stay.
+        variables = proxy_variables(proxies) if proxies["http"] or proxies["https"] else {}
+        return variables, way_out.certificates(node)
+
+    return HubAccess(
+        who="the node",
+        place=f"the engine's {'image' if server['container'] else 'virtual environment'}",
+        command=command,
+        route=route,
+        token=(node.secret(HUB_TOKEN) or "").strip(),
+        stall_seconds=node.deployment["staging"]["stall_seconds"],
+    )
+
+
 class Hub:
-    def __init__(
-        self,
-        node: Node,
-        checkpoint: CheckpointSpec,
-        progress: JobProgress,
-        await_runtime: Callable[[], object],
-    ) -> None:
-        self._node, self._checkpoint, self._progress = node, checkpoint, progress
-        self._await_runtime = await_runtime
-        self._server = next(server for server in node.host["servers"] if server["role"] == "engine")
-        self._stall_seconds = node.deployment["staging"]["stall_seconds"]
-        self._token = (node.secret(HUB_TOKEN) or "").strip()
+    def __init__(self, checkpoint: CheckpointSpec, access: HubAccess, progress: JobProgress) -> None:
+        self._checkpoint, self._access, self._progress = checkpoint, access, progress
+        self._token, self._stall_seconds = access.token, access.stall_seconds
         self._idle: list[_Client] = []
 
     def listing(self) -> Files:
@@ -222,36 +259,21 @@ class Hub:
     def _client(self) -> _Client:
         with suppress(IndexError):
             return self._idle.pop()
-        self._await_runtime()
-        client = _Client(self._argv(), self._progress)
+        client = _Client(self._access.command(), self._progress)
         try:
             client.call(self._settings(), START_SECONDS)
         except _ClientFailure as failure:
             client.close()
-            where = "image" if self._server["container"] else "virtual environment"
             raise Fault(
                 "hub-client",
-                f"the hub's client does not start in the engine's {where}",
+                f"the hub's client does not start in {self._access.place}",
                 "It needs python3 with huggingface_hub. Add those, or use model.source or model.path.",
                 self._redacted(str(failure)),
             ) from None
         return client
 
-    def _argv(self) -> list[str]:
-        container, environment = self._server["container"], self._server["virtualenv"]
-        if container:
-            label = f"m3deploy.download={self._node.name}"
-            python = runtimes.containers().run_python_command(container["image"], label)
-        else:
-            assert environment
-            python = [str(virtualenv.folder(self._node, environment) / "bin/python"), "-I"]
-        return [*python, "-c", self._node.code[CLIENT]]
-
     def _settings(self) -> dict[str, Any]:
-        """The client goes out as the node would: through its proxy, trusting its certificates."""
-        proxies = way_out.hub_proxies(self._node, way_out.secrets(self._node))
-        # With none, those that Docker's client gives to every container stay.
-        env = proxy_variables(proxies) if proxies["http"] or proxies["https"] else {}
+        env, certificates = self._access.route()
         # An image may switch hf_transfer on, which writes to a file by itself.
         env.update(HF_HUB_ENABLE_HF_TRANSFER="0")
         env.update(HF_HUB_OFFLINE="0", TRANSFORMERS_OFFLINE="0", HF_HUB_DISABLE_TELEMETRY="1")
@@ -262,7 +284,7 @@ class Hub:
             **{key: self._checkpoint.get(key) for key in ("hub", "repo", "revision", "endpoint")},
             "token": self._token,
             "env": env,
-            "certificates": way_out.certificates(self._node),
+            "certificates": certificates,
         }
 
     def _refusal(self, what: str, failure: _ClientFailure) -> HubFault:
@@ -274,7 +296,7 @@ class Hub:
             code, message, fix = refused
         elif cdn and failure.kind != "ReadTimeout":
             code, message = "hub-unreachable", f"{endpoint} redirects {what} to {cdn}, which {answer}"
-            fix = f"Let the node reach that host too, in the firewall or the proxy. {again}"
+            fix = f"Let {self._access.who} reach that host too, in the firewall or the proxy. {again}"
         elif failure.status in (401, 403):
             code, message = "gated-repo", f"{endpoint} refuses {repo} (HTTP {failure.status})"
             fix = "Check the name. If it is gated or private, accept its licence and set model.token."
@@ -296,7 +318,7 @@ class Hub:
             fix = f"{again} storage.stall_seconds sets the limit."
         else:
             code, message = "hub-unreachable", f"{endpoint} {answer} for {what}"
-            fix = f"Check the node's route and network.proxy, or set model.endpoint to a mirror. {again}"
+            fix = f"Check network.proxy and {self._access.who}'s route, or name a model.endpoint. {again}"
         return HubFault(code, message, fix, self._redacted(str(failure)))
 
     def _redacted(self, text: str) -> str | None:

@@ -1,23 +1,25 @@
-"""Images, from a registry or from an archive on this node or a peer."""
+"""Images, from a registry or as an archive from this node or a peer."""
 
 from __future__ import annotations
 
 import hashlib
-import io
 import json
 import os
 import re
+import shutil
 import tarfile
 import threading
 import zlib
 from contextlib import closing, suppress
 from typing import IO, Any, Callable, cast
+from urllib.parse import quote
 
 from orchestrator.node import runtimes
 from orchestrator.node.runtimes.interface import RATE_LIMIT, RegistryCredentials
-from orchestrator.node.staging import pulled
+from orchestrator.node.staging import archives, inbox, pulled
+from orchestrator.node.staging.chain import Peer
 from orchestrator.node.staging.peers import NETWORK_ERRORS, Peers
-from orchestrator.node.staging.progress import FREE_SPACE, JobProgress, job_folder
+from orchestrator.node.staging.progress import FREE_SPACE, JobProgress, job_folder, not_at_hand
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.staging import REGISTRY_PASSWORD
@@ -57,35 +59,58 @@ def bring(node: Node, images: list[str], peers: Peers, progress: JobProgress) ->
 
 def _ensure(node: Node, image: str, peers: Peers, progress: JobProgress) -> None:
     archive = node.deployment["staging"]["archives"].get(image)
-    if archive is None and image.startswith("sha256:"):
+    if archives.is_on_disk(node, image):
+        _load_from_disk(node, image, archive or image, progress)
+        return
+    for peer in peers.orders["archives"].get(image, []):
+        if _load_from_peer(node, image, peer, peers, progress):
+            return
+    if archive:
+        fix = "Copy the archive to that path on at least one node."
+        raise Fault("image-not-found", f"neither this node nor a peer that it reaches has {archive}", fix)
+    if image.startswith("sha256:"):
         fix = "Load it here with `docker load`, or list it in storage.image_archives and lock with --update."
         raise Fault("image-not-found", f"Docker has no image with the pinned id {image}", fix)
-    if archive is None:
-        _pull(node, image, progress)
-        return
-    progress.preparing = f"loading {archive}"
-    if os.path.isfile(archive):
-        with open(archive, "rb") as file:
-            _load(node, image, archive, file, progress)
-    else:
-        offered = (peers.ask(peer, f"/archives/{image}") for peer in peers.orders["archives"].get(image, []))
-        response = next(filter(None, offered), None)
-        if response is None:
-            fix = "Copy the archive to that path on at least one node."
-            raise Fault("image-not-found", f"neither this node nor a peer that it reaches has {archive}", fix)
-        with closing(response):
-            _load(node, image, archive, response, progress)
-    if not runtimes.images().inspect(image):
-        raise Fault(
-            "image-not-found",
-            f"{archive} was loaded, but Docker has no image with the pinned id {image}",
-            "If the archive was replaced, run `m3deploy lock --offline --update`.",
-        )
+    if peers.orders["offline"]:
+        raise not_at_hand(image)
+    _pull(node, image, progress)
 
 
-def _load(node: Node, image: str, archive: str, source: io.BufferedIOBase, progress: JobProgress) -> None:
+def _load_from_disk(node: Node, image: str, name: str, progress: JobProgress) -> None:
+    try:
+        with archives.opened(node, image) as source:
+            _load(node, image, name, source, archives.configuration(node, image), progress)
+    except Fault as fault:
+        # What came from a pack may be damaged, and the next `stage --from` is to send it again.
+        if fault.finding["code"] != "disk-full":
+            shutil.rmtree(inbox.image_folder(node, image), ignore_errors=True)
+        raise
+
+
+def _load_from_peer(node: Node, image: str, peer: Peer, peers: Peers, progress: JobProgress) -> bool:
+    """Returns False if the peer does not give it."""
+    progress.preparing, name = f"waiting for the image from {peer['host']}", quote(image, safe="")
+    configuration = peers.signed(peer, f"/configurations/{name}")
+    # Docker may take minutes to save an image before it gives the first byte.
+    response = peers.ask(peer, f"/archives/{name}", quiet_seconds=_quiet_seconds(node))
+    if response is None:
+        return False
+    with closing(response):
+        _load(node, image, f"the image from {peer['host']}", response, configuration or {}, progress)
+    return True
+
+
+def _load(
+    node: Node,
+    image: str,
+    archive: str,
+    source: IO[bytes],
+    configuration: dict[str, Any],
+    progress: JobProgress,
+) -> None:
+    """An image that is pinned by its id needs no `configuration`: the archive has one with that hash."""
     reader, writer = os.pipe()
-    configuration: dict[str, Any] = {}
+    progress.preparing = f"loading {archive}"
 
     def report(sent_bytes: int) -> None:
         progress.preparing = f"loading {archive}, {size_text(sent_bytes)}"
@@ -93,7 +118,7 @@ def _load(node: Node, image: str, archive: str, source: io.BufferedIOBase, progr
     def feed() -> None:
         with suppress(*NETWORK_ERRORS), open(writer, "wb") as pipe:
             passing = _Passing(source, pipe, report)
-            configuration.update(_configuration(passing, image))
+            configuration.update({} if configuration else _configuration(passing, image))
             while passing.read(BLOCK_BYTES):
                 pass
 
@@ -106,12 +131,15 @@ def _load(node: Node, image: str, archive: str, source: io.BufferedIOBase, progr
     feeder.join()
     if configuration and not runtimes.images().inspect(image):
         runtimes.images().adopt(image, configuration)
+    if not runtimes.images().inspect(image):
+        fix = "Run this again. If an archive of yours was replaced, run `m3deploy lock --offline --update`."
+        raise Fault("image-not-found", f"{archive} was loaded, but it is not the pinned {image}", fix)
 
 
 class _Passing:
     """A stream that passes on whatever is read from it."""
 
-    def __init__(self, source: io.BufferedIOBase, pipe: IO[bytes], report: Callable[[int], None]) -> None:
+    def __init__(self, source: IO[bytes], pipe: IO[bytes], report: Callable[[int], None]) -> None:
         self.source, self.pipe, self.report, self.sent_bytes = source, pipe, report, 0
 
     def read(self, size: int) -> bytes:

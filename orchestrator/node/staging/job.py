@@ -112,8 +112,7 @@ class _Job:
         own = self.peers.orders["serve"]
         if own and not self.server:
             try:
-                archives = self.node.deployment["staging"]["archives"]
-                self.server = PeerServer(own, self.peers.password, self.served_by_role, archives)
+                self.server = PeerServer(self.node, own, self.peers.password, self.served_by_role)
             except OSError as error:
                 self.progress.note(
                     f"cannot serve peers at {own['address']} port {own['port']}: {error.strerror}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway, needed_images
@@ -79,17 +78,15 @@ def require_whole(node: Node) -> None:
 
 
 @operation
-def offer(node: Node, password: str | None = None) -> Offer:
+def offer(node: Node, password: str | None = None, probe_hub: bool = True) -> Offer:
     """This node's part in a chain. `password` is kept for the `begin` that follows."""
-    from orchestrator.node.staging import control
+    from orchestrator.node.staging import archives, control
     from orchestrator.node.staging.reuse import absent_bytes, has_files
 
     absent, current = missing(node), control.current_orders(node)
     if password:
         control.admit(node, password)
     revisions = [Revision(node, checkpoint) for checkpoint in checkpoints(node) if checkpoint["managed"]]
-    archives = node.deployment["staging"]["archives"]
-    present = [image for image, path in archives.items() if os.path.isfile(path)]
     has_peers = len(node.deployment["members"]) > 1
     serve = current and current["serve"]
     address, port = (
@@ -103,12 +100,10 @@ def offer(node: Node, password: str | None = None) -> Offer:
         "lacks_weights": bool(absent["bytes"]),
         "to_fetch_bytes": sum(absent_bytes(node, revision)[0] for revision in revisions),
         "has_files": any(has_files(node, revision) for revision in revisions),
-        "reaches_hub": not has_peers or not absent["hub"] or _reaches(node, absent["hub"]),
+        "reaches_hub": not (has_peers and probe_hub and absent["hub"]) or _reaches(node, absent["hub"]),
         "place": current["place"] if current else None,
-        "archives": present,
-        "wanted_archives": [
-            image for image in absent["images"] if image in archives and image not in present
-        ],
+        "stock": archives.stock(node),
+        "wanted_archives": [image for image in absent["images"] if not archives.is_on_disk(node, image)],
     }
 
 
@@ -204,9 +199,10 @@ def conclude(node: Node, suspects: list[str]) -> dict[str, bool]:
 @operation
 def cancel(node: Node) -> dict[str, bool]:
     """End the job, and with it the peers' access. What it has fetched is kept."""
-    from orchestrator.node.staging import control
+    from orchestrator.node.staging import control, inbox
     from orchestrator.node.staging.progress import job_folder
 
     control.stop(node)
+    inbox.drop_loaded_images(node)
     (job_folder(node) / control.PASSWORD).unlink(missing_ok=True)
     return {"changed": False}

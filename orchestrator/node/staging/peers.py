@@ -69,13 +69,18 @@ class Peers:
 
     def listing(self, role: str, peers: list[Peer]) -> Files | None:
         for peer in peers:
-            if response := self.ask(peer, f"/listings/{role}"):
-                with suppress(ValueError, *NETWORK_ERRORS), closing(response):
-                    body = response.read(MAX_LISTING_BYTES).decode()
-                    signed = response.headers.get("Signature", "").encode(errors="replace")
-                    is_genuine = hmac.compare_digest(signed, signature(self.password(), body).encode())
-                    if is_genuine and not flaw(files := json.loads(body)):
-                        return cast(Files, files)
+            if (files := self.signed(peer, f"/listings/{role}")) and not flaw(files):
+                return cast(Files, files)
+        return None
+
+    def signed(self, peer: Peer, path: str) -> dict[str, Any] | None:
+        """A peer's document, if it is signed with this run's password."""
+        if response := self.ask(peer, path):
+            with suppress(ValueError, *NETWORK_ERRORS), closing(response):
+                body = response.read(MAX_LISTING_BYTES).decode()
+                signed = response.headers.get("Signature", "").encode(errors="replace")
+                if hmac.compare_digest(signed, signature(self.password(), body).encode()):
+                    return dict(json.loads(body))
         return None
 
     def fetch(self, role: str, part: Part) -> bool:
@@ -105,13 +110,13 @@ class Peers:
                 setbacks += 1
         return False
 
-    def ask(self, peer: Peer, path: str, offset: int = 0) -> HTTPResponse | None:
+    def ask(self, peer: Peer, path: str, offset: int = 0, quiet_seconds: float = 0) -> HTTPResponse | None:
         """The peer's content, however long it is at work on it. None if it has none or is lost."""
         host, heard_at = peer["host"], time.monotonic()
         while host not in self._lost:
             self._progress.pause(0)
             try:
-                response = self._request(peer, path, offset, self._lost_seconds)
+                response = self._request(peer, path, offset, quiet_seconds or self._lost_seconds)
                 if response.status in (200, 206):
                     self._heard.add(host)
                     return response

@@ -11,6 +11,7 @@ from typing import Literal, TypedDict
 
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault, NodeFinding
+from orchestrator.spec.staging import NOT_AT_HAND
 
 RATE_WINDOW_SECONDS = 20
 
@@ -52,6 +53,14 @@ FREE_SPACE = (
 
 def job_folder(node: Node) -> Path:
     return node.folder / "staging"
+
+
+def not_at_hand(what: str) -> Fault:
+    """For a job that may ask no hub and no registry."""
+    fix = (
+        "Let the nodes reach each other on storage.peer_port and the nine ports after it, and run this again."
+    )
+    return Fault(NOT_AT_HAND, f"neither this node nor a peer that it reaches has {what}", fix)
 
 
 def disk_fault(error: OSError, place: Path) -> Fault:

@@ -1,6 +1,6 @@
 """The read-only HTTP server from which peers copy. It is a thread of the job, so it cannot outlive a crash.
 
-It maps no path to a file: a peer names a hash or an image id that this job stages, and signs the request.
+It maps no path to a file: a peer names a hash or an image that this job stages, and signs the request.
 
     200  here it is         202  not yet: ask again      401  wrong password
     410  not from here      502  the hub failed; the body says how
@@ -11,18 +11,20 @@ from __future__ import annotations
 import hashlib
 import hmac
 import json
-import os
 import re
+import shutil
 import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Callable
+from urllib.parse import unquote
 
+from orchestrator.node.staging import archives
 from orchestrator.node.staging.chain import Peer
 from orchestrator.node.staging.parts import Part
+from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import NodeFinding
 from orchestrator.spec.listing import Files
 
@@ -59,14 +61,17 @@ class PeerServer(ThreadingTCPServer):
 
     def __init__(
         self,
+        node: Node,
         own: Peer,
         password: Callable[[], str],
         served_by_role: dict[str, ServedCheckpoint],
-        archives: dict[str, str],
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in own["address"] else socket.AF_INET
         super().__init__((own["address"], own["port"]), _Handler)
-        self.password, self.served_by_role, self.archives = password, served_by_role, archives
+        self.node, self.password, self.served_by_role = node, password, served_by_role
+        self.images = archives.stock(node)["images"]
+        # Docker first writes a whole archive to its disk, so it saves one at a time.
+        self.saving = threading.Lock()
         self.failed = False
         self.hub_failure: NodeFinding | None = None
         self.last_asked = time.monotonic()
@@ -99,8 +104,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(401)
         self.server.last_asked = time.monotonic()
         _, kind, name, checksum = [*self.path.split("/"), "", "", ""][:4]
-        if kind == "archives" and os.path.isfile(self.server.archives.get(name, "")):
-            return self.send_archive(Path(self.server.archives[name]))
+        if kind == "archives" and unquote(name) in self.server.images:
+            return self.send_archive(unquote(name))
+        if kind == "configurations" and unquote(name) in self.server.images:
+            return self.send_signed(archives.configuration(self.server.node, unquote(name)))
         served = self.server.served_by_role.get(name)
         if served is None:
             return self.reply(410)
@@ -109,8 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
         ):
             return self.not_yet()
         if kind == "listings" and served.files:
-            body = json.dumps(served.files)
-            return self.reply(200, body, signature(self.server.password(), body))
+            return self.send_signed(served.files)
         part = served.parts.get(checksum)
         if part is None or (kind == "finished" and not part.verified):
             return self.reply(410)
@@ -140,12 +146,22 @@ class _Handler(BaseHTTPRequestHandler):
                 offset += length
         return None
 
-    def send_archive(self, path: Path) -> None:
-        with path.open("rb") as file:
-            self.send_response(200)
-            self.send_header("Content-Length", str(os.fstat(file.fileno()).st_size))
-            self.end_headers()
-            self.connection.sendfile(file)
+    def send_archive(self, image: str) -> None:
+        node = self.server.node
+        turn = threading.Lock() if archives.is_on_disk(node, image) else self.server.saving
+        if not turn.acquire(timeout=HOLD_SECONDS):
+            return self.reply(202)
+        try:
+            with archives.opened(node, image) as archive:
+                self.send_response(200)
+                self.end_headers()
+                return shutil.copyfileobj(archive, self.wfile, archives.BLOCK_BYTES)
+        finally:
+            turn.release()
+
+    def send_signed(self, document: object) -> None:
+        body = json.dumps(document)
+        self.reply(200, body, signature(self.server.password(), body))
 
     def not_yet(self) -> None:
         if self.server.hub_failure:

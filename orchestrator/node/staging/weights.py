@@ -11,12 +11,12 @@ from typing import Callable
 
 from orchestrator.node.staging import claims, damage, owned, repair, reuse, shards
 from orchestrator.node.staging.hashing import in_parallel, matches
-from orchestrator.node.staging.hub import Hub
+from orchestrator.node.staging.hub import Hub, node_access
 from orchestrator.node.staging.lease import Lease
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.peers import Peers
 from orchestrator.node.staging.places import mount_of
-from orchestrator.node.staging.progress import FREE_SPACE, HubFault, JobProgress, disk_fault
+from orchestrator.node.staging.progress import FREE_SPACE, HubFault, JobProgress, disk_fault, not_at_hand
 from orchestrator.node.staging.serving import ServedCheckpoint
 from orchestrator.node.staging.store import FORMAT, MANIFEST, Manifest, Revision, part_name, stamp
 from orchestrator.node.system.context import Node
@@ -44,7 +44,7 @@ class Stager:
     ) -> None:
         self.node, self.checkpoint, self.served = node, checkpoint, served
         self.peers, self.progress = peers, progress
-        self.hub = Hub(node, checkpoint, progress, await_runtime)
+        self.hub = Hub(checkpoint, node_access(node, await_runtime), progress)
         self.revision = Revision(node, checkpoint)
 
     def stage(self, verify: bool) -> None:
@@ -197,6 +197,8 @@ class Stager:
                 f"no node has {part.name} with the pinned hash in {self.checkpoint['source']}",
                 "Put the weights there on one node or, if they are new, run `m3deploy lock --new-weights`.",
             )
+        if self.peers.orders["offline"]:
+            raise not_at_hand(f"{part.name} with the pinned hash")
         self.hub.fetch(part)
 
     def _publish(self, files: Files, parts: dict[str, Part], in_place: dict[str, Part], verify: bool) -> None:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from orchestrator.profile.schema.base import (
     AnyCase,
     Count,
+    NodePath,
     OneOrMore,
     Port,
     Secret,
@@ -65,9 +66,11 @@ Thinking = Annotated[Literal["enabled", "disabled", "adaptive"], AnyCase, Before
 
 class Speculative(Section):
     draft: Text
-    """The EAGLE3 draft's repository, on the model's hub."""
+    """The EAGLE3 draft's repository, on the model's hub, or its folder on every node."""
     revision: Text | None = None
     """The draft's commit. Default: the catalog's or the lock's."""
+    source: NodePath | None = None
+    """A folder on at least one node that holds the draft, used instead of the hub. The others copy it."""
     tokens: Count = 3
     """Tokens to draft at each step."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
 from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS
+from orchestrator.spec.staging import ARCHITECTURES
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
 OLDEST_DOCKER = "18.09"
@@ -12,7 +13,6 @@ OLDEST_DOCKER_FOR_GPUS = "19.03"
 OLDEST_ROOTLESS_DOCKER = "29.5"
 # The oldest that today's vLLM and SGLang install on.
 OLDEST_PYTHON = "3.10"
-DOCKER_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def check(verdict: Verdict) -> None:
@@ -100,7 +100,7 @@ def _check_docker_setup(verdict: Verdict) -> None:
 
 def _check_image_architectures(verdict: Verdict) -> None:
     cpu = verdict.facts["machine"]["cpu_architecture"]
-    here, archived = DOCKER_ARCHITECTURES.get(cpu, cpu), verdict.deployment["staging"]
+    here, archived = ARCHITECTURES.get(cpu, cpu), verdict.deployment["staging"]
     for reference, image in verdict.facts["docker"]["images"].items():
         pinned = archived.get("architectures", {}).get(reference)
         built_for = [pinned] if pinned else image["architectures"]

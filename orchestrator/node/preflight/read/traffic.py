@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from orchestrator.spec.facts import Flow
 
 
-def read(node: Node) -> list[Flow]:
+def read(node: Node, copies_images: bool = False) -> list[Flow]:
     """A flow is named by the address that is dialled, since that decides whether the internet carries it."""
-    return [*_incoming(node), *to_hub(node), *_to_fallback(node)]
+    return [*_incoming(node, copies_images), *to_hub(node), *_to_fallback(node)]
 
 
-def _incoming(node: Node) -> list[Flow]:
-    flows = [*_from_other_nodes(node), *_from_clients(node)]
+def _incoming(node: Node, copies_images: bool) -> list[Flow]:
+    flows = [*_from_other_nodes(node, copies_images), *_from_clients(node)]
     if all(flow["address"] != FABRIC_ADDRESS for flow in flows):
         return flows
     try:
@@ -35,7 +35,7 @@ def _incoming(node: Node) -> list[Flow]:
     return [{"kind": it["kind"], "address": it["address"].replace(FABRIC_ADDRESS, fabric)} for it in flows]
 
 
-def _from_other_nodes(node: Node) -> Iterator[Flow]:
+def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
     servers, staging = node.host["servers"], node.deployment["staging"]
     roles = {server["role"] for server in servers}
     elsewhere = {
@@ -49,7 +49,7 @@ def _from_other_nodes(node: Node) -> Iterator[Flow]:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
     if "engine" in roles and "engine" in elsewhere and any(it["managed"] for it in staging["checkpoints"]):
         yield {"kind": "weights", "address": FABRIC_ADDRESS}
-    if staging["archives"] and elsewhere:
+    if (staging["archives"] or copies_images) and elsewhere:
         yield {"kind": "archives", "address": FABRIC_ADDRESS}
 
 

@@ -45,7 +45,7 @@ def get(address: str, path: str, timeout_seconds: float) -> tuple[int, Any]:
     return int(head.split()[1]), json.loads(body)
 
 
-def read(images: list[str], timeout_seconds: float) -> DockerFacts:
+def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts:
     docker: DockerFacts = {
         "state": "missing",
         "reason": "",
@@ -84,7 +84,7 @@ def read(images: list[str], timeout_seconds: float) -> DockerFacts:
     docker["pulls_by_proxy"] = bool(info.get("HttpProxy") or info.get("HttpsProxy"))
     injected = dig(client_settings(), "proxies", "default") or {}
     docker["proxy"] = proxy_facts({key.replace("Proxy", "_proxy"): value for key, value in injected.items()})
-    jobs = {image: partial(_image, address, image, timeout_seconds) for image in images}
+    jobs = {image: partial(_image, address, image, timeout_seconds, ask_registry) for image in images}
     docker["images"], unread = together(jobs, timeout_seconds)
     for image, reason in unread.items():
         docker["images"][image] = _absent(0, reason)
@@ -114,14 +114,14 @@ def container_names(timeout_seconds: float) -> dict[str, str]:
         return {}
 
 
-def _image(address: str, reference: str, timeout_seconds: float) -> ImageFacts:
+def _image(address: str, reference: str, timeout_seconds: float, ask_registry: bool) -> ImageFacts:
     for name in names(reference):
         status, local = get(address, f"/images/{quote(name, safe='/:@')}/json", timeout_seconds)
         if status == 200:
             variables = (entry.partition("=") for entry in dig(local, "Config", "Env") or [])
             env = {key: value for key, _, value in variables if key == "NVIDIA_REQUIRE_CUDA"}
             return {**_absent(200, ""), "present": True, "architectures": [local["Architecture"]], "env": env}
-    if reference.startswith("sha256:"):
+    if reference.startswith("sha256:") or not ask_registry:
         # It will come from an archive.
         return _absent(200, "")
     # The daemon asks the registry itself, with the mirrors, proxy and certificates that a pull would use.

@@ -51,6 +51,20 @@ def adopt(reference: str, configuration: Mapping[str, Any]) -> None:
             return
 
 
+def was_loaded(reference: str) -> bool:
+    """Whether Docker has the image, and not from a registry."""
+    image = inspect(reference)
+    return image is not None and (reference.startswith("sha256:") or names(reference)[-1] in image.tags)
+
+
+def configuration(reference: str) -> dict[str, Any]:
+    """As much of an image's configuration as `adopt` needs on another node."""
+    for found in _described(names(reference)):
+        rootfs = {"diff_ids": found["RootFS"].get("Layers")}
+        return {"architecture": found["Architecture"], "rootfs": rootfs, "config": found.get("Config")}
+    return {}
+
+
 def present() -> dict[str, str]:
     """The id of every image that Docker has, by each tag and by that id itself."""
     columns = "{{.ID}} {{.Repository}}:{{.Tag}}"

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Iterator
 
+from orchestrator.node.runtimes.docker import images
 from orchestrator.node.runtimes.interface import RegistryCredentials, TransferProgress
 from orchestrator.node.system.files import read_document, write_file
 from orchestrator.spec.findings import Fault
@@ -35,6 +36,19 @@ def pull(
 
 def load(archive: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> str | None:
     return _docker(["load"], progress, quiet_seconds, archive)
+
+
+@contextmanager
+def save(image: str) -> Iterator[IO[bytes]]:
+    """By its id, so that the archive carries no tag. If Docker fails, the archive ends early."""
+    found = images.inspect(image)
+    command = ["docker", "save", "--", found.id if found else image]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        try:
+            yield process.stdout
+        finally:
+            process.kill()
 
 
 @contextmanager
