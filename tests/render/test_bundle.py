@@ -5,20 +5,24 @@ After a deliberate change, `UPDATE_GOLDEN=1 pytest tests/render/test_bundle.py` 
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 from orchestrator.checks import check
 from orchestrator.profile.load import bundled_names, load_profile
 from orchestrator.render.bundle import render_bundle
+from orchestrator.render.kubernetes import manifests
+from orchestrator.render.templates import as_document
 from orchestrator.render.write import write_bundle
+from orchestrator.resolve.build import resolve
+from orchestrator.spec.caddy import config
+from tests.render.golden import GOLDEN, assert_golden, read
 
-GOLDEN = Path(__file__).parents[1] / "golden"
 TOOLS = Path(sys.executable).parent
 # These are kept whole. Of the others, the files that differ most: scripts, run specs and units.
 KEPT_WHOLE = (
@@ -29,17 +33,23 @@ KEPT_WHOLE = (
     "m3-mxfp4-mi355x",
     "m3-int8-ascend910b",
 )
+# The defaults under Docker, and processes with the settings that change Caddy's configurations most.
+GATEWAYS = {
+    "docker": [],
+    "process": [
+        f"gateway.download={{url: 'https://example.com/caddy', checksum: {'a' * 64}}}",
+        "gateway.tls={certificate: {file: tls.crt}, key: {file: tls.key}}",
+        "gateway.fallback={url: 'https://api.example.com/v1', api_key: {env: HOSTED_KEY}}",
+        "gateway.allow=192.0.2.0/24",
+        "gateway.metrics_allow=10.0.0.0/8",
+    ],
+}
 
 
 @cache
 def bundle(name):
     loaded = load_profile(name)
     return render_bundle(check(loaded).deployment, loaded.profile.ssh)
-
-
-def read(folder):
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in paths}
 
 
 def is_own(path):
@@ -54,16 +64,49 @@ def test_golden_files(name):
         for path, text in bundle(name).items()
         if is_own(path) and (name in KEPT_WHOLE or path.endswith((".sh", ".docker.json", ".service")))
     }
-    if os.environ.get("UPDATE_GOLDEN"):
-        shutil.rmtree(GOLDEN / name, ignore_errors=True)
-        for path, text in files.items():
-            (GOLDEN / name / path).parent.mkdir(parents=True, exist_ok=True)
-            (GOLDEN / name / path).write_text(text)
-    assert read(GOLDEN / name) == files
+    assert_golden(name, files)
+
+
+def without_sources(files):
+    """Python files are copies from orchestrator/, and a change to them shows there."""
+    return {name: "(a copy)" if name.endswith(".py") else text for name, text in files.items()}
+
+
+@pytest.mark.parametrize("name", GATEWAYS)
+def test_golden_gateway(name):
+    sets = ["name=demo", "gateway.hosts=[edge]", "serving.api_key={env: KEYS}", *GATEWAYS[name]]
+    loaded = load_profile("quickstart" if name == "process" else "m3-bf16-h200", sets, ["node"])
+    deployment = resolve(loaded)
+    files = {
+        path: text
+        for path, text in render_bundle(deployment, loaded.profile.ssh).items()
+        if path.startswith("hosts/") and Path(path).name.startswith(("gateway", "guard", "watch"))
+    }
+    for host, server in deployment.servers():
+        if server["role"] != "engine":
+            own = without_sources(server["files"])
+            parsed = {file: json.loads(text) for file, text in own.items() if file.endswith(".json")}
+            files[f"hosts/{host}/{server['name']}.spec.json"] = as_document(server | {"files": own | parsed})
+    document = config.gateway(
+        deployment.spec["gateway"], slots=2, names=["edge"], certificate_tag="tag", drain_seconds=600
+    )
+    files["hosts/edge/caddy.json"] = as_document(document)
+    assert_golden(f"_gateway/{name}", files)
+
+
+@pytest.mark.parametrize("name", ["m3-bf16-h200", "m3-int8-ascend910b"])
+def test_golden_kubernetes_manifests(name):
+    """One replica on one node, and one across two."""
+    loaded = load_profile(name, ["serving.api_key={env: KEY}"])
+    files = manifests(loaded, resolve(loaded))
+    maps = [it | {"data": without_sources(it["data"])} for it in yaml.safe_load_all(files["configmaps.yaml"])]
+    assert_golden(
+        f"_kubernetes/{name}", files | {"configmaps.yaml": yaml.safe_dump_all(maps, sort_keys=False)}
+    )
 
 
 def test_every_script_passes_shellcheck():
-    assert sorted(path.name for path in GOLDEN.iterdir()) == bundled_names()
+    assert sorted(path.name for path in GOLDEN.glob("[!_]*")) == bundled_names()
     result = subprocess.run([TOOLS / "shellcheck", *GOLDEN.rglob("*.sh")], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "")
 

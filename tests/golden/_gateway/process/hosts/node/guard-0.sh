@@ -1,0 +1,25 @@
+#!/bin/sh
+# Starts guard-0 of demo. Rendered by m3deploy: change the profile, not this file.
+# Quoted text below is meant to stay text.
+# shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090
+set -eu
+
+: "${M3_STATE:=/var/lib/m3deploy}"
+
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
+export PATH="${M3_VIRTUALENV:+$M3_VIRTUALENV/bin:}$M3_STATE/bin:$PATH"
+M3DEPLOY_GUARD_KEY=$(cat "$M3_STATE"/deployments/demo/secrets/guard-key)
+export M3DEPLOY_GUARD_KEY
+
+
+exec sh -c 'cd "$0" && exec "$@"' "$M3_STATE"/deployments/demo/hung "$M3_STATE"/bin/caddy-5adb8c3d42601f14 run \
+  --config "$M3_STATE"/deployments/demo/servers/guard-0/caddy.json
