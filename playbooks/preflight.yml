@@ -9,8 +9,8 @@
         - name: Read the node, and open its rendezvous ports
           ansible.builtin.import_tasks: tasks/node.yml
           vars:
-            m3_op: preflight.ops.survey
-            m3_op_args: {in_playbook: true}
+            m3_op: preflight.ops.survey_pools
+            m3_op_args: {}
 
         - name: Keep the survey for the other hosts to read
           ansible.builtin.set_fact:
@@ -34,6 +34,8 @@
           vars:
             # Another host's failure can end the block before the survey is kept.
             m3_last_survey: "{{ m3_survey if m3_survey is defined else {} if m3_reply is failed else m3_result }}"
+            m3_keepers: >-
+              {{ m3_last_survey.values() | selectattr('keeper_pid', 'defined') | map(attribute='keeper_pid') | list }}
             m3_op: preflight.ops.hang_up
-            m3_op_args: {keeper_pid: "{{ m3_last_survey.keeper_pid }}"}
-          when: "'keeper_pid' in m3_last_survey"
+            m3_op_args: {keeper_pids: "{{ m3_keepers }}"}
+          when: m3_keepers | length > 0

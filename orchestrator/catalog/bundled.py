@@ -1,11 +1,13 @@
 """The profiles that come with m3deploy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
 from orchestrator import catalog
-from orchestrator.profile.load import bundled_names, load_profile
+from orchestrator.profile.layers import bundled_names
+from orchestrator.profile.load import load_profile
+from orchestrator.profile.loaded import LoadedProfile
 
 STATUSES = {
     "tested": "run by this project's tests",
@@ -15,16 +17,32 @@ STATUSES = {
 }
 
 
-class Bundled(NamedTuple):
+class BundledPool(NamedTuple):
     name: str
     model: str | None
     accelerator: str
     devices: int
     nodes: int
     engine: str
+
+
+class Bundled(NamedTuple):
+    """One replica of each pool. What the pools do not share is None."""
+
+    name: str
+    model: str | None
+    accelerator: str | None
+    devices: int
+    nodes: int
+    engine: str | None
     status: str
     source: str
     note: str | None
+    pools: list[BundledPool]
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {key: value for key, value in self._asdict().items() if key != "pools"}
+        return fields | ({"pools": [pool._asdict() for pool in self.pools]} if len(self.pools) > 1 else {})
 
 
 def bundled_profiles() -> list[Bundled]:
@@ -33,15 +51,33 @@ def bundled_profiles() -> list[Bundled]:
 
 def _described(name: str) -> Bundled:
     loaded = load_profile(name)
-    profile, recipe = loaded.profile, yaml.load(loaded.path.read_bytes(), yaml.CSafeLoader)["x-recipe"]
+    recipe = yaml.load(loaded.path.read_bytes(), yaml.CSafeLoader)["x-recipe"]
+    pools = [_pool(pool) for pool in loaded.pools]
+
+    def shared(values: set[str | None]) -> str | None:
+        return values.pop() if len(values) == 1 else None
+
     return Bundled(
         name=name,
+        model=shared({pool.model for pool in pools}),
+        accelerator=shared({pool.accelerator for pool in pools}),
+        devices=sum(pool.devices for pool in pools),
+        nodes=sum(pool.nodes for pool in pools),
+        engine=shared({pool.engine for pool in pools}),
+        status=recipe["status"],
+        source=recipe["source"],
+        note=recipe.get("note"),
+        pools=pools,
+    )
+
+
+def _pool(loaded: LoadedProfile) -> BundledPool:
+    profile = loaded.profile
+    return BundledPool(
+        name=loaded.pool,
         model=profile.model.repo,
         accelerator=profile.hardware.accelerator,
         devices=profile.parallel.devices,
         nodes=-(-profile.parallel.devices // catalog.accelerator(loaded).devices_per_node),
         engine=f"{profile.engine.name} {profile.engine.version}",
-        status=recipe["status"],
-        source=recipe["source"],
-        note=recipe.get("note"),
     )

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,9 +19,9 @@ from orchestrator.checks.shell_habits import shell_habit_findings
 from orchestrator.checks.split import split_findings
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.checks.waivers import apply_waivers
-from orchestrator.findings import Finding, Refusal
-from orchestrator.profile.load import is_bundled
-from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.findings import Finding, Refusal, has_errors
+from orchestrator.profile.layers import is_bundled
+from orchestrator.profile.loaded import LoadedProfile, naming_pools
 from orchestrator.resolve import gateway
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings
@@ -36,15 +37,51 @@ class Checked(NamedTuple):
     deployment: Deployment | None
 
 
+class Review(NamedTuple):
+    whole: Checked
+    # The same findings, for each pool that they concern.
+    by_pool: dict[str, list[Finding]]
+    # By pool, the errors that say that its engine cannot start, or should not. Empty if there are others.
+    against_starting: dict[str, list[Finding]]
+
+
+class _Inspection(NamedTuple):
+    """What the rules find, by pool."""
+
+    about_starting: dict[str, list[Finding]]
+    about_access: dict[str, list[Finding]]
+    # What keeps the profile from resolving.
+    obstacles: list[Finding]
+    deployment: Deployment | None
+
+
 def check(loaded: LoadedProfile, suggest: bool = True) -> Checked:
-    """Every finding, errors first, with the profile's waivers applied. It never raises."""
-    findings, obstacles, deployment = _inspect(loaded)
-    if suggest:
-        findings = [_with_changes(loaded, finding) for finding in findings]
-    # No waiver can make a deployment of what has none.
-    findings = [*obstacles, *apply_waivers(loaded, [f for f in findings if f not in obstacles])]
-    findings = [_at_own_line(loaded, finding) for finding in dict.fromkeys(findings)]
-    return Checked(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)), deployment)
+    """Every finding of every pool, errors first, with each pool's waivers applied. It never raises."""
+    return review(loaded, suggest).whole
+
+
+def review(loaded: LoadedProfile, suggest: bool = True) -> Review:
+    """As `check`, with the findings sorted out by pool too."""
+    found = _inspect(loaded)
+    by_pool: dict[str, list[Finding]] = {}
+    against_starting: dict[str, list[Finding]] = {}
+    for pool in loaded.pools:
+        starting = [_with_changes(pool, it) if suggest else it for it in found.about_starting[pool.pool]]
+        # No waiver can make a deployment of what has none.
+        waivable = [it for it in [*starting, *found.about_access[pool.pool]] if it not in found.obstacles]
+        own = apply_waivers(pool, waivable)
+        by_pool[pool.pool] = [_at_own_line(pool, it) for it in own]
+        against_starting[pool.pool] = [
+            _at_own_line(pool, it) for it in own if it in starting and it.severity == "error"
+        ]
+    obstacles = [_at_own_line(loaded, it) for it in found.obstacles]
+    findings = [*obstacles, *naming_pools(by_pool)]
+    findings = sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
+    others = {name: [it for it in own if it not in against_starting[name]] for name, own in by_pool.items()}
+    only_starting = not found.obstacles and not any(map(has_errors, others.values()))
+    by_pool = {name: list(dict.fromkeys([*obstacles, *own])) for name, own in by_pool.items()}
+    deferred = against_starting if only_starting and has_errors(findings) else {}
+    return Review(Checked(findings, found.deployment), by_pool, deferred)
 
 
 def fit(loaded: LoadedProfile) -> Fit:
@@ -54,32 +91,37 @@ def fit(loaded: LoadedProfile) -> Fit:
 
 def changes_that_fit(loaded: LoadedProfile) -> list[Suggestion]:
     def problems(changed: LoadedProfile) -> list[Finding]:
-        findings, obstacles, _ = _inspect(changed)
-        return findings + obstacles
+        found = _inspect(changed)
+        return [*found.about_starting[changed.pool], *found.about_access[changed.pool], *found.obstacles]
 
     now = subject(loaded)
-    return suggestions(now, estimate(now), problems)
+    changes = suggestions(now, estimate(now), problems)
+    return [it._replace(sets=[loaded.for_set(text) for text in it.sets]) for it in changes]
 
 
 def as_options(suggestion: Suggestion) -> str:
     return " ".join(f"--set {shlex.quote(text)}" for text in suggestion.sets)
 
 
-def _inspect(loaded: LoadedProfile) -> tuple[list[Finding], list[Finding], Deployment | None]:
-    """What the rules find, what keeps the profile from resolving, and the deployment."""
-    findings = [*access_findings(loaded), *remote_code_findings(loaded), *gateway.rules(loaded)]
+def _inspect(loaded: LoadedProfile) -> _Inspection:
     obstacles: list[Finding] = []
-    findings += _attempt(lambda: flag_findings(loaded), obstacles) or []
-    findings += _attempt(lambda: pin_findings(loaded), obstacles) or []
-    about = _attempt(lambda: subject(loaded), obstacles)
-    if about is None:
-        return findings, obstacles, None
-    memory = estimate(about)
-    findings = [*_rule_findings(about), *memory_findings(about, memory), *findings]
-    deployment = _attempt(lambda: resolve(loaded, memory.tokens), obstacles)
-    if deployment:
-        findings += port_findings(loaded, deployment)
-    return findings, obstacles, None if obstacles else deployment
+    starting: dict[str, list[Finding]] = {}
+    access: dict[str, list[Finding]] = {}
+    tokens: dict[str, int | None] = {}
+    pins = _attempt(partial(pin_findings, loaded), obstacles) or []
+    for pool in loaded.pools:
+        access[pool.pool] = [*access_findings(pool), *gateway.rules(pool), *pins]
+        flags = _attempt(partial(flag_findings, pool), obstacles) or []
+        starting[pool.pool] = [*remote_code_findings(pool), *flags]
+        if about := _attempt(partial(subject, pool), obstacles):
+            memory = estimate(about)
+            tokens[pool.pool] = memory.tokens
+            starting[pool.pool][:0] = [*_rule_findings(about), *memory_findings(about, memory)]
+    is_known = len(tokens) == len(loaded.pools)
+    deployment = _attempt(partial(resolve, loaded, tokens), obstacles) if is_known else None
+    for pool in loaded.pools:
+        access[pool.pool] += port_findings(pool, deployment) if deployment else []
+    return _Inspection(starting, access, obstacles, None if obstacles else deployment)
 
 
 def _rule_findings(about: Subject) -> Iterable[Finding]:

@@ -10,7 +10,8 @@ from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.source import Key, Value
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.resolve.servers import PORTS_PER_DEVICE
+from orchestrator.resolve.pool import PORTS_PER_DEVICE
+from orchestrator.spec.deployment import GATEWAY_POOL, pool_names
 from orchestrator.spec.server import ServerSpec
 
 # A plain "token" or "key" is as often a tokenizer's or a map's, so in flags it needs a qualifier.
@@ -99,21 +100,22 @@ def _exposure(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def port_findings(loaded: LoadedProfile, deployment: Deployment) -> Iterator[Finding]:
-    """The first clash: the other nodes are laid out alike."""
-    for host, spec in deployment.hosts.items():
-        address = deployment.spec["members"][host]
-        owners = {} if address["local"] else {address["port"] or loaded.profile.ssh.port or 22: "SSH"}
-        for server in spec["servers"]:
-            for port in server["ports"]:
-                meets_itself = port == server["port"] and _is_rendezvous(server, port)
-                if port > 65535 or port in owners or meets_itself:
-                    holder = owners.get(port, "its own ranks, to meet")
-                    why = "which does not exist" if port > 65535 else f"which is also used by {holder}"
-                    message = f"on {host}, {server['name']} needs port {port}, {why}"
-                    fix = "Choose another serving.port. A replica adds its first device's number to it."
-                    yield loaded.finding("port-in-use", "serving.port", message, fix)
-                    return
-                owners[port] = server["name"]
+    """The first of a pool's ports that SSH has, or on which its own ranks meet. Placement finds the rest."""
+    pools = pool_names(deployment.spec)
+    for host, server in deployment.servers():
+        address, port = deployment.spec["members"][host], server["port"]
+        ssh_port = None if address["local"] else address["port"] or loaded.profile.ssh.port or 22
+        if pools[server["replica"]] not in (loaded.pool, GATEWAY_POOL):
+            continue
+        if ssh_port in server["ports"]:
+            clash = f"port {ssh_port}, which is also used by SSH"
+        elif port and _is_rendezvous(server, port):
+            clash = f"port {port}, which is also used by its own ranks, to meet"
+        else:
+            continue
+        fix = "Choose another serving.port. A replica adds its first device's number to it."
+        yield loaded.finding("port-in-use", "serving.port", f"on {host}, {server['name']} needs {clash}", fix)
+        return
 
 
 def _is_rendezvous(server: ServerSpec, port: int) -> bool:

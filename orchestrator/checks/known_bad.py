@@ -7,6 +7,7 @@ from orchestrator.catalog.files import document
 from orchestrator.checks.subject import Subject
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.source import Key
+from orchestrator.resolve.ledger import Ledger
 from orchestrator.resolve.placement import place
 
 
@@ -61,7 +62,7 @@ def _value(subject: Subject, name: str) -> Any:
 def _devices_on_one_node(subject: Subject) -> int:
     """The smallest share of a replica that any node runs."""
     try:
-        replicas = place(subject.loaded, subject.accelerator.devices_per_node)
+        replicas = place(subject.loaded, Ledger(), "node")
     except Refusal:
         # The layout's own error is reported when the profile is resolved.
         return subject.profile.parallel.devices

@@ -13,7 +13,7 @@ from orchestrator.checks.memory.workload import stated_context
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
 from orchestrator.findings import Finding, Severity
-from orchestrator.profile.load import is_bundled
+from orchestrator.profile.layers import is_bundled
 from orchestrator.profile.source import Key
 
 # A published first load read 163 shards, about 690 GB, in 15 minutes.

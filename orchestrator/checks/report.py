@@ -23,15 +23,17 @@ class FitReport(NamedTuple):
     other_errors: list[str]
 
 
-def fit_report(loaded: LoadedProfile) -> FitReport:
-    about = subject(loaded)
-    fit, findings = estimate(about), checks.check(loaded, suggest=False).findings
+def fit_report(loaded: LoadedProfile, pool: LoadedProfile | None = None) -> FitReport:
+    """For one of a profile's pools, by default the first."""
+    pool = pool or loaded.pools[0]
+    about = subject(pool)
+    fit, findings = estimate(about), checks.review(loaded, suggest=False).by_pool[pool.pool]
     others = (each.code for each in findings if each.severity == "error" and each.code not in _ABOUT_MEMORY)
     return FitReport(
         subject=about,
         fit=fit,
         longest_context=longest_context(about),
         findings=[finding for finding in findings if finding.code in _ABOUT_MEMORY],
-        suggestions=checks.changes_that_fit(loaded) if fit.fits is False else [],
+        suggestions=checks.changes_that_fit(pool) if fit.fits is False else [],
         other_errors=list(dict.fromkeys(others)),
     )

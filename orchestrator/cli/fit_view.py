@@ -23,7 +23,22 @@ _PARTS = {
 }
 
 
-def as_json(report: FitReport) -> dict[str, Any]:
+def as_json(reports: dict[str, FitReport]) -> dict[str, Any]:
+    """With several pools, each has its figures under `pools`, and those at the top are null."""
+    pools = [{"name": name, **_pool_json(report)} for name, report in reports.items()]
+    first = {key: value for key, value in pools[0].items() if key != "name"}
+    if len(pools) == 1:
+        return first
+    verdicts = {pool["fits"] for pool in pools}
+    return dict.fromkeys(first) | {
+        "fits": False if False in verdicts else None if None in verdicts else True,
+        "suggestions": [suggestion for pool in pools for suggestion in pool["suggestions"]],
+        "findings": [finding for pool in pools for finding in pool["findings"]],
+        "pools": pools,
+    }
+
+
+def _pool_json(report: FitReport) -> dict[str, Any]:
     fit = report.fit
     sizes = {
         "memory": fit.memory,

@@ -9,7 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from orchestrator.cli import output
-from orchestrator.findings import Refusal, has_errors
+from orchestrator.findings import Finding, Refusal, has_errors
 
 if TYPE_CHECKING:
     from orchestrator.cli.site import Site
@@ -26,17 +26,23 @@ class Source(NamedTuple):
     sets: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
+    pool: str | None = None
 
     def as_typed(self) -> str:
         """For a command that m3deploy suggests. A --set may hold anything, and is left out."""
         import shlex
 
-        return shlex.join([self.reference, *(word for node in self.nodes for word in ("--node", node))])
+        nodes = [word for node in self.nodes for word in ("--node", node)]
+        return shlex.join([self.reference, *nodes, *(["--pool", self.pool] if self.pool and nodes else [])])
 
     def load(self) -> "LoadedProfile":
         from orchestrator.profile.load import load_profile
 
-        return load_profile(self.reference, self.sets, self.nodes)
+        return load_profile(self.reference, self.sets, self.nodes, pool=self.pool)
+
+    def chosen(self, loaded: "LoadedProfile") -> "list[LoadedProfile]":
+        """The pool that --pool names, or else all."""
+        return [pool for pool in loaded.pools if self.pool in (None, pool.pool)]
 
     def limited_to_named(self) -> "Site":
         """As `connected`, but visiting only the hosts that the command line gives, if it gives any.
@@ -55,37 +61,52 @@ class Source(NamedTuple):
         site = self.connected(strict=False)
         if not self.nodes and not any(setting.partition("=")[0].strip() == "nodes" for setting in self.sets):
             return site
-        return site._replace(only={it.name for it in listed_nodes(site.loaded, site.loaded.profile.nodes)})
+        return site._replace(
+            only={it.name for pool in site.loaded.pools for it in listed_nodes(pool, pool.profile.nodes)}
+        )
 
-    def checked(self, quiet: bool = False) -> "tuple[LoadedProfile, Deployment]":
-        from orchestrator.checks import check
-
-        loaded = self.load()
-        findings, deployment = check(loaded)
-        if deployment is None or has_errors(findings):
-            raise Refusal(*(finding for finding in findings if finding.severity != "note"))
-        if not quiet:
-            output.print_findings(
-                [finding for finding in findings if finding.severity == "warning"], err=True
-            )
+    def checked(self) -> "tuple[LoadedProfile, Deployment]":
+        """The profile and its deployment, if no rule finds an error."""
+        loaded, deployment, _ = self.inspected(may_defer=False)
         return loaded, deployment
 
+    def inspected(self, may_defer: bool) -> "tuple[LoadedProfile, Deployment, dict[str, list[Finding]]]":
+        """With `may_defer`, errors that only keep a pool's engines from starting are returned, by pool."""
+        from orchestrator.checks import review
+
+        loaded = self.load()
+        (findings, deployment), _, against_starting = review(loaded)
+        deferred = against_starting if may_defer else {}
+        if deployment is None or (has_errors(findings) and not deferred):
+            raise Refusal(*(finding for finding in findings if finding.severity != "note"))
+        output.print_findings([it for it in findings if it.severity == "warning"], err=True)
+        return loaded, deployment, deferred
+
     def connected(self, strict: bool = True) -> "Site":
-        """Without `strict` no rule is checked: a profile that is being edited still finds what runs."""
+        """Without `strict` no rule is checked: a profile that is being edited still finds what runs.
+
+        With it, the command has to ask the site to `require_startable` the pools that it concerns.
+        """
         from orchestrator.cli.site import Site
+        from orchestrator.profile.loaded import naming_pools
         from orchestrator.resolve.build import resolve
 
-        loaded, deployment = self.checked() if strict else (self.load(), None)
-        if not loaded.profile.nodes:
-            fix = "Add --node HOST, or extend it in a profile that lists `nodes`."
-            raise Refusal(loaded.finding("no-nodes", "nodes", "the profile lists no nodes", fix))
-        return Site(loaded, deployment or resolve(loaded), self.excluded)
+        loaded, deployment, deferred = self.inspected(may_defer=True) if strict else (self.load(), None, {})
+        if not loaded.has_nodes:
+            pool = next(pool for pool in loaded.pools if not pool.profile.nodes)
+            what, option = (
+                (f"pool {pool.pool}", f" --pool {pool.pool}") if loaded.other_pools else ("profile", "")
+            )
+            fix = f"Add --node HOST{option}, or extend it in a profile that lists `nodes`."
+            errors = naming_pools(deferred)
+            raise Refusal(*errors or [pool.finding("no-nodes", "nodes", f"the {what} lists no nodes", fix)])
+        return Site(loaded, deployment or resolve(loaded), self.excluded, None, self.pool, deferred)
 
 
 def complete_profile(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
     import glob
 
-    from orchestrator.profile.load import bundled_names
+    from orchestrator.profile.layers import bundled_names
 
     names = [name for name in bundled_names() if name.startswith(incomplete)]
     if not names:
@@ -93,20 +114,38 @@ def complete_profile(ctx: click.Context, param: click.Parameter, incomplete: str
     return [CompletionItem(name) for name in [*sorted(glob.glob(f"{glob.escape(incomplete)}*.y*ml")), *names]]
 
 
-def profile_options(callback: Callback) -> Callback:
-    """PROFILE and its overrides, handed on as `source`."""
+def _source_options(callback: Callback, acts_on_pool: bool) -> Callback:
+    about_pool = "Only this pool." if acts_on_pool else "The pool whose nodes --node gives."
 
     @click.argument("profile", shell_complete=complete_profile)
     @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node. Repeatable.")
+    @click.option("--pool", metavar="NAME", help=about_pool)
     @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key. Repeatable.")
     @click.option("--exclude", multiple=True, metavar="HOST", help="Leave a dead node out. Repeatable.")
     @functools.wraps(callback)
     def with_source(
-        profile: str, nodes: tuple[str, ...], sets: tuple[str, ...], exclude: tuple[str, ...], **others: Any
+        profile: str,
+        nodes: tuple[str, ...],
+        pool: str | None,
+        sets: tuple[str, ...],
+        exclude: tuple[str, ...],
+        **others: Any,
     ) -> Any:
-        return callback(source=Source(profile, sets, nodes, exclude), **others)
+        if pool and not (nodes or acts_on_pool):
+            raise click.UsageError("This command concerns every pool. Here --pool goes only with --node.")
+        return callback(source=Source(profile, sets, nodes, exclude, pool), **others)
 
     return with_source
+
+
+def profile_options(callback: Callback) -> Callback:
+    """PROFILE and its overrides, handed on as `source`."""
+    return _source_options(callback, acts_on_pool=False)
+
+
+def pool_options(callback: Callback) -> Callback:
+    """As `profile_options`, for a command that can act on one pool."""
+    return _source_options(callback, acts_on_pool=True)
 
 
 def format_option(*further: str) -> Callable[[Callback], Callback]:

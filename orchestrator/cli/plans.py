@@ -29,21 +29,30 @@ def confirm_plan(plan: Plan, question: str, yes: bool, harmless: bool = False) -
 
 
 def conclude(cluster: Cluster, plan: Plan, output_format: str, reference: str) -> None:
-    from orchestrator.monitor.endpoint import curl_line, endpoint
+    from orchestrator.monitor.endpoint import curl_line, endpoints, shared
 
-    document = plan.target.spec
+    document, certificate = plan.target.spec, f"{plan.target.name}-ca.crt"
     reached = [(host, server) for host, server in plan.target.servers() if host not in cluster.excluded]
-    where, certificate = endpoint(cluster, document, reached), f"{plan.target.name}-ca.crt"
-    curl = curl_line(cluster, where, certificate) if where else None
+    by_pool = endpoints(cluster, document, reached)
+    curls = {pool: curl_line(cluster, pool, where, certificate) for pool, where in by_pool.items() if where}
+    common = shared(by_pool)
     if output_format == "json":
-        summary = {"release": document["release"], "endpoint": where and where.url, "curl": curl}
-        output.print_json({"ok": True, **views.as_json(plan.changes), **summary})
+        result = views.as_json(plan.changes)
+        for pool in result.get("pools", []):
+            where = by_pool[pool["name"]]
+            pool.update(endpoint=where and where.url, curl=curls.get(pool["name"]))
+        curl = next(iter(curls.values())) if common else None
+        summary = {"release": document["release"], "endpoint": common and common.url, "curl": curl}
+        output.print_json({"ok": True, **result, **summary})
         return
-    if where is None:
-        return
-    state = "is serving" if plan.swaps else "is up to date"
-    place = f" on {where.only_on}. `m3deploy tunnel {reference}` brings it here" if where.only_on else ""
-    click.echo(output.outline(f"\n{plan.target.name} {state}.\nEndpoint: {where.url}{place}\nTry it:"))
-    if document["gateway"] and document["gateway"]["tls"] == "own-ca":
-        click.echo(f"  m3deploy certificate {reference} > {certificate}")
-    click.echo(f"  {curl}")
+    if curls:
+        click.echo(f"\n{plan.target.name} {'is serving' if plan.swaps else 'is up to date'}.")
+    for pool in list(curls)[: 1 if common else None]:
+        where = by_pool[pool]
+        assert where
+        label, option = ("Endpoint", "") if common else (f"Endpoint of {pool}", f" --pool {pool}")
+        tunnel = f" on {where.only_on}. `m3deploy tunnel {reference}{option}` brings it here"
+        click.echo(output.outline(f"{label}: {where.url}{tunnel if where.only_on else ''}\nTry it:"))
+        if document["gateway"] and document["gateway"]["tls"] == "own-ca":
+            click.echo(f"  m3deploy certificate {reference} > {certificate}")
+        click.echo(f"  {curls[pool]}")

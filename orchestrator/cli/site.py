@@ -1,19 +1,21 @@
 """A profile together with its nodes, for the commands that visit them."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from orchestrator.cli import output
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.members import connect, host_names
-from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.loaded import LoadedProfile, naming_pools
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
 
 if TYPE_CHECKING:
+    from orchestrator.plan.live import Plan
     from orchestrator.rollout.change import Change
 
 
@@ -23,15 +25,42 @@ class Site(NamedTuple):
     excluded: tuple[str, ...]
     # If given, no other host is visited.
     only: Collection[str] | None = None
+    pool: str | None = None
+    # By pool, the errors that keep its engines from starting.
+    against_starting: Mapping[str, list[Finding]] = {}
+
+    def require_startable(self, pools: Collection[str] | None = None) -> None:
+        """Refuse if the rules keep these pools' engines from starting; by default --pool's, or any."""
+        pools = self.pool_hosts if pools is None else pools
+        errors = {pool: own if pool in pools else [] for pool, own in self.against_starting.items()}
+        if any(errors.values()):
+            raise Refusal(*naming_pools(errors))
+
+    def check_plan(self, plan: "Plan") -> None:
+        """Such an error blocks only a plan that starts that engine, so it never holds up a new key."""
+        self.require_startable(plan.pools_that_start)
+        fix = "This plan starts no such engine. Mend it before one does: "
+        output.print_findings(
+            [it._replace(severity="warning", fix=fix + it.fix) for it in naming_pools(self.against_starting)],
+            err=True,
+        )
+
+    @property
+    def pool_hosts(self) -> dict[str, list[str]]:
+        """The hosts of the pool that --pool names, or of each."""
+        return {
+            pool: hosts for pool, hosts in self.deployment.pool_hosts.items() if self.pool in (None, pool)
+        }
 
     @contextmanager
     def reading(self, partial: bool = False, for_playbooks: bool = False) -> Iterator[Cluster]:
         """Unless `partial`, a node that cannot be reached is an error."""
         excluded = host_names(self.excluded, "--exclude")
-        with Cluster(self.loaded, self.deployment, for_playbooks, excluded) as cluster:
+        with Cluster(self.loaded, self.deployment, for_playbooks, excluded, self.pool) as cluster:
             connect(cluster, self.only)
             if cluster.unreachable and not partial:
-                raise Refusal(*(cluster.unreachable[host] for host in sorted(cluster.unreachable)))
+                unreachable = (cluster.unreachable[host] for host in sorted(cluster.unreachable))
+                raise Refusal(*naming_pools(self.against_starting), *unreachable)
             yield cluster
 
     @contextmanager
@@ -40,11 +69,12 @@ class Site(NamedTuple):
         from orchestrator.cli.progress import Progress
         from orchestrator.rollout.apply import receive
         from orchestrator.rollout.change import locked
+        from orchestrator.rollout.one_pool import focused
 
         with (
             self.reading(for_playbooks=True) as cluster,
             Progress() as progress,
-            locked(cluster, action, progress) as change,
+            locked(focused(cluster), action, progress) as change,
         ):
             if install:
                 receive(change)

@@ -28,6 +28,8 @@ class Launch(NamedTuple):
     files_folder: str
     # Whether the engine itself asks for serving.api_key; behind a gateway it does not.
     with_key: bool
+    # Whether `head_address` is IPv6, even where only the node knows the address itself.
+    is_ipv6: bool = False
 
 
 class Command(NamedTuple):

@@ -272,9 +272,7 @@ def _rendezvous(loaded: LoadedProfile, launch: Launch) -> tuple[list[Setting], l
         message = "across nodes, SGLang has data parallelism only with experts shared between the groups"
         fix = "Set parallel.expert: true, or use `replicas` in place of parallel.data."
         raise Refusal(loaded.finding("unsupported-setting", "parallel.data", message, fix))
-    # The head's address may be known only on the node; an IPv6 fabric is always given in the profile.
-    addresses = [launch.head_address, *(node.fabric_address or "" for node in loaded.profile.nodes)]
-    head = f"[{launch.head_address}]" if any(":" in one for one in addresses) else launch.head_address
+    head = f"[{launch.head_address}]" if launch.is_ipv6 else launch.head_address
     flags = [
         Setting(None, "nnodes", launch.nodes),
         Setting(None, "node-rank", launch.rank),

@@ -40,7 +40,7 @@ class LocalAndNodeDisks:
                 return call.here(Node(self._loaded.profile.name, files={}))
             except Fault as fault:
                 raise Refusal(finding("this machine", fault.finding)) from None
-        if not self._loaded.profile.nodes:
+        if not self._loaded.has_nodes:
             return None
         with self._reading() as cluster:
             present = cluster.call(describe.exists.given(path))
@@ -51,7 +51,7 @@ class LocalAndNodeDisks:
             return cluster.one(host, call, HASH_SECONDS)
 
     def image_id(self, reference: str) -> str | None:
-        if not self._loaded.profile.nodes:
+        if not self._loaded.has_nodes:
             return None
         with self._reading() as cluster:
             found = cluster.call(describe.image_id.given(reference))

@@ -3,7 +3,7 @@
 import ipaddress
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.node.system import network
@@ -11,7 +11,7 @@ from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import host_port
-from orchestrator.spec.deployment import DeploymentSpec, SecretSpec
+from orchestrator.spec.deployment import DeploymentSpec, SecretSpec, engine_pools, pool_names
 from orchestrator.spec.server import ServerSpec
 
 
@@ -22,7 +22,7 @@ class Endpoint(NamedTuple):
     only_on: str | None = None
 
 
-def endpoint(
+def _endpoint(
     cluster: Cluster, document: DeploymentSpec, servers: Sequence[tuple[str, ServerSpec]]
 ) -> Endpoint | None:
     """The gateway's, or else that of the first of these servers that has one."""
@@ -41,10 +41,29 @@ def endpoint(
     return None
 
 
-def curl_line(cluster: Cluster, where: Endpoint, certificate_file: str) -> str:
+def endpoints(
+    cluster: Cluster, document: DeploymentSpec, servers: Sequence[tuple[str, ServerSpec]]
+) -> dict[str, Endpoint | None]:
+    """Each pool's. With a gateway, it is the same for all."""
+    pools, names = pool_names(document), list(engine_pools(document))
+    return {
+        name: _endpoint(
+            cluster, document, [it for it in servers if pools.get(it[1]["replica"], names[0]) == name]
+        )
+        for name in names
+    }
+
+
+def shared(by_pool: Mapping[str, Endpoint | None]) -> Endpoint | None:
+    """The deployment's one endpoint. Several pools have none without a gateway."""
+    first, *others = by_pool.values()
+    return first if all(other == first for other in others) else None
+
+
+def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: str) -> str:
     """The key is named, never shown, and reaches curl on standard input."""
     document = cluster.deployment.spec
-    gateway, probe = document["gateway"], document["probe"]
+    gateway, probe = document["gateway"], document["pools"][pool]["probe"]
     words = ["curl", "-sS", "--noproxy", "*", f"{where.url}/chat/completions"]
     words += ["--cacert", certificate_file] if gateway and gateway["tls"] == "own-ca" else []
     name = gateway["client_keys"] if gateway else probe["api_key"]
@@ -65,10 +84,8 @@ def _reference(cluster: Cluster, secret: SecretSpec) -> str:
     if secret["env"]:
         source = f'echo "${secret["env"]}"'
     else:
-        keys = [
-            key for key, found in secrets.references(cluster.loaded.tree) if found == ("file", secret["file"])
-        ]
-        path = cluster.loaded.local_path((*keys[0], "file")) if keys else secret["file"]
+        found = secrets.reference_to(cluster.loaded, secret)
+        path = found[0].local_path((*found[1], "file")) if found else secret["file"]
         source = f"tr -cd '[:print:]\\n' < {shlex.quote(str(path))}"
     if several:
         return f"$({source} | grep -o '^[^#, ][^, ]*' | head -n 1)"

@@ -33,11 +33,15 @@ class Listeners(NamedTuple):
 
 
 def serving(cluster: Cluster) -> Listeners:
+    """What runs. With --pool, the gateways and only that pool's engines."""
     results, findings = cluster.gather(find.given())
     found = [HostListener(host, listener) for host in sorted(results) for listener in results[host]]
     if not found and (reasons := [*findings, *cluster.unreachable.values()]):
         raise Refusal(*reasons)
+    engines = [
+        it for it in found if it.listener["role"] == "engine" and cluster.pool in (None, it.listener["pool"])
+    ]
     return Listeners(
         gateways=[each for each in found if each.listener["role"] == "gateway"],
-        engines={each.listener["replica"]: each for each in found if each.listener["role"] == "engine"},
+        engines={each.listener["replica"]: each for each in engines},
     )

@@ -11,6 +11,7 @@ from orchestrator.monitor.survey import named
 from orchestrator.node.servers import logs, observe
 from orchestrator.plan.fleet import Fleet
 from orchestrator.remote.cluster import Cluster
+from orchestrator.spec.deployment import pool_names
 
 Line = tuple[str, str, str]
 
@@ -36,8 +37,8 @@ def choose(cluster: Cluster, names: Sequence[str], failed: bool) -> Chosen:
 def _choose(
     cluster: Cluster, fleet: Fleet, faults: list[Finding], names: Sequence[str], failed: bool
 ) -> Chosen:
-    if fleet.running and not failed:
-        replicas = named(fleet, names) or fleet.running.values()
+    if fleet.in_pool(cluster.pool) and not failed:
+        replicas = named(fleet, names, cluster.pool) or fleet.in_pool(cluster.pool)
         servers = [
             it for replica in replicas for it in replica.servers if names or it.spec["role"] != "guard"
         ]
@@ -45,6 +46,14 @@ def _choose(
     hosts = {name.partition(":")[0] for name in names} or cluster.hosts
     by_host = cluster.call(logs.failed.given())
     kept = [(host, name) for host, found in by_host.items() for name in found if host in hosts]
+    if cluster.pool:
+        pools = pool_names(cluster.deployment.spec)
+        own = {
+            (host, it["name"])
+            for host, it in cluster.deployment.servers()
+            if pools[it["replica"]] == cluster.pool
+        }
+        kept = [server for server in kept if server in own]
     if not kept and failed:
         raise Refusal(Finding("not-deployed", "no start has failed on these nodes", "Leave out --failed."))
     if not kept:

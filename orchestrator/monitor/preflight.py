@@ -10,11 +10,20 @@ from orchestrator.node.preflight.judge.verdict import TIMEOUT, UNKNOWN
 from orchestrator.node.staging import archives
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import part_of
 from orchestrator.spec.facts import CHECKS, Calls, Device, Facts
 from orchestrator.spec.network import is_staging_secret
 from orchestrator.spec.staging import can_give
 
 State = Literal["ok", "warning", "failed", "waived", "unknown"]
+_WORST_FIRST: tuple[State, ...] = ("failed", "warning", "unknown", "waived", "ok")
+
+
+class _Judged(NamedTuple):
+    """One pool on one node."""
+
+    verdict: Verdict
+    waive: Mapping[str, str]
 
 
 class NodeReport(NamedTuple):
@@ -43,63 +52,81 @@ class PreflightReport(NamedTuple):
 def preflight(
     cluster: Cluster,
     deployment: Deployment,
-    hosts: Sequence[str],
-    waive: Mapping[str, str],
+    hosts: Mapping[str, Sequence[str]],
     for_staging: bool = False,
     offline: bool = False,
 ) -> PreflightReport:
-    """A host that is unreachable, or is lost on the way, is an error, and the others are still judged.
+    """Check each pool on these of its hosts. One that cannot be reached is an error, and the rest go on.
 
     `offline`: a pack has whatever the nodes lack, so no hub and no registry is asked.
     """
-    spec = deployment.spec
-    findings = [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]
-    reached = [host for host in hosts if host not in cluster.unreachable]
+    asked = sorted({host for own in hosts.values() for host in own})
+    findings = [cluster.unreachable[host] for host in asked if host in cluster.unreachable]
+    judged: dict[str, list[_Judged]] = {host: [] for host in asked if host not in cluster.unreachable}
+    for pool in deployment.spec["pools"]:
+        own = [host for host in hosts.get(pool, ()) if host in judged]
+        verdicts, found = _check_pool(cluster, deployment, pool, own, for_staging, offline)
+        findings += found
+        for host in own:
+            if host in verdicts:
+                judged[host].append(_Judged(verdicts[host], cluster.loaded.waivers(pool)))
+            else:
+                del judged[host]
+    return PreflightReport(list(dict.fromkeys(findings)), list(_node_reports(asked, judged)))
+
+
+def _check_pool(
+    cluster: Cluster,
+    deployment: Deployment,
+    pool: str,
+    hosts: Sequence[str],
+    for_staging: bool,
+    offline: bool,
+) -> tuple[dict[str, Verdict], list[Finding]]:
+    spec, waive = deployment.spec, cluster.loaded.waivers(pool)
+    parts = {host: part_of(spec, deployment.hosts[host], pool) for host in hosts}
     # More than the node's own limits add up to, so that it is the node that names what hung.
-    limit_seconds = 3 * spec["requirements"]["tool_timeout_seconds"] + 10
-    surveys, lost = cluster.gather(ops.survey.given(listen=not for_staging), reached, limit_seconds)
-    findings += lost
+    limit_seconds = 3 * spec["pools"][pool]["requirements"]["tool_timeout_seconds"] + 10
+    surveys, findings = cluster.gather(ops.survey.given(pool, listen=not for_staging), hosts, limit_seconds)
     calls: dict[str, Calls] = {}
     if listening := [host for host, facts in surveys.items() if "listening" in facts]:
 
         def replica(host: str) -> dict[str, Facts]:
-            return {name: surveys[name] for name in replica_of(spec, host) if name in surveys}
+            return {name: surveys[name] for name in replica_of(spec, parts[host]) if name in surveys}
 
-        to_peers = {host: ops.call_peers.given(replica(host)) for host in listening}
+        to_peers = {host: ops.call_peers.given(pool, replica(host)) for host in listening}
         calls, lost = cluster.gather(to_peers, timeout_seconds=limit_seconds)
         findings += lost
         findings += cluster.gather(ops.hang_up.given(), list(calls), limit_seconds)[1]
     # A node that is left out because it needs no change already holds the weights.
-    others = set(cluster.hosts).intersection(deployment.hosts).difference(hosts)
+    others = [host for host in deployment.pool_hosts[pool] if host in cluster.hosts and host not in hosts]
     absent = _absent_images(surveys)
     to_pull = {} if offline else _without_those_of_peers(cluster, absent)
-    findings += _ask_registry(cluster, surveys, to_pull, limit_seconds)
+    findings += _ask_registry(cluster, pool, surveys, to_pull, limit_seconds)
     copies_images = to_pull != absent
     if copies_images:
-        for host, flows in cluster.gather(ops.plain_traffic.given(copies_images), surveys)[0].items():
+        for host, flows in cluster.gather(ops.plain_traffic.given(pool, copies_images), surveys)[0].items():
             surveys[host]["traffic"] = flows
-    findings += _check_privacy(cluster, sorted(others), waive, copies_images)
-    supplied = offline or any(
-        server["role"] == "engine" for host in others for server in deployment.hosts[host]["servers"]
-    )
+    findings += _check_privacy(cluster, pool, others, waive, copies_images)
+    supplied = offline or bool(others)
     if not supplied:
-        findings += _ask_hub(cluster, surveys, limit_seconds)
+        findings += _ask_hub(cluster, pool, surveys, limit_seconds)
         supplied = is_supplied(surveys)
     verdicts = {
-        host: judge(spec, deployment.hosts[host], surveys, calls.get(host), supplied, for_staging)
+        host: judge(spec, parts[host], surveys, calls.get(host), supplied, for_staging)
         for host in hosts
         if host in surveys
     }
     for host, verdict in verdicts.items():
         findings += waived((finding(host, found) for _, found in verdict.findings), waive)
-    return PreflightReport(findings, list(_node_reports(hosts, verdicts, waive)))
+    return verdicts, findings
 
 
 def _check_privacy(
-    cluster: Cluster, hosts: Sequence[str], waive: Mapping[str, str], copies_images: bool
+    cluster: Cluster, pool: str, hosts: Sequence[str], waive: Mapping[str, str], copies_images: bool
 ) -> list[Finding]:
     """Judge the hosts that are left out. One that keeps its servers is still routed to, or copied from."""
-    flows, findings = cluster.gather(ops.plain_traffic.given(copies_images), hosts)
+    flows, findings = cluster.gather(ops.plain_traffic.given(pool, copies_images), hosts)
     public = (finding(host, found) for host in flows for found in privacy.findings(flows[host]))
     return findings + waived(public, waive)
 
@@ -128,16 +155,20 @@ def _without_those_of_peers(cluster: Cluster, absent: dict[str, list[str]]) -> d
 
 
 def _ask_registry(
-    cluster: Cluster, surveys: Mapping[str, Facts], to_pull: dict[str, list[str]], limit_seconds: int
+    cluster: Cluster,
+    pool: str,
+    surveys: Mapping[str, Facts],
+    to_pull: dict[str, list[str]],
+    limit_seconds: int,
 ) -> list[Finding]:
-    calls = {host: ops.ask_registry.given(images) for host, images in to_pull.items()}
+    calls = {host: ops.ask_registry.given(pool, images) for host, images in to_pull.items()}
     answers, lost = cluster.gather(calls, timeout_seconds=limit_seconds)
     for host, images in answers.items():
         surveys[host]["docker"]["images"].update(images)
     return lost
 
 
-def _ask_hub(cluster: Cluster, surveys: Mapping[str, Facts], limit_seconds: int) -> list[Finding]:
+def _ask_hub(cluster: Cluster, pool: str, surveys: Mapping[str, Facts], limit_seconds: int) -> list[Finding]:
     """One node is enough to download, so the others ask only if the first cannot."""
     urls = {host: facts["supplies"]["hub_urls"] for host, facts in surveys.items() if "supplies" in facts}
     lacking = [host for host in urls if urls[host]]
@@ -146,7 +177,7 @@ def _ask_hub(cluster: Cluster, surveys: Mapping[str, Facts], limit_seconds: int)
     findings = []
     for hosts in (lacking[:1], lacking[1:]):
         if not is_supplied(surveys):
-            calls = {host: ops.ask_hub.given(urls[host], secrets) for host in hosts}
+            calls = {host: ops.ask_hub.given(pool, urls[host], secrets) for host in hosts}
             answers, lost = cluster.gather(calls, timeout_seconds=limit_seconds)
             findings += lost
             for host, answer in answers.items():
@@ -154,15 +185,24 @@ def _ask_hub(cluster: Cluster, surveys: Mapping[str, Facts], limit_seconds: int)
     return findings
 
 
-def _node_reports(
-    hosts: Sequence[str], verdicts: Mapping[str, Verdict], waive: Mapping[str, str]
-) -> Iterable[NodeReport]:
-    applied = [check for check in CHECKS if any(check in verdict.decided for verdict in verdicts.values())]
+def _node_reports(hosts: Sequence[str], judged: Mapping[str, list[_Judged]]) -> Iterable[NodeReport]:
+    """A node with several pools shows the worst state of each check."""
+    applied = [
+        it for it in CHECKS if any(it in one.verdict.decided for own in judged.values() for one in own)
+    ]
     for host in hosts:
-        if verdict := verdicts.get(host):
-            checks = {check: _state(verdict, check, waive) for check in applied if check in verdict.decided}
-            found = verdict.facts.get("accelerators")
-            yield NodeReport(host, {"reach": "ok", **checks}, found["devices"] if found else [])
+        if own := judged.get(host):
+            states = {
+                it: [_state(verdict, it, waive) for verdict, waive in own if it in verdict.decided]
+                for it in applied
+            }
+            checks = {check: min(found, key=_WORST_FIRST.index) for check, found in states.items() if found}
+            read = [
+                it.verdict.facts["accelerators"]["devices"]
+                for it in own
+                if "accelerators" in it.verdict.facts
+            ]
+            yield NodeReport(host, {"reach": "ok", **checks}, read[0] if read else [])
         else:
             yield NodeReport(host, {"reach": "failed", **dict.fromkeys(applied, "unknown")}, [])
 

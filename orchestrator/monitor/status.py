@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.findings import Finding, has_errors
-from orchestrator.monitor.endpoint import Endpoint, endpoint
+from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
 from orchestrator.monitor.survey import current_release, examine
 from orchestrator.node.servers import logs
 from orchestrator.plan.fleet import Fleet
@@ -13,7 +13,7 @@ from orchestrator.plan.remarks import change_state
 from orchestrator.plan.replicas import Replica
 from orchestrator.plan.secrets import old_copies
 from orchestrator.remote.cluster import Cluster, finding
-from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, DeploymentSpec
 from orchestrator.spec.gateway import CLIENT_KEYS
 from orchestrator.spec.secrets import name_of
 
@@ -36,6 +36,7 @@ _WHY = {
 
 class ReplicaStatus(NamedTuple):
     name: str
+    pool: str
     role: str
     hosts: list[str]
     state: str
@@ -54,24 +55,45 @@ class ReplicaStatus(NamedTuple):
         return {**self._asdict(), "healthy": self.state == "healthy"}
 
 
+class PoolStatus(NamedTuple):
+    name: str
+    role: str
+    model_name: str
+    healthy: bool
+    endpoint: Endpoint | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "endpoint": self.endpoint and self.endpoint.url}
+
+
 class Status(NamedTuple):
     endpoint: Endpoint | None
+    pools: list[PoolStatus]
     replicas: list[ReplicaStatus]
     findings: list[Finding]
 
     @property
     def healthy(self) -> bool:
-        states = {replica.state for replica in self.replicas} - {"excluded"}
-        return states == {"healthy"} and not any(finding.severity == "error" for finding in self.findings)
+        return _are_healthy(self.replicas) and not has_errors(self.findings)
 
 
 def status(cluster: Cluster, timeout_seconds: float) -> Status:
+    """With --pool, of that pool and the gateways."""
     fleet = examine(cluster, timeout_seconds=timeout_seconds)
-    findings = [*cluster.unreachable.values(), *fleet.lost]
     document = current_release(cluster, fleet) or cluster.deployment.spec
-    rows = {row.name: row for row in _absent(document, fleet, cluster.excluded)}
+    # A pool that has yet to be applied is as the profile has it.
+    document = cluster.deployment.spec if cluster.pool not in (None, *document["pools"]) else document
+    shown = {cluster.pool, GATEWAY_POOL} if cluster.pool else None
+    rows = {
+        row.name: row for row in _absent(document, fleet, cluster.excluded) if not shown or row.pool in shown
+    }
+    running = [replica for replica in fleet.running.values() if not shown or fleet.pool_of(replica) in shown]
+    hosts = {host for row in rows.values() for host in row.hosts} | {
+        host for it in running for host in it.hosts
+    }
+    findings = [it for it in [*cluster.unreachable.values(), *fleet.lost] if not shown or it.node in hosts]
     old_secrets = {(copy.host, copy.file) for copy in old_copies(fleet)}
-    for replica in fleet.running.values():
+    for replica in running:
         keys = list(_old_keys(fleet, replica, old_secrets))
         findings += keys
         if replica.name not in rows:
@@ -84,9 +106,25 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
             if not is_blocked and (state == "down" or (state == "failing" and own)):
                 findings += _diagnosis(cluster, replica)
     findings += [*reasons(rows.values()), *_warnings(fleet, rows.values())]
-    heads = sorted(fleet.running.values(), key=lambda it: rows[it.name].state != "healthy")
-    address = endpoint(cluster, document, [(it.head.host, it.head.spec) for it in heads])
-    return Status(address, sorted(rows.values(), key=lambda row: (row.role, row.name)), findings)
+    heads = sorted(running, key=lambda it: rows[it.name].state != "healthy")
+    addresses = endpoints(cluster, document, [(it.head.host, it.head.spec) for it in heads])
+    addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
+    pools = [
+        PoolStatus(
+            name=name,
+            role=document["pools"][name]["role"],
+            model_name=document["pools"][name]["probe"]["model_name"],
+            healthy=_are_healthy([row for row in rows.values() if row.pool == name]),
+            endpoint=where,
+        )
+        for name, where in addresses.items()
+    ]
+    replicas = sorted(rows.values(), key=lambda row: (row.role, row.pool, row.name))
+    return Status(shared(addresses), pools, replicas, findings)
+
+
+def _are_healthy(rows: Collection[ReplicaStatus]) -> bool:
+    return {row.state for row in rows} - {"excluded"} == {"healthy"}
 
 
 def reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
@@ -105,7 +143,7 @@ def _absent(document: DeploymentSpec, fleet: Fleet, excluded: set[str]) -> Itera
             state = (
                 "excluded" if excluded.intersection(silent) else "unreachable" if silent else "not deployed"
             )
-            yield ReplicaStatus(replica["name"], replica["role"], replica["hosts"], state)
+            yield ReplicaStatus(replica["name"], replica["pool"], replica["role"], replica["hosts"], state)
 
 
 def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -> ReplicaStatus:
@@ -115,6 +153,7 @@ def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -
     is_estimated = not replica.is_gateway and head.release == document["release"]
     return ReplicaStatus(
         name=replica.name,
+        pool=fleet.pool_of(replica),
         role=replica.role,
         hosts=replica.hosts,
         state=state,
@@ -125,7 +164,9 @@ def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -
         running=health["running"] if health else None,
         waiting=health["waiting"] if health else None,
         kv_tokens=min((it["kv_tokens"] for it in started if it["kv_tokens"]), default=None),
-        estimated_kv_tokens=document["estimated_kv_tokens"] if is_estimated else None,
+        estimated_kv_tokens=document["pools"][fleet.pool_of(replica)]["estimated_kv_tokens"]
+        if is_estimated
+        else None,
         comes_back=all(it["runtime"] != "detached" for it in started),
     )
 

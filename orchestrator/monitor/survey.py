@@ -48,14 +48,18 @@ def current_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
     return None
 
 
-def named(fleet: Fleet, names: Sequence[str]) -> list[Replica]:
-    """A host's name stands for every replica on it."""
+def named(fleet: Fleet, names: Sequence[str], pool: str | None = None) -> list[Replica]:
+    """A host's name stands for every replica on it, or for those of one pool."""
     found: dict[str, Replica] = {}
     for name in names:
-        matching = {it.name: it for it in fleet.running.values() if name == it.name or name in it.hosts}
+        matching = {it.name: it for it in fleet.in_pool(pool) if name == it.name or name in it.hosts}
         if not matching:
             guess = closest(name, fleet.running)
             fix = f"Did you mean {guess}?" if guess else f"The replicas are {listed(list(fleet.running))}."
-            raise Refusal(Finding("unknown-replica", f"no replica {name} runs", fix))
+            raise Refusal(
+                Finding(
+                    "unknown-replica", f"no replica {name} runs{f' in the pool {pool}' if pool else ''}", fix
+                )
+            )
         found |= matching
     return list(found.values())

@@ -1,5 +1,6 @@
 """`verify`: what a profile promises, asked of every replica."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from orchestrator import catalog
@@ -9,6 +10,7 @@ from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import pool_names
 
 REPLICAS_AT_ONCE = 32
 # The long prompt takes the most: the list of models, two to count tokens, and itself.
@@ -29,10 +31,19 @@ def left_out(loaded: LoadedProfile) -> dict[str, str]:
     return {check: reason for check, reason in reasons.items() if reason}
 
 
+def not_checked(by_pool: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """Each check that a pool leaves out, with the reason, and with the pools unless all do."""
+    reasons = {check: reason for own in by_pool.values() for check, reason in own.items()}
+    for check in reasons:
+        pools = [pool for pool, own in by_pool.items() if check in own]
+        reasons[check] += f" in {', '.join(pools)}" if len(pools) < len(by_pool) else ""
+    return reasons
+
+
 def script(
     loaded: LoadedProfile, deployment: Deployment, checks: list[str], long_tokens: int | None
 ) -> VerifyScript:
-    probe, model = deployment.spec["probe"], catalog.model(loaded)
+    probe, model = deployment.spec["pools"][loaded.pool]["probe"], catalog.model(loaded)
     return VerifyScript(
         checks=checks,
         request=probe["request"],
@@ -44,9 +55,9 @@ def script(
 
 
 def verify(
-    cluster: Cluster, deployment: Deployment, script: VerifyScript, only: str | None
+    cluster: Cluster, deployment: Deployment, scripts: Mapping[str, VerifyScript], only: str | None
 ) -> list[CheckResult]:
-    """The gateways take turns, so that with enough replicas each of them is tried."""
+    """The gateways take turns, so that with enough replicas each of them is tried. `scripts` is by pool."""
     running = serving(cluster)
     first = running.engine(only)
     if deployment.spec["gateway"] and not running.gateways:
@@ -55,16 +66,20 @@ def verify(
     expected = [
         replica["name"]
         for replica in deployment.spec["replicas"]
-        if replica["role"] == "engine" and visited.issuperset(replica["hosts"])
+        if replica["pool"] in scripts and visited.issuperset(replica["hosts"])
     ]
     replicas = [first.listener["replica"]] if only else sorted({*expected, *running.engines})
-    limit_seconds = script["timeout_seconds"] * MOST_REQUESTS_PER_CHECK * len(script["checks"])
+    pools = pool_names(deployment.spec)
 
     def ask(turn: int, replica: str) -> list[CheckResult]:
         if replica not in running.engines:
             return [
                 CheckResult(replica=replica, check="chat", ok=False, seconds=0, detail="it is not running")
             ]
+        # One that the profile no longer lists is asked as the pool in which it runs, or else as any.
+        pool = pools.get(replica, running.engines[replica].listener["pool"])
+        script = scripts.get(pool) or next(iter(scripts.values()))
+        limit_seconds = script["timeout_seconds"] * MOST_REQUESTS_PER_CHECK * len(script["checks"])
         endpoints = running.gateways or [running.engines[replica]]
         host, listener = endpoints[turn % len(endpoints)]
         return cluster.one(host, run.given(listener, replica, script), limit_seconds)

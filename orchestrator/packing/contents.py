@@ -21,9 +21,10 @@ def contents(loaded: LoadedProfile) -> PackContents:
     weights, images, left_out = {}, {}, []
     for pool in loaded.pools:
         _require_containers(pool)
-        checkpoints.require_pins(pool)
+    checkpoints.require_pins(loaded)
+    for pool in loaded.pools:
         staging = checkpoints.staging(pool)
-        for checkpoint in staging["checkpoints"]:
+        for checkpoint in checkpoints.pool_checkpoints(pool, staging["root"], token=None):
             if not checkpoint["repo"]:
                 left_out.append(checkpoint["source"] or checkpoint["folder"])
             elif checkpoint["files"]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.node.system.files import write_file
-from orchestrator.profile.load import is_bundled, load_profile, locate, read_disk
+from orchestrator.profile.layers import is_bundled, locate, read_disk
+from orchestrator.profile.load import load_profile
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import HEADER, Lock, lock_path, lock_text, parse_lock, read_lock
 

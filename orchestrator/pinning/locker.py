@@ -50,6 +50,8 @@ class Locker(NamedTuple):
         findings = [finding for pool in loaded.pools for finding in checkpoints.name_findings(pool)]
         if findings:
             raise Refusal(*findings)
+        # Refuses a login that could go to either of two registries.
+        checkpoints.login_registry(loaded)
         # What several pools ask for is pinned once.
         weights: dict[WeightsOrigin, WeightsPin] = {}
         images: dict[tuple[str, str], ImagePin] = {}

@@ -15,7 +15,7 @@ from orchestrator.pinning.listed import PinError
 from orchestrator.pinning.web import session_for
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import DIGEST
-from orchestrator.resolve.checkpoints import registry_of
+from orchestrator.resolve.checkpoints import login_registry, registry_of
 from orchestrator.spec.network import untrusted
 
 # Indexes first, so that one digest serves amd64 and arm64.
@@ -124,9 +124,9 @@ def digest(reference: str, login: Login | None, registries: Mapping[str, str]) -
 def login_for(
     loaded: LoadedProfile, reference: str, secret: Callable[[LoadedProfile, tuple[str, ...]], str | None]
 ) -> Login | None:
-    """storage.registry_login, which is for the registry of the engine's image alone."""
+    """storage.registry_login, which is for one registry alone."""
     login = loaded.profile.storage.registry_login
-    if not login or registry_of(reference) != registry_of(loaded.profile.engine.image or ""):
+    if not login or registry_of(reference) != login_registry(loaded):
         return None
     password = secret(loaded, ("storage", "registry_login", "password"))
     return (login.user, password) if password else None

@@ -10,17 +10,15 @@ from orchestrator.plan.differences import Difference, differences, replica_diffe
 from orchestrator.plan.downloads import PlannedDownload, new_downloads
 from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import Replica, Snapshot
+from orchestrator.plan.settings import recorded_differences, setting_differences
 from orchestrator.plan.steps import Steps
 from orchestrator.plan.swaps import Swap
-from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.deployment import engine_pools, pool_names
 
 Action = Literal["create", "restart", "remove", "keep"]
 ACTIONS: tuple[Action, ...] = ("create", "restart", "remove", "keep")
 # Whose processes start or stop. With "sidecar", the replica's engine runs on.
 ChangeKind = Literal["engine", "gateway", "sidecar"]
-
-# Parts of deployment.json that the nodes keep and act on, and which can change while no setting does.
-_RECORDED = ("probe", "rollout", "secrets", "gateway")
 
 
 class Drift(NamedTuple):
@@ -49,6 +47,8 @@ class ReplicaGroup(NamedTuple):
     differences: list[Difference]
     # Why they restart, where the spec does not say.
     reason: str | None = None
+    # None in a deployment of one pool.
+    pool: str | None = None
 
     @property
     def hosts(self) -> list[str]:
@@ -115,7 +115,7 @@ def changes_of(
         after=after,
         steps=steps,
         settings=_settings(before, after, steps) if before and after else [],
-        groups=_merged(_fates(after, steps, reasons)),
+        groups=_merged(_fates(after, steps, reasons), _pools_to_name(before, after)),
         downloads=downloads,
         fetch_bytes=sum(sizes) if len(sizes) == len(weights) else None,
     )
@@ -148,27 +148,29 @@ def _fate(deployment: str, swap: Swap, name: str, reason: str | None) -> Replica
     return ReplicaGroup(action, "sidecar", new, found, reason)
 
 
-def _merged(fates: Iterator[ReplicaGroup]) -> list[ReplicaGroup]:
+def _merged(fates: Iterator[ReplicaGroup], pools: Mapping[str, str]) -> list[ReplicaGroup]:
     """One group for the replicas that fare alike."""
     groups: dict[str, ReplicaGroup] = {}
     for fate in sorted(fates, key=lambda fate: fate.replicas[0].name):
         (replica,) = fate.replicas
         shape = (len(replica.hosts), replica.device_count) if fate.action == "create" else None
-        key = json.dumps([fate.action, fate.kind, shape, fate.reason, fate.differences], sort_keys=True)
-        groups.setdefault(key, fate._replace(replicas=[])).replicas.append(replica)
+        pool = pools.get(replica.name)
+        key = json.dumps([fate.action, fate.kind, pool, shape, fate.reason, fate.differences], sort_keys=True)
+        groups.setdefault(key, fate._replace(replicas=[], pool=pool)).replicas.append(replica)
     return sorted(groups.values(), key=lambda group: (ACTIONS.index(group.action), group.kind))
 
 
 def _settings(before: Snapshot, after: Snapshot, steps: Steps) -> list[Difference]:
-    found = differences(before.spec["settings"], after.spec["settings"])
-    if not any(change.key.startswith(("model.", "serving.speculative")) for change in found):
-        found += differences(_pins(before.spec), _pins(after.spec))
-    # A listed node on which nothing runs is no change to the list.
-    if before.hosts != after.hosts and before.spec["members"].keys() != after.spec["members"].keys():
-        found.append(Difference("nodes", *(", ".join(ranges(side.hosts)) for side in (before, after))))
-    if not found and not steps.batches:
-        found = differences(_recorded(before.spec), _recorded(after.spec))
-    return found
+    found = setting_differences(before, after)
+    return found if found or steps.batches else recorded_differences(before.spec, after.spec)
+
+
+def _pools_to_name(before: Snapshot | None, after: Snapshot | None) -> dict[str, str]:
+    """The pool of each replica, unless the deployment has only one."""
+    specs = [side.spec for side in (before, after) if side]
+    if all(len(engine_pools(spec)) == 1 for spec in specs):
+        return {}
+    return {replica: pool for spec in specs for replica, pool in pool_names(spec).items()}
 
 
 def per_node(before: dict[str, dict[str, Any]], after: dict[str, dict[str, Any]]) -> list[Difference]:
@@ -180,13 +182,3 @@ def per_node(before: dict[str, dict[str, Any]], after: dict[str, dict[str, Any]]
     return [
         change._replace(key=f"{change.key} of {listed(ranges(names))}") for change, names in hosts.items()
     ]
-
-
-def _pins(spec: DeploymentSpec) -> dict[str, Any]:
-    checkpoints = spec["staging"]["checkpoints"]
-    return {f"locked {checkpoint['role']} revision": checkpoint["revision"] for checkpoint in checkpoints}
-
-
-def _recorded(spec: DeploymentSpec) -> dict[str, Any]:
-    parts: dict[str, Any] = dict(spec)
-    return {f"{part}.{key}": value for part in _RECORDED for key, value in (parts[part] or {}).items()}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator.plan.replicas import Snapshot
+from orchestrator.spec.deployment import pool_of
 from orchestrator.spec.staging import CheckpointSpec, Missing
 
 Kind = Literal["weights", "image", "packages"]
@@ -26,7 +27,7 @@ def new_downloads(before: Snapshot | None, after: Snapshot | None) -> list[Plann
     for key, hosts in _software(after).items():
         if lacking := hosts - had.get(key, set()):
             kind, identity = key
-            name = identity if kind == "image" else f"{after.spec['engine']} {after.spec['engine_version']}"
+            name = identity if kind == "image" else _engine_with(after, identity)
             downloads.append(PlannedDownload(kind, name, sorted(lacking), None))
     return downloads
 
@@ -60,23 +61,44 @@ def _software(side: Snapshot) -> dict[tuple[Kind, str], set[str]]:
     return hosts
 
 
-def _fetched(side: Snapshot) -> tuple[list[CheckpointSpec], set[str]]:
-    """The checkpoints that are downloaded, and the hosts that hold them."""
-    checkpoints = [found for found in side.spec["staging"]["checkpoints"] if found["managed"]]
-    return checkpoints, {host for host, _, server in side.servers if server["role"] == "engine"}
+def _engine_with(side: Snapshot, packages: str) -> str:
+    server = next(it for _, _, it in side.servers if json.dumps(it["virtualenv"], sort_keys=True) == packages)
+    pool = pool_of(side.spec, server["replica"])
+    return f"{pool['engine']} {pool['engine_version']}"
+
+
+def _held(side: Snapshot) -> dict[str, list[CheckpointSpec]]:
+    """For each host, the checkpoints that are downloaded to it."""
+    held: dict[str, dict[str, CheckpointSpec]] = defaultdict(dict)
+    for name, pool in side.spec["pools"].items():
+        for host in {host for replica in side.in_pool(name) for host in replica.hosts}:
+            held[host] |= {it["folder"]: it for it in pool["checkpoints"] if it["managed"]}
+    return {host: list(held[host].values()) for host in sorted(held)}
 
 
 def _weights(before: Snapshot | None, after: Snapshot) -> Iterator[PlannedDownload]:
-    old, old_hosts = _fetched(before) if before else ([], set())
-    new, hosts = _fetched(after)
-    # A file that two revisions share is linked, not fetched.
-    known = {checksum for checkpoint in old for _, checksum in (checkpoint["files"] or {}).values()}
-    for checkpoint in new:
-        name = checkpoint["source"] or f"{checkpoint['repo']}@{(checkpoint['revision'] or '')[:12]}"
-        size = checkpoint["total_bytes"]
-        if hosts - old_hosts:
-            yield PlannedDownload("weights", name, sorted(hosts - old_hosts), size)
-        if checkpoint["files"]:
-            size = sum(length for length, checksum in checkpoint["files"].values() if checksum not in known)
-        if hosts & old_hosts and size != 0 and all(checkpoint["folder"] != was["folder"] for was in old):
-            yield PlannedDownload("weights", name, sorted(hosts & old_hosts), size)
+    """One download for the hosts that lack the same part of a checkpoint."""
+    had = _held(before) if before else {}
+    hosts: dict[tuple[str, str, int | None], list[str]] = defaultdict(list)
+    sizes: dict[tuple[str, ...], int | None] = {}
+    for host, checkpoints in _held(after).items():
+        old = had.get(host, [])
+        for new in checkpoints:
+            folders = (new["folder"], *(it["folder"] for it in old))
+            if folders not in sizes:
+                sizes[folders] = _bytes_lacking(new, old)
+            if sizes[folders] != 0:
+                name = new["source"] or f"{new['repo']}@{(new['revision'] or '')[:12]}"
+                hosts[new["folder"], name, sizes[folders]].append(host)
+    for (_, name, size), lacking in hosts.items():
+        yield PlannedDownload("weights", name, lacking, size)
+
+
+def _bytes_lacking(new: CheckpointSpec, old: list[CheckpointSpec]) -> int | None:
+    """A file that two revisions share is linked, not fetched."""
+    if any(new["folder"] == it["folder"] for it in old):
+        return 0
+    if not (old and new["files"]):
+        return new["total_bytes"]
+    known = {checksum for it in old for _, checksum in (it["files"] or {}).values()}
+    return sum(length for length, checksum in new["files"].values() if checksum not in known)

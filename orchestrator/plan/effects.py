@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 from orchestrator.plan.changes import Changes
 from orchestrator.plan.names import counted
 from orchestrator.plan.replicas import Snapshot
+from orchestrator.plan.settings import pool_pairs
+from orchestrator.spec.deployment import engine_pools
 
 
 class EndpointEffect(NamedTuple):
@@ -48,7 +50,7 @@ def endpoint(changes: Changes) -> EndpointEffect:
     if has_outage and not stops_only_replica:
         return EndpointEffect("down", "goes down while a replica loads, since no other serves meanwhile")
     if has_gateway:
-        return _behind_gateway(changes, changes.after.spec["rollout"]["max_unavailable"])
+        return _behind_gateway(changes)
     if not stopped:
         return _UNTOUCHED
     if not stops_only_replica:
@@ -59,7 +61,7 @@ def endpoint(changes: Changes) -> EndpointEffect:
     return _ONLY_REPLICA_LOADS
 
 
-def _behind_gateway(changes: Changes, max_unavailable: int) -> EndpointEffect:
+def _behind_gateway(changes: Changes) -> EndpointEffect:
     if "engine" in changes.steps.outages:
         return _ONLY_REPLICA_LOADS
     if not changes.count("gateway", "keep", "restart"):
@@ -68,19 +70,28 @@ def _behind_gateway(changes: Changes, max_unavailable: int) -> EndpointEffect:
         return EndpointEffect("down", "goes down for a moment, while the gateway is replaced")
     if changes.count("gateway", "restart", "remove"):
         return EndpointEffect("partly-down", "goes down at one gateway at a time; the others keep serving")
-    drained = [len(swap.interrupts) for swap in changes.steps.swaps]
+    drained = [sum(len(swap.interrupts) for swap in batch) for batch in changes.steps.batches]
     if not any(drained):
         return _UNTOUCHED
-    # One swap is never split.
-    at_once = max(min(max_unavailable, sum(drained)), *drained)
+    at_once = max(drained)
     return EndpointEffect("up", f"stays up; replicas are drained first, {at_once} at a time")
 
 
-def cache_pool(side: Snapshot | None) -> CachePool | None:
-    if side is None or side.spec["estimated_kv_tokens"] is None:
+def caches(changes: Changes) -> dict[str, tuple[CachePool | None, CachePool | None]]:
+    """Each pool's estimated cache, before and after."""
+    before, after = changes.before, changes.after
+    if after is None:
+        return {name: (_cache(before, name), None) for name in engine_pools(before.spec)} if before else {}
+    pairs = pool_pairs(before.spec if before else None, after.spec)
+    return {pair.name: (_cache(before, pair.name_before), _cache(after, pair.name)) for pair in pairs}
+
+
+def _cache(side: Snapshot | None, name: str | None) -> CachePool | None:
+    if side is None or name is None or (tokens := side.spec["pools"][name]["estimated_kv_tokens"]) is None:
         return None
-    groups = len(_engines(side)) * side.spec["settings"].get("parallel.data", 1)
-    return CachePool(side.spec["estimated_kv_tokens"], groups)
+    return CachePool(
+        tokens, len(side.in_pool(name)) * side.spec["pools"][name]["settings"].get("parallel.data", 1)
+    )
 
 
 def _engines(side: Snapshot | None) -> list[str]:

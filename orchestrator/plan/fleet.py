@@ -155,6 +155,13 @@ class Fleet:
                 found[host][spec["name"]] = Fault("start-failed", message, _READ_LOG).finding
         return dict(found)
 
+    def pool_of(self, replica: Replica) -> str:
+        return self.of(replica.head)["pool"]
+
+    def in_pool(self, pool: str | None) -> list[Replica]:
+        """The running replicas of a pool, or with None of all."""
+        return [replica for replica in self.running.values() if pool in (None, self.pool_of(replica))]
+
     def is_routed(self, name: str) -> bool:
         return any(name in routes for routes in self.routes.values())
 

@@ -10,24 +10,27 @@ from orchestrator.plan.downloads import still_lacking
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.reloads import reloads, reroutes
 from orchestrator.plan.replicas import DeployedServer, Replica, Snapshot, desired_replicas
-from orchestrator.plan.steps import Steps, ordered
+from orchestrator.plan.settings import without_pool
+from orchestrator.plan.steps import Limits, Steps, ordered
 from orchestrator.plan.survey import Survey
 from orchestrator.plan.swaps import Swap, paired
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import pool_names, pool_of
 from orchestrator.spec.digest import digest
 from orchestrator.spec.gateway import Upstream
 
-# As a reason for a restart.
+# As reasons for a restart.
 DRIFT = "drift"
+LAUNCH_FIXES = "launch fixes since m3deploy 0.1, which the changelog lists"
 # Changing one of these only adds or removes replicas, which the steps show.
-_SETTINGS_OF_SIZE = ("nodes", "replicas", "gateway.hosts")
+_SETTINGS_OF_SIZE = ("nodes", "replicas", "gateway.hosts", "pools")
 
 
 class Plan(NamedTuple):
     target: Deployment
     survey: Survey
     changes: Changes
-    # The replicas that are to serve at the end: the target's, but for those with an excluded node.
+    # The replicas that are to serve at the end: the target's, but for the excluded and the spared.
     desired: dict[str, Replica]
 
     @property
@@ -39,13 +42,21 @@ class Plan(NamedTuple):
         return self.steps.swaps
 
     @property
+    def pools_that_start(self) -> set[str]:
+        """Those of which an engine or a gateway starts."""
+        pools = pool_names(self.target.spec)
+        return {pools[replica.name] for swap in self.swaps for replica in swap.starts if replica.core.servers}
+
+    @property
     def leaving(self) -> list[str]:
         return self.survey.fleet.unlisted(self.target.hosts)
 
     @property
     def only_creates(self) -> bool:
         """Whether clients can notice nothing. A setting may matter and restart nothing, as `allow` does."""
-        only_resizes = all(setting.key in _SETTINGS_OF_SIZE for setting in self.changes.settings)
+        only_resizes = all(
+            without_pool(setting.key) in _SETTINGS_OF_SIZE for setting in self.changes.settings
+        )
         return self.changes.only_creates and only_resizes
 
     @property
@@ -89,7 +100,8 @@ class _Scope(NamedTuple):
 def make_plan(target: Deployment, survey: Survey) -> Plan:
     scope = _scope(target, survey)
     steps = _steps(target, survey, scope)
-    return Plan(target, survey, _changes(target, survey, scope, steps), scope.desired)
+    own = {name: replica for name, replica in scope.desired.items() if name not in survey.spared}
+    return Plan(target, survey, _changes(target, survey, scope, steps), own)
 
 
 def _scope(target: Deployment, survey: Survey) -> _Scope:
@@ -97,14 +109,16 @@ def _scope(target: Deployment, survey: Survey) -> _Scope:
     desired = desired_replicas(target, survey.excluded)
     skipped = {replica["name"] for replica in target.spec["replicas"]} - desired.keys()
     running = _in_reach(fleet.running, skipped, desired, target)
-    drift = list(_drift(fleet, running, desired))
+    desired = {name: it for name, it in desired.items() if name in running or name not in survey.spared}
+    drift = [each for each in _drift(fleet, running, desired) if each.replica not in survey.spared]
     settled = {
         name
         for name, replica in running.items()
         if name in desired and replica.same_as(desired[name])
         if fleet.is_proven(replica) and not any(map(survey.new_secrets, replica.servers))
     }
-    return _Scope(desired, skipped, running, drift, kept=settled - {each.replica for each in drift})
+    kept = (settled - {each.replica for each in drift}) | (running.keys() & survey.spared)
+    return _Scope(desired, skipped, running, drift, kept)
 
 
 def _in_reach(
@@ -144,8 +158,7 @@ def _steps(target: Deployment, survey: Survey, scope: _Scope) -> Steps:
     serving = {name: role for name, role in fleet.serving.items() if name in scope.running}
     # One that answers and is out of the gateway rejoins as the rollout begins.
     rejoining = {name: fleet.running[name].role for name in scope.kept if fleet.answers(fleet.running[name])}
-    max_unavailable = target.spec["rollout"]["max_unavailable"]
-    steps = ordered(swaps, in_service | rejoining, serving | rejoining, max_unavailable)
+    steps = ordered(swaps, in_service | rejoining, serving | rejoining, Limits.of(target.spec))
     earlier = [replica for swap in swaps for replica in swap.would_put_back]
     return steps._replace(
         gateways=_gateway_releases(target, fleet, swaps),
@@ -204,7 +217,7 @@ def _first_upstreams(fleet: Fleet, scope: _Scope) -> dict[str, Upstream]:
 def _changes(target: Deployment, survey: Survey, scope: _Scope, steps: Steps) -> Changes:
     """What the operator is shown: the steps, and all else that this change does or risks."""
     before = Snapshot(survey.current or target.spec, scope.running) if scope.running else None
-    changes = changes_of(before, Snapshot(target.spec, scope.desired), steps, _reasons(survey, scope))
+    changes = changes_of(before, Snapshot(target.spec, scope.desired), steps, _reasons(target, survey, scope))
     sizes = [size for absent in survey.missing.values() for size in absent["bytes"].values()]
     has_gateway = any(replica.is_gateway for replica in scope.desired.values())
     return replace(
@@ -221,9 +234,10 @@ def _changes(target: Deployment, survey: Survey, scope: _Scope, steps: Steps) ->
     )
 
 
-def _reasons(survey: Survey, scope: _Scope) -> dict[str, str]:
+def _reasons(target: Deployment, survey: Survey, scope: _Scope) -> dict[str, str]:
     """For each replica that has a server which must restart whatever its spec says, why."""
-    reasons = {drift.replica: DRIFT for drift in scope.drift}
+    reasons = dict.fromkeys(_with_launch_fixes(target, survey, scope), LAUNCH_FIXES)
+    reasons |= {drift.replica: DRIFT for drift in scope.drift}
     for name, replica in scope.running.items():
         if name not in scope.desired or not replica.core.same_as(scope.desired[name].core):
             continue
@@ -232,3 +246,13 @@ def _reasons(survey: Survey, scope: _Scope) -> dict[str, str]:
         elif not survey.fleet.is_proven(replica):
             reasons[name] = "an earlier change ended before it was proven"
     return reasons
+
+
+def _with_launch_fixes(target: Deployment, survey: Survey, scope: _Scope) -> Iterator[str]:
+    """The engines that m3deploy 0.1 started, and that today's starts otherwise whatever the profile says."""
+    earlier = survey.current["pools"] if survey.current else {}
+    for name, replica in scope.running.items():
+        was_old = "from_format" in earlier.get(survey.fleet.pool_of(replica), {})
+        differs = name in scope.desired and not replica.core.same_as(scope.desired[name].core)
+        if was_old and differs and "from_format" not in pool_of(target.spec, name):
+            yield name

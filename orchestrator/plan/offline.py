@@ -12,12 +12,12 @@ from orchestrator.findings import Refusal
 from orchestrator.plan.changes import Changes, changes_of, per_node
 from orchestrator.plan.differences import Difference, differences
 from orchestrator.plan.replicas import Snapshot, desired_replicas
-from orchestrator.plan.steps import ordered
+from orchestrator.plan.steps import Limits, ordered
 from orchestrator.plan.swaps import paired
-from orchestrator.profile.load import default_name, is_bundled, load_profile, locate
+from orchestrator.profile.layers import is_bundled, locate
+from orchestrator.profile.load import default_name, load_profile
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.resolve.sizes import download_bytes
 
 
 class Side(NamedTuple):
@@ -25,7 +25,7 @@ class Side(NamedTuple):
     deployment: Deployment
 
 
-def load_at(ref: str, reference: str, nodes: Sequence[str]) -> LoadedProfile | None:
+def load_at(ref: str, reference: str, nodes: Sequence[str], pool: str | None = None) -> LoadedProfile | None:
     """The profile at a commit, with that commit's parents, lock, files and inventory. None if absent."""
     from orchestrator.profile.git import Commit
 
@@ -37,18 +37,22 @@ def load_at(ref: str, reference: str, nodes: Sequence[str]) -> LoadedProfile | N
     except FileNotFoundError:
         return None
     try:
-        loaded = load_profile(reference, (), nodes, commit.read, with_inventory=False)
-        if loaded.profile.inventory is None:
+        loaded = load_profile(reference, (), nodes, commit.read, with_inventory=False, pool=pool)
+        with_inventory = [each for each in loaded.pools if each.profile.inventory]
+        if not with_inventory:
             return loaded
         from tempfile import TemporaryDirectory
 
         with TemporaryDirectory() as folder:
-            inventory = loaded.local_path("inventory.file")
-            if inside := commit.relative(inventory):
-                beside = [inventory.with_name(name) for name in ("group_vars", "host_vars")]
-                commit.export([inventory, *beside], Path(folder))
-                inventory = Path(folder, inside)
-            return load_profile(reference, [f"inventory.file={inventory.absolute()}"], nodes, commit.read)
+            sets = []
+            for each in with_inventory:
+                inventory = each.local_path("inventory.file")
+                if inside := commit.relative(inventory):
+                    beside = [inventory.with_name(name) for name in ("group_vars", "host_vars")]
+                    commit.export([inventory, *beside], Path(folder))
+                    inventory = Path(folder, inside)
+                sets.append(each.for_set(f"inventory.file={inventory.absolute()}"))
+            return load_profile(reference, sets, nodes, commit.read, pool=pool)
     except Refusal as refusal:
         raise _of_old(refusal, ref) from None
 
@@ -61,8 +65,10 @@ def _of_old(refusal: Refusal, label: str) -> Refusal:
 
 def old_side(old: LoadedProfile, new: LoadedProfile, label: str) -> Side:
     """It takes the new name, since every path holds the name. Its errors may be what the change mends."""
-    renamed = replace(old, profile=old.profile.model_copy(update={"name": new.profile.name}))
-    findings, deployment = check(renamed)
+    first, *others = (
+        replace(it, profile=it.profile.model_copy(update={"name": new.profile.name})) for it in old.pools
+    )
+    findings, deployment = check(replace(first, other_pools=tuple(others)))
     if deployment is None:
         raise _of_old(Refusal(*(finding for finding in findings if finding.severity == "error")), label)
     return Side(old, deployment)
@@ -79,7 +85,7 @@ def compare(before: Deployment | None, after: Deployment | None) -> Changes:
     )
     swaps = [swap.keeping(lambda _: True) for swap in swaps]
     serving = {name: replica.role for name, replica in old.items()}
-    steps = ordered(swaps, serving, serving, after.spec["rollout"]["max_unavailable"] if after else 1)
+    steps = ordered(swaps, serving, serving, Limits.of(after.spec) if after else Limits({}, {}))
     return changes_of(before and Snapshot(before.spec, old), after and Snapshot(after.spec, new), steps)
 
 
@@ -88,7 +94,7 @@ def changes_between(old: Side | None, new: Side) -> Changes:
 
 
 def _changes(old: Side | None, new: Side) -> Changes:
-    after = _with_sizes(new)
+    after = new.deployment
     if old is None:
         return compare(None, after)
     changes = compare(old.deployment, after)
@@ -103,15 +109,6 @@ def _changes(old: Side | None, new: Side) -> Changes:
     )
     created = compare(None, after)
     return replace(created, settings=[Difference("name", was, now), *settings], notes=[note])
-
-
-def _with_sizes(side: Side) -> Deployment:
-    spec = side.deployment.spec
-    checkpoints = [
-        checkpoint | {"total_bytes": download_bytes(side.loaded, checkpoint)}
-        for checkpoint in spec["staging"]["checkpoints"]
-    ]
-    return side.deployment._replace(spec=spec | {"staging": spec["staging"] | {"checkpoints": checkpoints}})
 
 
 def _fabric(old: Side, new: Side) -> list[Difference]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.order import carries_requests, claims_of, is_sidecar
 from orchestrator.spec.server import ServerSpec
 
@@ -112,6 +112,10 @@ class Snapshot(NamedTuple):
     @property
     def hosts(self) -> set[str]:
         return {server.host for server in self.servers}
+
+    def in_pool(self, pool: str) -> list[Replica]:
+        pools = pool_names(self.spec)
+        return [replica for name, replica in self.replicas.items() if pools.get(name) == pool]
 
 
 def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:

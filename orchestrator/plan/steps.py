@@ -1,10 +1,12 @@
 """The steps of a rollout, as data. A plan is drawn from them, and `apply` walks them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.plan.replicas import Role
 from orchestrator.plan.swaps import Swap
+from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.order import Phase, phase_of
 
@@ -31,35 +33,67 @@ class Steps(NamedTuple):
         return [swap for batch in self.batches for swap in batch]
 
 
+class Limits(NamedTuple):
+    """`rollout.max_unavailable` counts within a pool."""
+
+    # The pool of each of the target's replicas, and each pool's limit.
+    pools: Mapping[str, str]
+    max_unavailable: Mapping[str, int]
+
+    @classmethod
+    def of(cls, target: DeploymentSpec) -> "Limits":
+        limits = {name: pool["rollout"]["max_unavailable"] for name, pool in target["pools"].items()}
+        return cls(pool_names(target), limits)
+
+    def pool(self, swap: Swap) -> str:
+        """Empty for a removal."""
+        return self.pools.get(swap.new[0].name, "") if swap.new else ""
+
+    def allow(self, batch: Batch, in_service: Collection[str]) -> bool:
+        costs: Counter[str] = Counter()
+        for swap in batch:
+            costs[self.pool(swap)] += swap.cost(in_service) if swap.new else 0
+        return all(cost <= self.max_unavailable.get(pool, 1) for pool, cost in costs.items())
+
+
 def ordered(
-    swaps: Sequence[Swap], in_service: Mapping[str, Role], serving: Mapping[str, Role], max_unavailable: int
+    swaps: Sequence[Swap], in_service: Mapping[str, Role], serving: Mapping[str, Role], limits: Limits
 ) -> Steps:
     """Put swaps in order. Of the replicas that get requests, `serving` are those that answer correctly."""
-    order = list(batches(swaps, in_service, in_service.keys() - serving.keys(), max_unavailable))
+    order = list(batches(swaps, in_service, in_service.keys() - serving.keys(), limits))
     return Steps(order, _outages(order, serving))
 
 
 def batches(
-    swaps: Sequence[Swap], in_service: Mapping[str, Role], failing: Collection[str], max_unavailable: int
+    swaps: Sequence[Swap], in_service: Mapping[str, Role], failing: Collection[str], limits: Limits
 ) -> Iterator[Batch]:
-    """The swaps phase by phase, with as many at once as clients can spare."""
+    """The swaps phase by phase and pool by pool, with as many at once as clients can spare."""
     phases: dict[Phase, Batch] = {phase: [] for phase in Phase}
-    for swap in swaps:
+    for swap in sorted(swaps, key=limits.pool):
         phases[_phase(swap, in_service, failing)].append(swap)
     at_once = phases[Phase.IDLE]
     in_turn = [*phases[Phase.FAILING], *phases[Phase.SERVING]]
-    # Where anything serves, a new version is first tried on one replica.
+    # Where anything serves, each pool's new version is first tried on one replica.
     anything_serves = in_turn or "engine" in in_service.values()
-    trial = [swap for swap in [*at_once, *in_turn] if swap.new][:1] if anything_serves else []
+    trials = _first_of_each_pool([*at_once, *in_turn], limits) if anything_serves else []
+    opening = [swap for swap in trials if swap in at_once] or trials[:1]
     order = [
         phases[Phase.IDLE_GATEWAYS],
-        trial,
-        [swap for swap in at_once if swap not in trial],
-        *_within_limit([swap for swap in in_turn if swap not in trial], in_service, max_unavailable),
+        *([swap] for swap in opening),
+        [swap for swap in at_once if swap not in opening],
+        *_within_limits([swap for swap in in_turn if swap not in opening], trials, in_service, limits),
         *([swap] for swap in phases[Phase.SERVING_GATEWAYS]),
         phases[Phase.REMOVALS],
     ]
     return filter(None, order)
+
+
+def _first_of_each_pool(swaps: Sequence[Swap], limits: Limits) -> list[Swap]:
+    first: dict[str, Swap] = {}
+    for swap in swaps:
+        if swap.new:
+            first.setdefault(limits.pool(swap), swap)
+    return list(first.values())
 
 
 def _phase(swap: Swap, in_service: Collection[str], failing: Collection[str]) -> Phase:
@@ -71,11 +105,14 @@ def _phase(swap: Swap, in_service: Collection[str], failing: Collection[str]) ->
     )
 
 
-def _within_limit(swaps: Sequence[Swap], in_service: Collection[str], limit: int) -> Iterator[Batch]:
-    """Batches that each cost at most `limit`, unless one swap alone costs more."""
+def _within_limits(
+    swaps: Sequence[Swap], trials: Sequence[Swap], in_service: Collection[str], limits: Limits
+) -> Iterator[Batch]:
+    """Batches of one pool each, within its limit unless one swap alone is not. A trial stands alone."""
     batch: Batch = []
     for swap in swaps:
-        if batch and sum(each.cost(in_service) for each in [*batch, swap]) > limit:
+        may_join = batch and batch[0] not in trials and limits.pool(batch[0]) == limits.pool(swap)
+        if not (may_join and limits.allow([*batch, swap], in_service)):
             yield batch
             batch = []
         batch.append(swap)

@@ -34,6 +34,8 @@ class Survey(NamedTuple):
     strangers: Collection[str]
     # The removed hosts that `apply --forget` gives up.
     forgotten: Collection[str] = ()
+    # With --pool, the other pools' replicas, which are left as they are.
+    spared: Collection[str] = ()
 
     def new_secrets(self, server: DeployedServer) -> set[str]:
         """The secrets that a running server has read, and that have or will get another value."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from orchestrator.plan.changes import ACTIONS, Changes, ReplicaGroup
 from orchestrator.plan.differences import Difference
 from orchestrator.plan.downloads import PlannedDownload
-from orchestrator.plan.effects import CachePool, cache_pool, endpoint
+from orchestrator.plan.effects import CachePool, caches, endpoint
 from orchestrator.plan.names import counted, listed, ranges
 from orchestrator.spec.text import size_text
 
@@ -77,6 +77,7 @@ def as_json(changes: Changes) -> dict[str, Any]:
             "action": entry.action,
             "replicas": [replica.name for replica in entry.replicas],
             "hosts": entry.hosts,
+            **({"pool": entry.pool} if entry.pool else {}),
             "reason": entry.reason,
             "differences": [change._asdict() for change in entry.differences],
         }
@@ -87,7 +88,10 @@ def as_json(changes: Changes) -> dict[str, Any]:
     listing += [{"kind": "reload", "what": what} for what in changes.without_restart]
     listing += [{"kind": "fetch", "bytes": changes.fetch_bytes}] if changes.fetch_bytes else []
     effect = endpoint(changes)
-    pools = {"before": cache_pool(changes.before), "after": cache_pool(changes.after)}
+    pools = [
+        {"name": name, "cache": {"before": before and before._asdict(), "after": after and after._asdict()}}
+        for name, (before, after) in caches(changes).items()
+    ]
     return {
         "format": FORMAT,
         "name": changes.name,
@@ -96,7 +100,8 @@ def as_json(changes: Changes) -> dict[str, Any]:
         "endpoint": {**effect._asdict(), "downtime": effect.downtime},
         "fetch_bytes": changes.fetch_bytes,
         "downloads": [download._asdict() for download in changes.downloads],
-        "cache": {side: found and found._asdict() for side, found in pools.items()},
+        "cache": pools[0]["cache"] if len(pools) == 1 else None,
+        **({"pools": pools} if len(pools) > 1 else {}),
         "keys": changes.keys and changes.keys._asdict(),
         "risks": changes.risks,
         "notes": changes.notes,
@@ -178,6 +183,8 @@ def _entry(entry: ReplicaGroup) -> PlanSection:
     title: Line = [f"{entry.action.capitalize()} {part}{replicas}"]
     if entry.action == "create" and entry.kind == "engine":
         title.append(f" of {counted(entry.replicas[0].device_count, 'device')}")
+    if entry.pool and entry.kind != "gateway":
+        title += [" in the pool ", Code(entry.pool)]
     if entry.kind != "gateway" and len(entry.replicas) <= 3 and len(entry.hosts) <= len(entry.replicas):
         title += [": ", Code(", ".join(replica.name for replica in entry.replicas))]
     else:
@@ -231,8 +238,10 @@ def _clients(changes: Changes) -> Iterator[Line]:
         old, new = changes.before.spec, changes.after.spec
         if new["gateway"] and new["gateway"]["endpoint"] != (old["gateway"] and old["gateway"]["endpoint"]):
             yield ["Clients: the address becomes ", Code(new["gateway"]["endpoint"]), "."]
-        if old["probe"]["model_name"] != new["probe"]["model_name"]:
-            yield ["Clients: the model's name becomes ", Code(new["probe"]["model_name"]), "."]
+        was, now = (", ".join(route["model_name"] for route in side["routes"]) for side in (old, new))
+        if was != now:
+            what = "the model's name becomes" if len(new["routes"]) == 1 else "the models' names become"
+            yield [f"Clients: {what} ", Code(now), "."]
 
 
 def _fetch(changes: Changes) -> Iterator[Line]:
@@ -268,17 +277,19 @@ def _weights(downloads: list[PlannedDownload], total: int | None) -> str:
 
 
 def _cache(changes: Changes) -> Iterator[Line]:
-    before, after = cache_pool(changes.before), cache_pool(changes.after)
-    if changes.after is None or (before is None and after is None):
-        return
-    if changes.before is None:
-        yield [f"Cache pool: {_pool(after)} (estimated)."]
-    elif before == after:
-        yield [f"Cache pool: unchanged, {_pool(after)} (estimated)."]
-    else:
-        totals = [side.tokens_per_group * side.groups for side in (before, after) if side]
-        growth = f", {totals[1] / totals[0] - 1:+.0%}" if len(totals) == 2 and totals[0] else ""
-        yield [f"Cache pool: {_pool(before)} -> {_pool(after)} (estimated{growth})."]
+    by_pool = caches(changes) if changes.after else {}
+    for name, (before, after) in by_pool.items():
+        label = "Cache pool" if len(by_pool) == 1 else f"Cache of {name}"
+        if before is None and after is None:
+            continue
+        if changes.before is None or (before is None and len(by_pool) > 1):
+            yield [f"{label}: {_pool(after)} (estimated)."]
+        elif before == after:
+            yield [f"{label}: unchanged, {_pool(after)} (estimated)."]
+        else:
+            totals = [side.tokens_per_group * side.groups for side in (before, after) if side]
+            growth = f", {totals[1] / totals[0] - 1:+.0%}" if len(totals) == 2 and totals[0] else ""
+            yield [f"{label}: {_pool(before)} -> {_pool(after)} (estimated{growth})."]
 
 
 def _pool(found: CachePool | None) -> str:

@@ -40,7 +40,7 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 
 def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
-    always = {"ASCEND_RT_VISIBLE_DEVICES": renumbered(loaded, share)} | rank_interfaces(share, "HCCL", "TP")
+    always = {"ASCEND_RT_VISIBLE_DEVICES": renumbered(share)} | rank_interfaces(share, "HCCL", "TP")
     if not share.spans_nodes:
         return always
     return always | {"HCCL_IF_IP": FABRIC_ADDRESS} | _PATIENCE

@@ -18,6 +18,7 @@ class Share(NamedTuple):
 
     devices: list[int]
     spans_nodes: bool
+    in_container: bool
 
 
 class Overhead(NamedTuple):
@@ -94,10 +95,9 @@ def listed(devices: Iterable[int]) -> str:
     return ",".join(map(str, devices))
 
 
-def renumbered(loaded: LoadedProfile, share: Share) -> str:
+def renumbered(share: Share) -> str:
     """A container that is given only its own devices counts them from 0. A process does not."""
-    in_container = loaded.profile.engine.runtime == "docker"
-    return listed(range(len(share.devices)) if in_container else share.devices)
+    return listed(range(len(share.devices)) if share.in_container else share.devices)
 
 
 def rank_interfaces(share: Share, *libraries: str) -> dict[str, str]:

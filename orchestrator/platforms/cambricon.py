@@ -25,7 +25,7 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 
 def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
-    return {"MLU_VISIBLE_DEVICES": renumbered(loaded, share)} | rank_interfaces(share, "CNCL")
+    return {"MLU_VISIBLE_DEVICES": renumbered(share)} | rank_interfaces(share, "CNCL")
 
 
 PLATFORM = Platform(

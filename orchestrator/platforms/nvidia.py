@@ -69,7 +69,7 @@ def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     if not share.spans_nodes:
         # DeepEP's ranks meet through NVSHMEM.
         interfaces["NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME"] = LOOPBACK
-    if loaded.profile.engine.runtime == "docker":
+    if share.in_container:
         return interfaces
     # nvidia-smi counts by bus; CUDA, unless told, by speed.
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": listed(share.devices)} | interfaces

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.profile.load import read_disk
+from orchestrator.profile.layers import read_disk
 
 
 class Commit:

@@ -10,6 +10,7 @@ import yaml
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.schema.base import Section
 from orchestrator.resources import data_folder
+from orchestrator.spec.deployment import DEPLOYMENT_KEYS
 
 # A list replaces its parent's whole, so its entries must be complete.
 _LIST_ENTRIES = ("NodeEntry", "Mount")
@@ -28,14 +29,28 @@ def json_schema() -> dict[str, Any]:
         (data_folder("profiles") / "catalog/accelerators.yaml").read_bytes(), yaml.CSafeLoader
     )
     schema["$defs"]["Hardware"]["properties"]["accelerator"]["examples"] = list(accelerators["accelerators"])
+    schema["$defs"]["Pool"] = _pool(schema)
+    schema["properties"]["pools"]["anyOf"][0]["additionalProperties"] = {"$ref": "#/$defs/Pool"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,
         "title": "m3deploy profile",
         "patternProperties": {"^x-": {"description": "Ignored: a place for anchors and notes."}},
-        # With no parent, a file has to say what runs and where.
-        "if": {"not": {"required": ["extends"]}},
+        # With no parent and no pools, a file has to say what runs and where.
+        "if": {"not": {"anyOf": [{"required": ["extends"]}, {"required": ["pools"]}]}},
         "then": {"required": ["model", "hardware", "engine"]},
+    }
+
+
+def _pool(schema: dict[str, Any]) -> dict[str, Any]:
+    """A pool takes the profile's keys, but for those of the whole deployment."""
+    left_out = {"version", "pools", *(key[0] for key in DEPLOYMENT_KEYS if len(key) == 1)}
+    properties = {key: field for key, field in schema["properties"].items() if key not in left_out}
+    return {
+        "type": ["object", "null"],
+        "properties": properties,
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": False,
     }
 
 

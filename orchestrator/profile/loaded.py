@@ -1,13 +1,15 @@
-"""A profile that has been read: everything after this is free of I/O."""
+"""A profile that has been read, pool by pool: everything after this is free of I/O."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.lockfile import Lock
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key, Position, Value
+from orchestrator.spec.deployment import MAIN_POOL
 
 
 def _key(key: str | Key) -> Key:
@@ -16,11 +18,15 @@ def _key(key: str | Key) -> Key:
 
 @dataclass(frozen=True)
 class LoadedProfile:
+    """One pool's keys, which include the deployment's. A profile is loaded as its first pool."""
+
     profile: Profile
     # The file, and whether it is one of m3deploy's own.
     path: Path
     bundled: bool
     tree: Value
+    # The top level's merged keys, with `pools` as it is written.
+    top: Value
     lock: Lock | None = None
     # The bundled profiles that its files extend: each one's merged settings, by name.
     bundled_parents: dict[str, Value] = field(default_factory=dict)
@@ -29,10 +35,29 @@ class LoadedProfile:
     stages: tuple[Value, ...] = ()
     # The local files that the profile names, by key: ("model", "config") and ("engine", "files", NAME).
     texts: dict[Key, str] = field(default_factory=dict)
+    pool: str = MAIN_POOL
+    # Only the first pool, as `load_profile` returns it, has these.
+    other_pools: tuple["LoadedProfile", ...] = ()
 
     @property
     def pools(self) -> tuple["LoadedProfile", ...]:
-        return (self,)
+        """Each pool by itself, in the profile's order."""
+        return (replace(self, other_pools=()), *self.other_pools)
+
+    @property
+    def has_nodes(self) -> bool:
+        return all(pool.profile.nodes for pool in self.pools)
+
+    def waivers(self, pool: str) -> dict[str, str]:
+        """A pool's `waive`. For the gateway's, and any other that the profile lacks, what all pools waive."""
+        each = [it.profile.waive for it in self.pools if it.pool == pool] or [
+            it.profile.waive for it in self.pools
+        ]
+        return {code: reason for code, reason in each[0].items() if all(code in other for other in each)}
+
+    def for_set(self, text: str) -> str:
+        """KEY=VALUE as --set needs it to reach this pool."""
+        return f"pools.{self.pool}.{text}" if self.top.nearest(("pools", self.pool))[1] else text
 
     def is_set(self, key: str | Key) -> bool:
         return self.tree.nearest(_key(key))[1]
@@ -52,3 +77,19 @@ class LoadedProfile:
         # `--set` has no line, and its paths start at the working folder.
         folder = Path(value.position.file).parent if value.position.line else Path()
         return folder / os.path.expanduser(str(value.data))
+
+
+def naming_pools(by_pool: Mapping[str, Iterable[Finding]]) -> list[Finding]:
+    """Each finding once. One that does not hold for every pool says for which it does."""
+    pools: dict[Finding, list[str]] = {}
+    for pool, findings in by_pool.items():
+        for finding in dict.fromkeys(findings):
+            pools.setdefault(finding, []).append(pool)
+    return [
+        finding
+        if len(names) == len(by_pool)
+        else finding._replace(
+            message=f"in the pool{'s' * (len(names) > 1)} {', '.join(names)}: {finding.message}"
+        )
+        for finding, names in pools.items()
+    ]

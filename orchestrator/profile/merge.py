@@ -98,8 +98,8 @@ def flag_spelling(layer: Value) -> Value:
             if overlaps or not isinstance(first.data, dict):
                 message = f"{key} is given twice, here and on line {first.position.line}"
                 raise Refusal(item.position.finding("duplicate-key", message, "Remove one spelling."))
-        respelled[flag] = _put(respelled.get(flag), inner, item)
-    return _put(layer, ["engine", "args"], args._replace(data=respelled))
+        respelled[flag] = put(respelled.get(flag), inner, item)
+    return put(layer, ["engine", "args"], args._replace(data=respelled))
 
 
 def _refuse_beyond_json(value: Value) -> None:
@@ -136,11 +136,11 @@ def _from_json(data: Any, position: Position, depth: int) -> Value:
     return Value(Plain(json.dumps(data)), position)
 
 
-def _put(tree: Value | None, key: Sequence[str], item: Value) -> Value:
+def put(tree: Value | None, key: Sequence[str], item: Value) -> Value:
     if not key:
         return item
     data = tree.data if tree and isinstance(tree.data, dict) else {}
-    return Value({**data, key[0]: _put(data.get(key[0]), key[1:], item)}, (tree or item).position)
+    return Value({**data, key[0]: put(data.get(key[0]), key[1:], item)}, (tree or item).position)
 
 
 def assignment(text: str) -> Value:
@@ -163,9 +163,10 @@ def assignment(text: str) -> Value:
         item = Value(Plain(value) if value else "", position)
     parts = key.split(".")
     # Below these maps the rest of the key is one name, dots and all.
-    if parts[:2] in (["engine", "args"], ["engine", "files"]) and len(parts) > 3:
-        parts[2:] = [".".join(parts[2:])]
-    return flag_spelling(_put(None, parts, item))
+    start = 2 if parts[0] == "pools" else 0
+    if parts[start : start + 2] in (["engine", "args"], ["engine", "files"]) and len(parts) > start + 3:
+        parts[start + 2 :] = [".".join(parts[start + 2 :])]
+    return flag_spelling(put(None, parts, item))
 
 
 def relocated(value: Value, position: Position) -> Value:

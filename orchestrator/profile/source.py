@@ -66,6 +66,11 @@ class Value(NamedTuple):
             return [item.plain() for item in self.data]
         return self.data
 
+    def without(self, *keys: str) -> "Value":
+        """This map, less some of its keys."""
+        assert isinstance(self.data, dict)
+        return self._replace(data={key: item for key, item in self.data.items() if key not in keys})
+
     def nearest(self, key: Key) -> tuple["Value", bool]:
         """The value at a key and True, or its nearest ancestor and False."""
         value = self

@@ -56,6 +56,7 @@ class Cluster:
         deployment: Deployment,
         for_playbooks: bool = False,
         excluded: Iterable[str] = (),
+        pool: str | None = None,
     ) -> None:
         self.loaded, self.deployment, self.route = loaded, deployment, SshRoute(loaded)
         # The hosts that the profile lists, whichever release is in use.
@@ -64,6 +65,9 @@ class Cluster:
         self.addresses: dict[str, Address] = {}
         self.unreachable: dict[str, Finding] = {}
         self.excluded = set(excluded)
+        # With --pool: its name, and the release from which `deployment` has the other pools.
+        self.pool = pool
+        self.built_on: str | None = None
         # The ssh options with which Ansible joins each session, and needs no login of its own.
         self.joining: dict[str, list[str]] = {}
         self._for_playbooks = for_playbooks
@@ -123,10 +127,10 @@ class Cluster:
         if changed := [it for it in self.unreachable.values() if it.code == "host-key-changed"]:
             raise Refusal(*changed)
 
-    def for_release(self, deployment: Deployment) -> Self:
+    def for_release(self, deployment: Deployment, built_on: str | None = None) -> Self:
         """The same sessions, for operations that concern another release."""
         other = copy.copy(self)
-        other.deployment = deployment
+        other.deployment, other.built_on = deployment, built_on
         return other
 
     def reword_unreachable(self, host: str, message: str, fix: str) -> None:

@@ -126,7 +126,7 @@ class Playbooks:
         return variables
 
     def _environment(self, prepared: Mapping[str, str]) -> dict[str, str]:
-        own = {name for _, (source, name) in secrets.references(self.cluster.loaded.tree) if source == "env"}
+        own = secrets.variables(self.cluster.loaded)
         inherited = {name for name in os.environ if name in own or _WITHHELD.search(name)}
         kept = {
             name: value

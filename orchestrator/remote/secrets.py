@@ -18,8 +18,8 @@ def value(loaded: LoadedProfile, key: Key) -> str | None:
 
 
 def of(loaded: LoadedProfile, secret: SecretSpec) -> str | None:
-    key = _key_of(loaded, secret)
-    return value(loaded, key) if key else None
+    found = reference_to(loaded, secret)
+    return value(*found) if found else None
 
 
 def values(loaded: LoadedProfile, specs: Mapping[str, SecretSpec]) -> dict[str, str]:
@@ -29,23 +29,24 @@ def values(loaded: LoadedProfile, specs: Mapping[str, SecretSpec]) -> dict[str, 
 
 def as_typed(loaded: LoadedProfile, secret: SecretSpec) -> str:
     """With any blank lines around it, so that a message can name a line."""
-    key = _key_of(loaded, secret)
-    return (_text(loaded, key) if key else None) or ""
+    found = reference_to(loaded, secret)
+    return (_text(*found) if found else None) or ""
 
 
 def require_set(loaded: LoadedProfile, specs: Iterable[SecretSpec], keep_unset: bool) -> None:
     """Refuse a secret that is empty, or that is not set: the old value would silently stay in force."""
     findings = []
     for secret in specs:
-        if not (key := _key_of(loaded, secret)) or value(loaded, key):
+        if not (found := reference_to(loaded, secret)) or value(*found):
             continue
-        if _text(loaded, key) is not None:
+        pool, key = found
+        if _text(pool, key) is not None:
             fix = "Put the secret in it. To revoke a key, replace it with a new one."
-            findings.append(loaded.finding("secret-unset", key, f"{_source(secret)} is empty", fix))
+            findings.append(pool.finding("secret-unset", key, f"{_source(secret)} is empty", fix))
         elif not keep_unset:
             message, fix = _absence(secret)
             fix += " To leave it as it is on the nodes, add --keep-secrets."
-            findings.append(loaded.finding("secret-unset", key, message, fix))
+            findings.append(pool.finding("secret-unset", key, message, fix))
     if findings:
         raise Refusal(*dict.fromkeys(findings))
 
@@ -53,19 +54,24 @@ def require_set(loaded: LoadedProfile, specs: Iterable[SecretSpec], keep_unset: 
 def unset(loaded: LoadedProfile, secret: SecretSpec, why_not_from_nodes: str) -> Finding:
     message, fix = _absence(secret)
     # What a node's release names is not read here unless the profile names it too.
-    if not _key_of(loaded, secret):
+    if not reference_to(loaded, secret):
         message = f"that release needs {_source(secret)}, to which the profile no longer refers"
         fix = "Run this with a profile that refers to it again, such as that release's."
     return Finding("secret-unset", f"{message}, and {why_not_from_nodes}", fix)
 
 
-def references(tree: Value, key: Key = ()) -> Iterator[tuple[Key, tuple[str, str]]]:
+def variables(loaded: LoadedProfile) -> set[str]:
+    """The environment variables that hold any pool's secrets."""
+    return {name for pool in loaded.pools for _, (source, name) in _references(pool.tree) if source == "env"}
+
+
+def _references(tree: Value, key: Key = ()) -> Iterator[tuple[Key, tuple[str, str]]]:
     """Where a profile refers to a secret, each with its kind of source and that source's name."""
     if isinstance(tree.data, dict) and key[:2] != ("engine", "args"):
         for name, item in tree.data.items():
             if name in ("env", "file") and len(tree.data) == 1 and isinstance(item.data, str):
                 yield key, (name, item.data)
-            yield from references(item, (*key, name))
+            yield from _references(item, (*key, name))
 
 
 def _source(secret: SecretSpec) -> str:
@@ -79,10 +85,12 @@ def _absence(secret: SecretSpec) -> tuple[str, str]:
     return f"{_source(secret)} is missing", "Put the secret in it."
 
 
-def _key_of(loaded: LoadedProfile, secret: SecretSpec) -> Key | None:
-    """Where the profile refers to a secret. None for one that is generated."""
+def reference_to(loaded: LoadedProfile, secret: SecretSpec) -> tuple[LoadedProfile, Key] | None:
+    """The pool and key that refer to a secret. None for one that is generated."""
     wanted = ("env", secret["env"]) if secret["env"] else ("file", secret["file"])
-    return next((key for key, found in references(loaded.tree) if found == wanted), None)
+    return next(
+        ((it, key) for it in loaded.pools for key, found in _references(it.tree) if found == wanted), None
+    )
 
 
 def _text(loaded: LoadedProfile, key: Key) -> str | None:

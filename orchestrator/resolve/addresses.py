@@ -40,7 +40,7 @@ def listed_nodes(loaded: LoadedProfile, entries: list[NodeEntry]) -> list[Listed
 
 def gateway_hosts(loaded: LoadedProfile, entries: list[str]) -> dict[str, Address]:
     """The gateway's machines by name. One that is among the nodes has that node's name and address."""
-    nodes = listed_nodes(loaded, loaded.profile.nodes)
+    nodes = [node for pool in loaded.pools for node in listed_nodes(pool, pool.profile.nodes)]
     by_name = {node.name.lower(): node for node in nodes}
     by_socket = {node.socket: node for node in nodes} | {node.labelled: node for node in nodes}
     key = ("gateway", "hosts")

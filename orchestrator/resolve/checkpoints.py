@@ -58,25 +58,43 @@ def endpoint(loaded: LoadedProfile) -> str:
     return loaded.profile.model.endpoint or ENDPOINTS[loaded.profile.model.hub]
 
 
+def weights_root(loaded: LoadedProfile) -> str:
+    return loaded.profile.storage.weights or f"{STATE}/weights"
+
+
 def staging(loaded: LoadedProfile) -> Staging:
+    """How the nodes of all pools get their weights and images."""
     storage = loaded.profile.storage
-    root = storage.weights or f"{STATE}/weights"
-    pins = [image_pin(loaded, reference) for reference in images(loaded).values()]
-    login = None
-    if storage.registry_login and (image := images(loaded).get("engine")):
-        login = RegistryLoginSpec(registry=registry_of(image), user=storage.registry_login.user)
+    pins = [image_pin(pool, reference) for pool in loaded.pools for reference in images(pool).values()]
+    login, registry = storage.registry_login, login_registry(loaded)
     return Staging(
-        checkpoints=[
-            _checkpoint(loaded, role, origin, root) for role, origin in weights_origins(loaded).items()
-        ],
-        root=root,
+        root=weights_root(loaded),
         caches=storage.caches,
         archives={pin.digest: pin.archive for pin in pins if pin and pin.archive},
         architectures={pin.digest: pin.architecture for pin in pins if pin and pin.architecture},
-        registry_login=login,
+        registry_login=RegistryLoginSpec(registry=registry, user=login.user) if login and registry else None,
         peer_port=storage.peer_port,
         stall_seconds=storage.stall_seconds,
     )
+
+
+def login_registry(loaded: LoadedProfile) -> str | None:
+    """The one registry that is shown storage.registry_login."""
+    login = loaded.profile.storage.registry_login
+    used = sorted({registry_of(image) for pool in loaded.pools if (image := images(pool).get("engine"))})
+    if not login or not used:
+        return None
+    if len(used) > 1 and not login.registry:
+        message = f"the pools' images are on {' and '.join(used)}, and the login is for one registry"
+        fix = "Name it in storage.registry_login.registry."
+        raise Refusal(loaded.finding("missing-key", "storage.registry_login", message, fix))
+    return login.registry or used[0]
+
+
+def pool_checkpoints(loaded: LoadedProfile, root: str, token: str | None) -> list[CheckpointSpec]:
+    return [
+        _checkpoint(loaded, role, origin, root, token) for role, origin in weights_origins(loaded).items()
+    ]
 
 
 def registry_of(reference: str) -> str:
@@ -84,7 +102,9 @@ def registry_of(reference: str) -> str:
     return first if slash and (re.search(r"[.:]", first) or first == "localhost") else "docker.io"
 
 
-def _checkpoint(loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: str) -> CheckpointSpec:
+def _checkpoint(
+    loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: str, token: str | None
+) -> CheckpointSpec:
     pin = weights_pin(loaded, role)
     commit = pin.commit if pin else known_commit(role, origin)
     # A commit's folder is the same with and without a lock, so that locking restarts nothing.
@@ -103,6 +123,7 @@ def _checkpoint(loaded: LoadedProfile, role: str, origin: WeightsOrigin, root: s
         total_bytes=total_bytes(pin.files) if pin else given or catalog.repository_bytes(origin.repo or ""),
         hub=loaded.profile.model.hub,
         endpoint=endpoint(loaded) if origin.repo else None,
+        token=token,
         source=origin.source,
         include=list(origin.include),
         files=pin.files if pin else None,

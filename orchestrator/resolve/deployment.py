@@ -1,9 +1,10 @@
 """A profile with every decision made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from orchestrator.spec.deployment import DeploymentSpec, HostSpec
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec, PoolSpec, ReplicaSpec, Route
+from orchestrator.spec.digest import digest
 from orchestrator.spec.server import ServerSpec
 
 
@@ -15,6 +16,32 @@ class Deployment(NamedTuple):
     def name(self) -> str:
         return self.spec["name"]
 
+    @property
+    def pool_hosts(self) -> dict[str, list[str]]:
+        pools = self.spec["pools"]
+        return {
+            pool: sorted({host for it in self.replicas_of(pool) for host in it["hosts"]}) for pool in pools
+        }
+
+    def replicas_of(self, pool: str) -> list[ReplicaSpec]:
+        return [replica for replica in self.spec["replicas"] if replica["pool"] == pool]
+
     def servers(self) -> Iterator[tuple[str, ServerSpec]]:
         """Each server with its host."""
         return ((host, server) for host, spec in self.hosts.items() for server in spec["servers"])
+
+
+def routes_of(pools: Mapping[str, PoolSpec]) -> list[Route]:
+    """Pools with one served name serve it together."""
+    shares: dict[str, dict[str, float | None]] = {}
+    for name in sorted(pools):
+        if pools[name]["role"] == "serve":
+            shares.setdefault(pools[name]["probe"]["model_name"], {})[name] = None
+    return [Route(model_name=name, shares=shares[name]) for name in sorted(shares)]
+
+
+def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:
+    """Name a release by what runs. Neither the account that logs in nor a better estimate makes a new one."""
+    pools = {name: {**pool, "estimated_kv_tokens": None} for name, pool in document["pools"].items()}
+    what_runs = {**document, "release": "", "members": None, "pools": pools}
+    return Deployment({**document, "release": digest([what_runs, list(map(digest, hosts.values()))])}, hosts)

@@ -2,7 +2,7 @@
 
 import ipaddress
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
@@ -12,9 +12,10 @@ from orchestrator.profile.schema.base import Secret
 from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.resolve import checkpoints
 from orchestrator.resolve.addresses import gateway_hosts
+from orchestrator.resolve.ledger import Ledger
 from orchestrator.resources import PACKAGE
 from orchestrator.spec.addresses import PRIVATE_NETWORKS, host_port
-from orchestrator.spec.deployment import Address, SecretSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, Address, SecretSpec
 from orchestrator.spec.gateway import (
     CLIENT_KEYS,
     FALLBACK_KEY,
@@ -43,30 +44,37 @@ HEALTH_PATHS = {"vllm": "/health", "sglang": "/v1/models"}
 
 class GatewayParts(NamedTuple):
     spec: GatewaySpec
-    servers: list[tuple[str, ServerSpec]]
+    # By pool: the gateways in their own, and each guard and watcher in its engine's.
+    servers: dict[str, list[tuple[str, ServerSpec]]]
     members: dict[str, Address]
     secrets: dict[str, SecretSpec]
 
 
-def gateway_parts(loaded: LoadedProfile, engines: list[tuple[str, ServerSpec]]) -> GatewayParts | None:
+def gateway_parts(
+    loaded: LoadedProfile, engines: Mapping[str, list[tuple[str, ServerSpec]]], ledger: Ledger
+) -> GatewayParts | None:
     gateway = loaded.profile.gateway
     if gateway is None:
         return None
     spec = _spec(loaded, gateway, expand(gateway.hosts[0])[0])
     members = gateway_hosts(loaded, gateway.hosts)
-    heads = [(host, engine) for host, engine in engines if engine["port"]]
-    proxies = _Proxies(loaded, gateway, spec)
-    servers = [
-        *((host, server) for host, engine in heads for server in proxies.beside(engine)),
-        *((host, proxies.gateway_on(host)) for host in members),
-    ]
-    _refuse_shared_ports(loaded, engines, servers)
+    servers = {}
+    for pool in loaded.pools:
+        proxies = _Proxies(pool, gateway, spec)
+        heads = [(host, engine) for host, engine in engines[pool.pool] if engine["port"]]
+        servers[pool.pool] = [(host, server) for host, engine in heads for server in proxies.beside(engine)]
+    # A gateway runs in Docker if any pool does.
+    like = next((it for it in loaded.pools if it.profile.engine.runtime == "docker"), loaded)
+    servers[GATEWAY_POOL] = [(host, _Proxies(like, gateway, spec).gateway_on(host)) for host in members]
+    proxies_by_host = [it for own in servers.values() for it in own]
+    for host, server in proxies_by_host:
+        ledger.take_ports(loaded, host, server)
     secrets = {
         name: SecretSpec(env=secret.env, file=secret.file, json_key=None, hosts=list(members))
         for name, secret in _secrets(loaded, gateway).items()
         if secret
     }
-    holders = sorted({host for host, _ in servers})
+    holders = sorted({host for host, _ in proxies_by_host})
     secrets[GUARD_KEY] = SecretSpec(env=None, file=None, json_key=None, hosts=holders)
     return GatewayParts(spec, servers, members, secrets)
 
@@ -131,7 +139,7 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
 
 
 def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:
-    if loaded.profile.engine.runtime == "docker":
+    if all(pool.profile.engine.runtime == "docker" for pool in loaded.pools):
         return None
     if gateway.download is None:
         raise Refusal(
@@ -146,21 +154,6 @@ def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:
     return CaddyDownload(url=gateway.download.url, checksums=gateway.download.checksum)
 
 
-def _refuse_shared_ports(
-    loaded: LoadedProfile, engines: list[tuple[str, ServerSpec]], proxies: list[tuple[str, ServerSpec]]
-) -> None:
-    """Two Caddys on one port would both start, and share its connections."""
-    owners = {(host, port): engine["name"] for host, engine in engines for port in engine["ports"]}
-    for host, server in proxies:
-        key = "gateway.port" if server["role"] == "gateway" else "gateway.guard_port"
-        for port in server["ports"]:
-            if port > 65535 or (host, port) in owners:
-                obstacle = f"{owners[host, port]} has" if port <= 65535 else "does not exist"
-                message = f"on {host}, {server['name']} needs port {port}, which {obstacle}"
-                raise Refusal(loaded.finding("gateway-port", key, message, f"Set another {key}."))
-            owners[host, port] = server["name"]
-
-
 def watcher_files() -> dict[str, str]:
     """The watcher's source, by its path in the watcher's folder."""
     sources = {"watch.py": "node/gateway/watch.py", "orchestrator/spec/metrics.py": "spec/metrics.py"}
@@ -170,8 +163,9 @@ def watcher_files() -> dict[str, str]:
 class _Proxies:
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
-        self.image = None if spec["download"] else checkpoints.pinned_image(loaded, gateway.image)
-        self.program = caddy_path(spec["download"]) if spec["download"] else "caddy"
+        download = None if self.profile.engine.runtime == "docker" else spec["download"]
+        self.image = None if download else checkpoints.pinned_image(loaded, gateway.image)
+        self.program = caddy_path(download) if download else "caddy"
         self.verdicts = verdict_folder(self.profile.name)
         self.watcher_files = watcher_files()
 

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from orchestrator import catalog
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.hosts import MAX_NODES
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry
 from orchestrator.profile.source import Key
 from orchestrator.resolve.addresses import listed_nodes
-from orchestrator.spec.deployment import Address
+from orchestrator.resolve.ledger import Ledger
+from orchestrator.resolve.pool import PORTS_PER_DEVICE, RENDEZVOUS_PORT, RankPlace, ReplicaPlace
+from orchestrator.spec.layout import cache_folder
 
 
 class Machine(NamedTuple):
     name: str
-    address: Address
     entry: NodeEntry
     devices: list[int]
     # Where the profile lists it.
@@ -31,15 +33,46 @@ class Placed(NamedTuple):
 
     ranks: list[Rank]
 
-    @property
-    def name(self) -> str:
-        return f"{self.ranks[0].machine.name}:{self.ranks[0].devices[0]}"
+
+def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaPlace]:
+    """One pool's replicas. If it lists no nodes, they get names that start with `stand_in`."""
+    machines = _machines(loaded, ledger, stand_in)
+    # A node may be left to find its own address, but an IPv6 fabric is always given in the profile.
+    is_ipv6 = any(":" in (machine.entry.fabric_address or "") for machine in machines)
+    return [_with_ports(loaded, replica, is_ipv6) for replica in _replicas(loaded, machines)]
 
 
-def place(loaded: LoadedProfile, devices_per_node: int) -> list[Placed]:
+def _with_ports(loaded: LoadedProfile, replica: Placed, is_ipv6: bool) -> ReplicaPlace:
+    """A replica's ports follow from its first device, so no other replica or pool can move them."""
+    head = replica.ranks[0]
+    return ReplicaPlace(
+        ranks=[
+            RankPlace(
+                it.devices,
+                loaded.profile.serving.port + it.devices[0],
+                it.machine.name,
+                _known_facts(it, head),
+            )
+            for it in replica.ranks
+        ],
+        cache_folder=cache_folder(loaded.profile.name),
+        rendezvous_port=RENDEZVOUS_PORT + PORTS_PER_DEVICE * head.devices[0],
+        is_ipv6=is_ipv6,
+    )
+
+
+def _known_facts(rank: Rank, head: Rank) -> dict[str, str]:
+    facts = {
+        "fabric_address": rank.machine.entry.fabric_address,
+        "fabric_interface": rank.machine.entry.fabric_interface,
+        "head_address": head.machine.entry.fabric_address,
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Placed]:
     """The order of `nodes` decides nothing, so reordering them moves no replica."""
     profile = loaded.profile
-    machines = _machines(loaded, devices_per_node)
     size = profile.parallel.devices
     if size <= max(len(machine.devices) for machine in machines):
         slots = _within_nodes(loaded, machines, size)
@@ -63,23 +96,25 @@ def place(loaded: LoadedProfile, devices_per_node: int) -> list[Placed]:
     )
 
 
-def _placeholders(loaded: LoadedProfile, devices_per_node: int) -> list[NodeEntry]:
+def _placeholders(loaded: LoadedProfile, devices_per_node: int, name: str) -> list[NodeEntry]:
     """Stand-in names for a profile with no nodes, which offline commands still accept."""
     size, replicas = loaded.profile.parallel.devices, loaded.profile.replicas
     count = 1 if replicas == "auto" else replicas
     if size <= devices_per_node:
-        return [NodeEntry(host=f"node-[1:{min(-(-count // (devices_per_node // size)), MAX_NODES)}]")]
+        return [NodeEntry(host=f"{name}-[1:{min(-(-count // (devices_per_node // size)), MAX_NODES)}]")]
     span = min(-(-size // devices_per_node), MAX_NODES)
     return [
-        NodeEntry(host=f"node-[{index * span + 1}:{(index + 1) * span}]", group=str(index))
+        NodeEntry(host=f"{name}-[{index * span + 1}:{(index + 1) * span}]", group=str(index))
         for index in range(min(count, MAX_NODES // span))
     ]
 
 
-def _machines(loaded: LoadedProfile, devices_per_node: int) -> list[Machine]:
-    machines = []
+def _machines(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[Machine]:
+    machines, devices_per_node = [], catalog.accelerator(loaded).devices_per_node
     findings: dict[str, Finding] = {}
-    for node in listed_nodes(loaded, loaded.profile.nodes or _placeholders(loaded, devices_per_node)):
+    for node in listed_nodes(
+        loaded, loaded.profile.nodes or _placeholders(loaded, devices_per_node, stand_in)
+    ):
         entry = node.entry
         devices = sorted(entry.devices or range(devices_per_node))
         if devices[-1] >= devices_per_node or len(set(devices)) < len(devices):
@@ -88,7 +123,8 @@ def _machines(loaded: LoadedProfile, devices_per_node: int) -> list[Machine]:
             )
             fix = "Correct the list, or hardware.devices_per_node."
             findings[entry.host] = loaded.finding("layout", (*node.key, "devices"), message, fix)
-        machines.append(Machine(node.name, node.address, entry, devices, node.key))
+        ledger.take_devices(loaded, node, devices)
+        machines.append(Machine(node.name, entry, devices, node.key))
     if findings:
         raise Refusal(*findings.values())
     return sorted(machines, key=lambda machine: machine.name)

@@ -9,6 +9,7 @@ from orchestrator.node.servers import lifecycle
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import DRIFT, Plan
 from orchestrator.plan.names import counted, listed, ranges
+from orchestrator.plan.replicas import DeployedServer
 from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout import keepers, planning
@@ -16,6 +17,7 @@ from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.roller import Roller
+from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.network import is_staging_secret
 
 
@@ -27,7 +29,7 @@ def apply(
     forget: Collection[str] = (),
 ) -> Plan:
     """`approve` shows a plan, and raises if it is not to be carried out. Returns the one that was."""
-    keys = Secrets(cluster, prefer_nodes=action == "rollback")
+    keys = Secrets(cluster, prefer_nodes=action != "apply")
     plan = _plan(cluster, keys, forget)
     approve(plan)
     now: Fleet | None = plan.survey.fleet
@@ -104,23 +106,27 @@ def _preflight(change: Change, plan: Plan) -> None:
     """Check the nodes that have something new to provide. A fault elsewhere does not hold this change up."""
     from orchestrator.monitor.preflight import preflight
 
-    hosts = sorted({host for swap in plan.swaps for host in _hosts_to_check(swap)})
-    if hosts:
-        change.say(f"Checking {counted(len(hosts), 'node')}")
-    report = preflight(change.cluster, plan.target, hosts, change.cluster.loaded.profile.waive)
+    pools = pool_names(plan.target.spec)
+    starts = {(pools[it.spec["replica"]], it.host) for swap in plan.swaps for it in _servers_to_check(swap)}
+    if starts:
+        change.say(f"Checking {counted(len({host for _, host in starts}), 'node')}")
+    hosts = {
+        pool: sorted(host for name, host in starts if name == pool) for pool in plan.target.spec["pools"]
+    }
+    report = preflight(change.cluster, plan.target, hosts)
     findings = [finding for finding in report.findings if finding.severity != "note"]
     if not report.ok:
         raise Refusal(*findings)
     change.reporter.findings(findings)
 
 
-def _hosts_to_check(swap: Swap) -> Iterator[str]:
-    """Those where an engine or a gateway starts, or a sidecar on a port that was not ours."""
+def _servers_to_check(swap: Swap) -> Iterator[DeployedServer]:
+    """The engines and gateways that start, and each sidecar that starts on a port that was not ours."""
     ours = {(server.host, server.spec["port"]) for replica in swap.old for server in replica.servers}
     for server in (server for replica in swap.starts for server in replica.servers):
         port = server.spec["port"]
         if not server.is_sidecar or (port and (server.host, port) not in ours):
-            yield server.host
+            yield server
 
 
 def _clean(change: Change, plan: Plan) -> bool:

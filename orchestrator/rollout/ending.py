@@ -107,7 +107,8 @@ def require_serving(
 ) -> None:
     """The final check: every desired replica runs as it should, and answers. One that loads is waited for."""
     now = now or examine(cluster)
-    deadline = time.monotonic() + cluster.deployment.spec["probe"]["start_timeout_seconds"]
+    pools = cluster.deployment.spec["pools"].values()
+    deadline = time.monotonic() + max(pool["probe"]["start_timeout_seconds"] for pool in pools)
     while (loading := _loading(desired, now)) and time.monotonic() < deadline:
         for replica in loading:
             reporter.progress(replica.head.host, f"waiting for {replica.name} to load")

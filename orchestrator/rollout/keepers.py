@@ -10,6 +10,7 @@ from orchestrator.node.state.stored import Release
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.remarks import keeper_of, without_authority
 from orchestrator.rollout.change import Change
+from orchestrator.spec.deployment import releases_to_keep
 from orchestrator.spec.record import kept_releases
 
 KEEPERS = 3
@@ -19,7 +20,7 @@ def copy_releases(change: Change, fleet: Fleet) -> None:
     """Give each keeper every node's part of this release and of those to which `rollback` can lead."""
     cluster = change.cluster
     target = change.deployment
-    earlier = kept_releases(fleet.history, target.spec["rollout"]["keep_releases"])
+    earlier = kept_releases(fleet.history, releases_to_keep(target.spec))
     wanted = {target.spec["release"], *earlier}
     known = cluster.call(stored.whole_releases.given(), change.hosts[:KEEPERS])
     lacking = {host: sorted(wanted.difference(releases)) for host, releases in known.items()}

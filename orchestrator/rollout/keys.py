@@ -13,6 +13,7 @@ from orchestrator.plan.secrets import Copy, Standing, standing
 from orchestrator.plan.survey import SecretChanges
 from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
+from orchestrator.spec.deployment import engine_keys
 from orchestrator.spec.gateway import CLIENT_KEYS, listed_keys
 from orchestrator.spec.secrets import SecretVersion, fingerprint, is_version, latest, name_of, version_for
 
@@ -65,7 +66,7 @@ class Secrets:
                 raise Refusal(
                     secrets.unset(self.cluster.loaded, self.specs[file], why or "no node has that secret yet")
                 )
-            is_engines_key = file == self.cluster.deployment.spec["probe"]["api_key"]
+            is_engines_key = file in engine_keys(self.cluster.deployment.spec)
             if is_engines_key and stand.current and len(stand.current.held["keys"]) > 1:
                 message = "the nodes hold several keys, and without a gateway an engine takes only one"
                 raise Refusal(

@@ -15,6 +15,7 @@ from orchestrator.rollout.change import Change
 from orchestrator.rollout.memory import wait_for_memory
 from orchestrator.rollout.proof import prove
 from orchestrator.rollout.routes import Routes
+from orchestrator.spec.deployment import drain_seconds
 from orchestrator.spec.gateway import GUARD_KEY, Upstream
 
 DRAIN_POLL_SECONDS = 0.3
@@ -42,7 +43,8 @@ class Moves:
         replicas = [replica for swap in batch for replica in swap.interrupts]
         self.routes.leave([replica.name for replica in replicas])
         busy = {replica.name: replica for replica in replicas if _may_have_requests(replica, now)}
-        deadline = time.monotonic() + self.change.deployment.spec["rollout"]["drain_seconds"]
+        longest = max((drain_seconds(self.change.deployment.spec, name) for name in busy), default=0)
+        deadline = time.monotonic() + longest
         while busy and time.monotonic() < deadline:
             counts = {name: self._in_flight(replica) for name, replica in busy.items()}
             busy = {name: replica for name, replica in busy.items() if counts[name]}

@@ -10,6 +10,7 @@ from orchestrator.plan.replicas import releases_by_host
 from orchestrator.plan.survey import Survey
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.keys import Secrets
+from orchestrator.rollout.one_pool import spared
 
 
 def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Plan:
@@ -35,4 +36,4 @@ def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Pl
         strangers=cluster.strangers,
         forgotten=forgotten,
     )
-    return make_plan(target, survey)
+    return make_plan(target, survey._replace(spared=spared(cluster, survey)))

@@ -10,7 +10,7 @@ from orchestrator.node.state import stored
 from orchestrator.plan.replicas import DeployedServer, Replica, by_host
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.rollout.change import Change
-from orchestrator.spec.deployment import Probe
+from orchestrator.spec.deployment import Probe, pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
 
@@ -55,7 +55,9 @@ def _probe(change: Change, server: DeployedServer) -> Probe:
     if server.release != document["release"]:
         earlier = change.cluster.one(server.host, stored.describe.given(server.release))
         document = earlier["deployment"] if earlier else document
-    return document["probe"]
+    # A rank whose replica has gone on without it has a name that no release lists.
+    pool = pool_names(document).get(server.spec["replica"], next(iter(document["pools"])))
+    return document["pools"][pool]["probe"]
 
 
 def _wait(change: Change, names: Mapping[str, list[str]], timeout: int, may_stop: bool) -> Failures:

@@ -10,13 +10,14 @@ from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import Replica, desired_replicas
 from orchestrator.plan.secrets import old_copies
-from orchestrator.plan.steps import Steps, ordered
+from orchestrator.plan.steps import Limits, Steps, ordered
 from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
 from orchestrator.rollout.moves import obstacles
 from orchestrator.rollout.roller import Roller
+from orchestrator.spec.deployment import pool_names
 
 
 class Restart(NamedTuple):
@@ -47,7 +48,13 @@ def restart(
         if (current := _described(steps)) != reviewed:
             approve(current)
         now = _carry_out(change, steps, fleet)
-    require_serving(cluster, desired_replicas(cluster.deployment, cluster.excluded), reporter, now)
+    pools, desired = (
+        pool_names(cluster.deployment.spec),
+        desired_replicas(cluster.deployment, cluster.excluded),
+    )
+    require_serving(
+        cluster, {it: desired[it] for it in desired if cluster.pool in (None, pools[it])}, reporter, now
+    )
     return current.names
 
 
@@ -68,13 +75,12 @@ def _carry_out(change: Change, steps: Steps, fleet: Fleet) -> Fleet:
 
 def _steps(cluster: Cluster, fleet: Fleet, replicas: Sequence[Replica]) -> Steps:
     swaps = [Swap(old=[replica], new=[replica], fallback=[replica]) for replica in replicas]
-    max_unavailable = cluster.deployment.spec["rollout"]["max_unavailable"]
     routed = {
         name: upstream
         for name, replica in fleet.running.items()
         if fleet.is_routed(name) and fleet.is_proven(replica) and (upstream := fleet.upstream(replica))
     }
-    return ordered(swaps, fleet.in_service, fleet.serving, max_unavailable)._replace(
+    return ordered(swaps, fleet.in_service, fleet.serving, Limits.of(cluster.deployment.spec))._replace(
         gateways={gateway.head.host: gateway.head.release for gateway in fleet.gateways},
         upstreams=routed,
         kept_out={replica.name for replica in replicas if fleet.is_left_behind(replica)},
@@ -92,8 +98,8 @@ def chosen(cluster: Cluster, fleet: Fleet, names: Sequence[str]) -> list[Replica
     if (unfinished := fleet.unfinished) and unfinished["action"] != "restart":
         fix = "Finish it with `m3deploy apply`, or undo it with `m3deploy rollback`."
         raise Refusal(Finding("not-proven", "the last change was cut short", fix))
-    replicas = named(fleet, names) or [
-        replica for replica in fleet.running.values() if replica.is_whole and not replica.is_gateway
+    replicas = named(fleet, names, cluster.pool) or [
+        replica for replica in fleet.in_pool(cluster.pool) if replica.is_whole and not replica.is_gateway
     ]
     if not replicas:
         raise Refusal(Finding("not-serving", "no whole replica runs on these nodes", "Run `m3deploy apply`."))

@@ -9,7 +9,7 @@ from orchestrator.node.servers import readiness
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed
 from orchestrator.plan.replicas import Replica, ServerId, releases_by_host
-from orchestrator.plan.steps import Batch, Steps, batches
+from orchestrator.plan.steps import Batch, Limits, Steps, batches
 from orchestrator.plan.swaps import Swap
 from orchestrator.rollout.change import Change
 from orchestrator.rollout.moves import Moves
@@ -32,7 +32,7 @@ class Roller:
         self.before = before
         self.routes = Routes(change, steps.gateways, steps.upstreams)
         self.moves = Moves(change, self.routes, steps.kept_out)
-        self.max_unavailable = change.deployment.spec["rollout"]["max_unavailable"]
+        self.limits = Limits.of(change.deployment.spec)
         # The servers that had been proven before, and that this rollout leaves running.
         self.spared: set[ServerId] = {
             server.id
@@ -53,7 +53,7 @@ class Roller:
             batch = waiting.popleft()
             now = self._look() if _stops_anything(batch) else self.before
             if self._costs_too_much(batch, now):
-                batch, *later = batches(batch, now.in_service, (), self.max_unavailable)
+                batch, *later = batches(batch, now.in_service, (), self.limits)
                 waiting.extendleft(reversed(later))
             outgoing = [replica.name for rest in waiting for swap in rest for replica in swap.interrupts]
             self._replace(batch, now, outgoing)
@@ -61,7 +61,7 @@ class Roller:
 
     def _costs_too_much(self, batch: Batch, now: Fleet) -> bool:
         """Whether a batch must be split, as replicas that were loading when it was planned now serve."""
-        return sum(swap.cost(now.in_service) for swap in batch if swap.new) > self.max_unavailable
+        return not self.limits.allow(batch, now.in_service)
 
     def _replace(self, batch: Batch, now: Fleet, outgoing: list[str]) -> None:
         self.change.say(f"{_verb(batch)} {listed([name for swap in batch for name in swap.names])}")

@@ -38,7 +38,7 @@ class WayBack:
             if in_the_way := self._bring_up(down):
                 return in_the_way
             in_service = {replica.name: replica.role for swap in serving for replica in swap.old}
-            for batch in batches(serving, in_service, (), self.roller.max_unavailable):
+            for batch in batches(serving, in_service, (), self.roller.limits):
                 self._replace(batch)
         except Refusal as refusal:
             return refusal.findings

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Mapping, TypedDict
 
 from orchestrator.spec.server import (
     ServerSpec,
 )
-from orchestrator.spec.vendor import Vendor, of_old_release
 
 if TYPE_CHECKING:
     from orchestrator.spec.gateway import GatewaySpec
     from orchestrator.spec.network import NetworkSpec
     from orchestrator.spec.requirements import Requirements
-    from orchestrator.spec.staging import Staging
+    from orchestrator.spec.staging import CheckpointSpec, Staging
 
-FORMAT = 1
+FORMAT = 2
+# The one pool of a profile with no `pools`, and the pool of the gateways.
+MAIN_POOL, GATEWAY_POOL = "main", "gateway"
+# These keys of a profile hold for every pool, and only its top level sets them.
+DEPLOYMENT_KEYS: tuple[tuple[str, ...], ...] = (
+    ("name",),
+    ("ssh",),
+    ("storage",),
+    ("network",),
+    ("gateway",),
+    ("serving", "api_key"),
+)
 
 
 class HostSpec(TypedDict):
@@ -38,6 +48,8 @@ class ReplicaSpec(TypedDict):
     """Servers that start, stop and fail together. A gateway is a replica of one."""
 
     name: str
+    # Here and in no ServerSpec, so that a replica which moves to another pool does not restart.
+    pool: str
     role: Literal["engine", "gateway"]
     # The head comes first.
     hosts: list[str]
@@ -72,6 +84,37 @@ class RolloutSpec(TypedDict):
     busy_gauges: list[str]
 
 
+class _OfOlderReleases(TypedDict, total=False):
+    # The format that this pool was rendered in, where `upgrade` has brought it to today's.
+    from_format: int
+
+
+class PoolSpec(_OfOlderReleases):
+    """What a set of equal replicas has in common, wherever they run."""
+
+    role: Literal["serve", "gateway"]
+    engine: str
+    engine_version: str
+    platform: str
+    runtime: Literal["docker", "process"]
+    # The pool's merged keys, dotted, without its nodes: what diffs speak in.
+    settings: dict[str, Any]
+    # What `fit` expects of one data-parallel group.
+    estimated_kv_tokens: int | None
+    probe: Probe
+    rollout: RolloutSpec
+    requirements: Requirements
+    checkpoints: list[CheckpointSpec]
+
+
+class Route(TypedDict):
+    """The pools that serve one name."""
+
+    model_name: str
+    # Each pool's percentage of the requests. Those with None divide the rest, as one set of replicas.
+    shares: dict[str, float | None]
+
+
 class _WhereSet(TypedDict, total=False):
     network: NetworkSpec
 
@@ -81,23 +124,84 @@ class DeploymentSpec(_WhereSet):
     name: str
     # A digest of what runs, here and in every host.json.
     release: str
-    engine: str
-    engine_version: str
-    platform: str
-    runtime: Literal["docker", "process"]
-    # The merged profile as dotted keys, without nodes and ssh: what diffs speak in.
+    # The keys that hold for every pool, dotted, without ssh.
     settings: dict[str, Any]
-    # What `fit` expects of one data-parallel group.
-    estimated_kv_tokens: int | None
     members: dict[str, Address]
+    # In the order of their names.
+    pools: dict[str, PoolSpec]
     replicas: list[ReplicaSpec]
+    routes: list[Route]
     secrets: dict[str, SecretSpec]
-    probe: Probe
-    rollout: RolloutSpec
-    requirements: Requirements
     staging: Staging
     gateway: GatewaySpec | None
 
 
-def vendor_of(deployment: DeploymentSpec) -> Vendor:
-    return deployment["requirements"].get("vendor") or of_old_release(deployment["platform"])
+def is_deployment_setting(dotted_key: str) -> bool:
+    return any(tuple(dotted_key.split(".")[: len(key)]) == key for key in DEPLOYMENT_KEYS)
+
+
+def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
+    """The gateways' pool. They wait as long as the slowest pool behind them, and ask its first's question."""
+    pools = [behind[name] for name in sorted(behind)]
+    first = pools[0]
+    waive = {
+        code: reason
+        for code, reason in first["requirements"]["waive"].items()
+        if all(code in pool["requirements"]["waive"] for pool in pools)
+    }
+    return PoolSpec(
+        role="gateway",
+        engine="caddy",
+        engine_version="",
+        platform="cpu",
+        runtime="docker" if any(pool["runtime"] == "docker" for pool in pools) else "process",
+        settings={},
+        estimated_kv_tokens=None,
+        probe=first["probe"],
+        rollout={**first["rollout"], "drain_seconds": max(it["rollout"]["drain_seconds"] for it in pools)},
+        requirements={**first["requirements"], "waive": waive},
+        checkpoints=[],
+    )
+
+
+def engine_pools(deployment: DeploymentSpec) -> dict[str, PoolSpec]:
+    return {name: pool for name, pool in deployment["pools"].items() if pool["role"] != "gateway"}
+
+
+def pool_names(deployment: DeploymentSpec) -> dict[str, str]:
+    """The pool of each replica."""
+    return {replica["name"]: replica["pool"] for replica in deployment["replicas"]}
+
+
+def pool_of(deployment: DeploymentSpec, replica: str) -> PoolSpec:
+    return deployment["pools"][pool_names(deployment)[replica]]
+
+
+def pools_on(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
+    """The pools that have a server on a host, engines' before the gateway's."""
+    names = pool_names(deployment)
+    present = {names[server["replica"]] for server in host["servers"]}
+    return sorted(present, key=lambda name: (name == GATEWAY_POOL, name))
+
+
+def part_of(deployment: DeploymentSpec, host: HostSpec, pool: str) -> HostSpec:
+    """A host as if it ran only one of its pools."""
+    names = pool_names(deployment)
+    return {**host, "servers": [server for server in host["servers"] if names[server["replica"]] == pool]}
+
+
+def engine_keys(deployment: DeploymentSpec) -> set[str]:
+    """The secrets' files from which engines read serving.api_key. None behind a gateway."""
+    return {file for pool in deployment["pools"].values() if (file := pool["probe"]["api_key"])}
+
+
+def releases_to_keep(deployment: DeploymentSpec) -> int:
+    return max(pool["rollout"]["keep_releases"] for pool in deployment["pools"].values())
+
+
+def drain_seconds(deployment: DeploymentSpec, replica: str) -> int:
+    """How long a replica's requests may take to finish. One that is no longer listed gets the longest."""
+    pool = pool_names(deployment).get(replica)
+    return max(
+        it["rollout"]["drain_seconds"] for name, it in deployment["pools"].items() if pool in (name, None)
+    )

@@ -33,11 +33,13 @@ DIRECT = NetworkSpec(proxy=None, no_proxy=[], ca="")
 
 def is_proxy_secret(name: str) -> bool:
     """network.proxy, or a proxy variable of engine.env."""
-    return name == PROXY_SECRET or name.lower() in (f"env-{variable}" for variable in PROXY_VARIABLES)
+    kind, *rest = name.lower().split("-")
+    return name == PROXY_SECRET or (kind == "env" and rest[0] in PROXY_VARIABLES)
 
 
 def is_staging_secret(name: str) -> bool:
-    return name in (HUB_TOKEN, REGISTRY_PASSWORD) or is_proxy_secret(name)
+    # A pool's own hub token has a longer name.
+    return name.startswith((HUB_TOKEN, REGISTRY_PASSWORD)) or is_proxy_secret(name)
 
 
 def proxies_in(environment: Mapping[str, str]) -> dict[str, str]:

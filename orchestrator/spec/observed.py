@@ -40,6 +40,7 @@ class ServerHealth(TypedDict):
 
 
 class ObservedServer(ServerVersion):
+    pool: str
     # The engine's.
     version: str
     proven: bool

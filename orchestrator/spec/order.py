@@ -8,7 +8,7 @@ from orchestrator.spec.server import ServerSpec
 
 
 class Phase(IntEnum):
-    """When a replica has its turn. What clients lose least by goes first; within a phase, names decide."""
+    """When a replica has its turn. What clients lose least by goes first; in a phase, pool by pool."""
 
     # Before the replicas, which have to join them.
     IDLE_GATEWAYS = 1

@@ -9,21 +9,20 @@ from orchestrator.spec.vendor import Vendor
 MEMORY_WAIT_SECONDS = 900
 
 
-class _LaterRequirements(TypedDict, total=False):
-    # Read it with `vendor_of`.
-    vendor: Vendor
-    # Whether a replica that spans nodes needs an IMEX channel, and the daemon behind it.
-    imex: bool
-    memory_wait_seconds: int
-    # Only where true: the devices' memory is the host's; the part is known only by the profile's description.
+class _OnlyWhereTrue(TypedDict, total=False):
+    # The devices' memory is the host's; the part is known only by the profile's description.
     unified_memory: bool
     is_described: bool
 
 
-class Requirements(_LaterRequirements):
-    """What every engine node must offer. Devices, ports and mounts are in each host.json."""
+class Requirements(_OnlyWhereTrue):
+    """What each node of a pool must offer. Devices, ports and mounts are in each host.json."""
 
     accelerator: str
+    vendor: Vendor
+    # Whether a replica that spans nodes needs an IMEX channel, and the daemon behind it.
+    imex: bool
+    memory_wait_seconds: int
     # The vendor's tool reports a name that holds all the words of one of these.
     names: list[str]
     architecture: str | None

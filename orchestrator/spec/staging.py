@@ -31,6 +31,8 @@ class CheckpointSpec(TypedDict):
     hub: str
     # None if nothing is to be asked of a hub.
     endpoint: str | None
+    # The secret that holds this hub's token.
+    token: str | None
     # A folder on at least one node that stands in for the hub.
     source: str | None
     # Patterns of files to take although serving seems not to need them.
@@ -45,7 +47,6 @@ class RegistryLoginSpec(TypedDict):
 
 
 class Staging(TypedDict):
-    checkpoints: list[CheckpointSpec]
     # Holds every managed checkpoint's folder.
     root: str
     caches: list[str]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict, cast
+from typing import Literal, TypedDict
 
 # Through these files, NVIDIA's GPUs share memory with those of other nodes.
 IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
@@ -40,15 +40,3 @@ USUAL = Vendor(
     runs_cuda=False,
     recent_driver=None,
 )
-# The releases that m3deploy 0.1 stored name only their platform. No vendor is ever added here.
-_IN_OLD_RELEASES: dict[str, dict[str, Any]] = {
-    "nvidia": {"runs_cuda": True},
-    "amd": {"idle_mib": 300, "known_by": "architecture", "recent_driver": "6.12"},
-    "ascend": {"idle_mib": 3500, "counts_ecc": False, "network": "hccn", "recent_driver": "25.5.2"},
-    "cambricon": {},
-    "cpu": {"reader": None, "network": None},
-}
-
-
-def of_old_release(platform: str) -> Vendor:
-    return cast(Vendor, {**USUAL, "reader": platform, **_IN_OLD_RELEASES[platform]})

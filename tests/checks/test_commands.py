@@ -10,7 +10,7 @@ import yaml
 
 from orchestrator.catalog.bundled import STATUSES
 from orchestrator.profile.json_schema import json_schema
-from orchestrator.profile.load import bundled_names
+from orchestrator.profile.layers import bundled_names
 from orchestrator.resources import PACKAGE, data_folder
 
 TOO_LONG = ("m3-bf16-h200", "--set", "serving.max_context=1M")

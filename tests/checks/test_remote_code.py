@@ -3,7 +3,8 @@
 import pytest
 
 from orchestrator.checks.remote_code import remote_code_findings
-from orchestrator.profile.load import bundled_names, load_profile
+from orchestrator.profile.layers import bundled_names
+from orchestrator.profile.load import load_profile
 from orchestrator.profile.lockfile import Lock, WeightsOrigin, WeightsPin, lock_text
 from tests.checks.cases import found
 from tests.profile.texts import load

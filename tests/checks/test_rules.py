@@ -1,7 +1,8 @@
 import pytest
 
 from orchestrator import checks
-from orchestrator.profile.load import bundled_names, load_profile
+from orchestrator.profile.layers import bundled_names
+from orchestrator.profile.load import load_profile
 from orchestrator.profile.lockfile import Lock, lock_text
 from tests.checks.cases import MODELS, SGLANG, bundled, found, other
 from tests.profile.texts import PARENT, load
@@ -26,7 +27,7 @@ def test_every_bundled_profile_is_valid_and_fits(name):
     }
     assert warnings == ({"no-recipe"} if name.startswith("m3-") and "910b" in name else set())
     assert not [finding for finding in findings if finding.severity == "error"]
-    assert deployment.spec["estimated_kv_tokens"] == checks.fit(loaded).tokens
+    assert deployment.spec["pools"]["main"]["estimated_kv_tokens"] == checks.fit(loaded).tokens
     assert checks.fit(loaded).fits is True
 
 

@@ -61,7 +61,7 @@ def running(name, folder, model, serving, args=None):
         (files / file).write_text(text)
     env = {"PATH": f"{real.vllm_python().parent}:/usr/bin:/bin", "HOME": str(folder)}
     env |= {"PYTHONPATH": str(real.sglang_site())} if name == "sglang" else {}
-    env |= platforms.platform("cpu").env(loaded, Share([0], spans_nodes=False))
+    env |= platforms.platform("cpu").env(loaded, Share([0], spans_nodes=False, in_container=False))
     env |= command.env | loaded.profile.engine.env | dict.fromkeys(command.secret_env, KEY)
     assert KEY not in " ".join(command.argv)
     with open(folder / "log", "w") as log:

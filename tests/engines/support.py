@@ -3,7 +3,8 @@
 import json
 
 from orchestrator.checks.flags import flag_findings
-from orchestrator.profile.load import bundled_names, load_profile
+from orchestrator.profile.layers import bundled_names
+from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
 
 M3 = {"vllm": "m3-bf16-h200", "sglang": "m3-bf16-h200-sglang"}

@@ -133,7 +133,7 @@ def test_a_stopping_gateway_waits_for_the_drain_seconds_in_force(start):
     rig = start()
     for engine in rig.engines.values():
         engine.finishing.clear()
-    rig.node.deployment["rollout"]["drain_seconds"] = 1
+    rig.node.deployment["pools"]["gateway"]["rollout"]["drain_seconds"] = 1
     rig.route(*BOTH)
     stream = rig.stream()
     rig.processes["gateway"].terminate()

@@ -108,7 +108,7 @@ def test_an_upgraded_parent_changes_no_setting(cli, hub, profile, tmp_path, monk
     bundled = tmp_path / "bundled"
     bundled.mkdir()
     parent = profile().rename(bundled / "base.yaml")
-    monkeypatch.setattr("orchestrator.profile.load.data_folder", lambda _: bundled)
+    monkeypatch.setattr("orchestrator.profile.layers.data_folder", lambda _: bundled)
     child = tmp_path / "child.yaml"
     child.write_text("extends: base\n")
     cli("lock", child)
@@ -211,21 +211,24 @@ def test_modelscope_is_pinned_by_its_commit_and_its_hashes(cli, hub, profile):
     hub.lists_commits = False
     cli("lock", path)
     unpinned = resolve(load_profile(str(path)))
-    assert (pinned(path).commit, unpinned.spec["staging"]["checkpoints"][0]["revision"]) == (None, "master")
+    assert (pinned(path).commit, unpinned.spec["pools"]["main"]["checkpoints"][0]["revision"]) == (
+        None,
+        "master",
+    )
     hub.lists_commits = True
     cli("lock", path, "--update")
     deployment = resolve(load_profile(str(path)))
-    assert pinned(path).commit == deployment.spec["staging"]["checkpoints"][0]["revision"] == commit
+    assert pinned(path).commit == deployment.spec["pools"]["main"]["checkpoints"][0]["revision"] == commit
     assert deployment.hosts == unpinned.hosts
     assert workload(load_profile(str(path)), deployment).checkpoints[0]["revision"] == "master"
     assert pinned(path).files == {
         name: (len(content), f"sha256:{hashlib.sha256(content).hexdigest()}")
         for name, content in files.items()
     }
-    folder = resolve(load_profile(str(path))).spec["staging"]["checkpoints"][0]["folder"]
+    folder = resolve(load_profile(str(path))).spec["pools"]["main"]["checkpoints"][0]["folder"]
     hub.add(TINY, tiny_model(seed=1), ref="master")
     cli("lock", path, "--update")
-    assert resolve(load_profile(str(path))).spec["staging"]["checkpoints"][0]["folder"] != folder
+    assert resolve(load_profile(str(path))).spec["pools"]["main"]["checkpoints"][0]["folder"] != folder
 
 
 def test_update_mends_a_merge_conflict_and_spares_a_strangers_file(cli, profile, refusal):

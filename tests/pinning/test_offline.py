@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from orchestrator.profile.load import load_profile
-from orchestrator.resolve.checkpoints import pin_findings, pinned_image, staging
+from orchestrator.resolve.checkpoints import pin_findings, pinned_image, pool_checkpoints
 from tests.lab.models import TINY, tiny_model
 
 CONFIG = b'{"architecture": "amd64"}'
@@ -66,7 +66,7 @@ def test_a_draft_that_cannot_be_pinned_offline_can_spread_from_a_folder(cli, pro
     path = with_draft(source=folder)
     assert cli("lock", path, "--offline").exit_code == 0
     loaded = load_profile(str(path))
-    draft = staging(loaded)["checkpoints"][1]
+    draft = pool_checkpoints(loaded, "/srv", None)[1]
     assert (draft["managed"], draft["source"], draft["endpoint"]) == (True, folder, None)
     assert (set(draft["files"]), pin_findings(loaded)) == (set(tiny_model()), [])
 

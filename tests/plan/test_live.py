@@ -15,12 +15,13 @@ from orchestrator.plan.effects import endpoint
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import make_plan
 from orchestrator.plan.offline import compare
-from orchestrator.plan.steps import batches
+from orchestrator.plan.steps import Limits, batches
 from orchestrator.plan.survey import SecretChanges, Survey
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
 from orchestrator.rollout import saved
 from orchestrator.rollout.restart import chosen
+from orchestrator.spec.deployment import pool_names
 
 
 @cache
@@ -41,13 +42,17 @@ def running(source, history=None):
     """What nodes report after `source` was applied."""
     release = source.spec["release"]
     history = history or [entry(1, release)]
+    pools = pool_names(source.spec)
     healthy = {"running": True, "restarts": 0}
     sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}
     sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False, "obstacles": []}
     return {
         host: {
             "record": {"generation": len(history), "history": history, "release": release},
-            "servers": {it["name"]: {"release": release, "spec": it, **sound} for it in spec["servers"]},
+            "servers": {
+                it["name"]: {"release": release, "spec": it, "pool": pools[it["replica"]], **sound}
+                for it in spec["servers"]
+            },
             "last_proven": {it["name"]: {"release": release, "spec": it} for it in spec["servers"]},
             "strays": {},
             "holder": None,
@@ -178,7 +183,12 @@ def test_no_order_starts_a_replica_on_devices_that_are_still_held(seed):
     before, after = (deployment(*chance.choice(layouts)) for _ in range(2))
     made = plan(after, running(before), before)
     live = dict(made.survey.fleet.running)
-    for batch in batches(made.swaps, made.survey.fleet.in_service, (), chance.randint(1, 3)):
+    for batch in batches(
+        made.swaps,
+        made.survey.fleet.in_service,
+        (),
+        Limits(pool_names(after.spec), {"main": chance.randint(1, 3)}),
+    ):
         for swap in batch:
             for replica in swap.old:
                 del live[replica.name]
@@ -352,9 +362,9 @@ def test_a_change_that_was_cut_short_bars_a_restart_until_a_later_one_has_ended(
     observed = running(OLD, [entry(1, "a"), entry(2, OLD.spec["release"])])
     cut_short(observed["gpu-4"])
     with pytest.raises(Refusal, match="cut short"):
-        chosen(None, Fleet(observed), [])
+        chosen(SimpleNamespace(pool=None), Fleet(observed), [])
     observed["gpu-4"]["record"].update(generation=1, history=[entry(1, "a", outcome="unfinished")])
-    assert len(chosen(None, Fleet(observed), [])) == 4
+    assert len(chosen(SimpleNamespace(pool=None), Fleet(observed), [])) == 4
     assert rollback_target(Fleet(observed), None)["release"] == "a"
 
 
@@ -383,6 +393,7 @@ def test_status_says_why_a_replica_is_not_healthy(seen, code):
     node["servers"]["engine-0"]["instance"]["uptime_seconds"] = 1
     node["servers"] = {"engine-0": node["servers"]["engine-0"] | seen | {"version": "1"}} if seen else {}
     cluster = SimpleNamespace(
+        pool=None,
         deployment=single,
         addresses=single.spec["members"],
         unreachable={},

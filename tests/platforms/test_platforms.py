@@ -10,11 +10,12 @@ from orchestrator.platforms.base import Share
 from orchestrator.render.compose import compose_file
 from orchestrator.render.servers import run_spec
 from orchestrator.resolve.build import resolve
-from orchestrator.spec.deployment import vendor_of
+from orchestrator.spec.upgrade import upgraded
 from tests.checks.cases import bundled
+from tests.node.documents import FORMAT_1
 from tests.profile.texts import load
 
-SECOND_HALF = Share([4, 5, 6, 7], spans_nodes=False)
+SECOND_HALF = Share([4, 5, 6, 7], spans_nodes=False, in_container=True)
 
 
 def test_the_catalog_has_every_id_of_the_contract():
@@ -38,14 +39,14 @@ def test_half_a_node_is_numbered_as_each_runtime_sees_it(accelerator, variable, 
     platform = platforms.platform(catalog.accelerator(docker).platform)
     container = platform.container(docker, "image", SECOND_HALF)
     assert platform.env(docker, SECOND_HALF).get(variable) == in_container
-    assert platform.env(process, SECOND_HALF)[variable] == "4,5,6,7"
+    assert platform.env(process, SECOND_HALF._replace(in_container=False))[variable] == "4,5,6,7"
     assert (container["gpus"] + container["devices"])[0] == given
 
 
 def test_nvidia_device_files_are_named_only_for_a_whole_node():
     loaded, nvidia = bundled("m3-bf16-h200"), platforms.platform("nvidia")
     assert nvidia.container(loaded, "image", SECOND_HALF)["devices_if_present"] == []
-    whole = nvidia.container(loaded, "image", Share(list(range(8)), spans_nodes=True))
+    whole = nvidia.container(loaded, "image", Share(list(range(8)), spans_nodes=True, in_container=True))
     assert {"/dev/nvidiactl", "/dev/nvidia7", "/dev/infiniband"} <= set(whole["devices_if_present"])
 
 
@@ -111,7 +112,7 @@ engine:
     "name", ["m3-bf16-h200", "m3-mxfp4-mi355x", "m3-int8-ascend910b", "deepseek-v32-mlu590", "quickstart"]
 )
 def test_a_release_that_names_only_its_platform_is_judged_alike(name):
-    spec = json.loads(json.dumps(resolve(bundled(name)).spec))
-    stated = spec["requirements"].pop("vendor")
+    today = resolve(bundled(name)).spec["pools"]["main"]
+    old = upgraded(json.loads(FORMAT_1["deployment.json"]) | {"platform": today["platform"]})["pools"]["main"]
     for key in ("reader", "idle_mib", "known_by", "counts_ecc", "network", "runs_cuda"):
-        assert vendor_of(spec)[key] == stated[key]
+        assert old["requirements"]["vendor"][key] == today["requirements"]["vendor"][key]

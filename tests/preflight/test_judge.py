@@ -10,7 +10,6 @@ from orchestrator.node.preflight.read import hccn, rdma
 from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.profile.load import load_profile
 from orchestrator.resolve.build import resolve
-from orchestrator.spec.deployment import vendor_of
 from tests.lab import vendors
 
 H200, AMD, ASCEND = "m3-bf16-h200", "m3-mxfp4-mi355x", "m3-int8-ascend910b"
@@ -54,10 +53,14 @@ class Site:
     def __init__(self, install, profile, sets, has, faults):
         deployment = resolve(load_profile(profile, sets))
         self.spec, self.host = deployment.spec, next(iter(deployment.hosts.values()))
-        for name, script in vendors.tools(has or self.spec["requirements"]["accelerator"], **faults).items():
+        for name, script in vendors.tools(
+            has or self.spec["pools"]["main"]["requirements"]["accelerator"], **faults
+        ).items():
             install(name, script)
         self.facts = copy.deepcopy(SOUND)
-        self.facts["accelerators"] = read_devices(vendor_of(self.spec), 5, True)
+        self.facts["accelerators"] = read_devices(
+            self.spec["pools"]["main"]["requirements"]["vendor"], 5, True
+        )
         self.surveys = {self.host["host"]: self.facts}
         if self.host["servers"][0]["group"]:
             self.facts["fabric"] = {
@@ -67,7 +70,9 @@ class Site:
                 "interfaces": {"lo": ["127.0.0.1"], "bond0": ["192.0.2.1"]},
                 "hostname_addresses": ["192.0.2.1"],
                 "rdma": rdma.read(5),
-                "chips": hccn.read(list(range(8)), 5) if self.spec["platform"] == "ascend" else [],
+                "chips": hccn.read(list(range(8)), 5)
+                if self.spec["pools"]["main"]["platform"] == "ascend"
+                else [],
             }
             self.surveys["node-2"] = {"listening": [29500]}
 
@@ -350,7 +355,7 @@ def test_the_description_of_another_part_passes_once_it_is_in_the_profile(site, 
     (fix,) = [it["fix"] for _, it in site(H200, **part).verdict().findings if it["code"] == "device-model"]
     hardware = yaml.safe_load(fix[fix.index("hardware:") :])["hardware"]
     node = site(H200, *(f"hardware.{key}={value}" for key, value in hardware.items()), has="h200", **part)
-    assert node.spec["requirements"]["accelerator"] == known_as
+    assert node.spec["pools"]["main"]["requirements"]["accelerator"] == known_as
     assert [each for each in node.outcome() if "device-" in each or "unknown" in each] == []
 
 

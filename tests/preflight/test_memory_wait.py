@@ -22,7 +22,7 @@ def awaited(install, monkeypatch, tmp_path):
         host = next(iter(deployment.hosts.values()))
 
         def use(mib):
-            accelerator = deployment.spec["requirements"]["accelerator"]
+            accelerator = deployment.spec["pools"]["main"]["requirements"]["accelerator"]
             for name, script in vendors.tools(accelerator, each={2: {"used_mib": mib}}).items():
                 install(name, tool or script)
 

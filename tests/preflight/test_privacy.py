@@ -1,12 +1,13 @@
 """Nothing travels unencrypted to a public address."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 
 from orchestrator.node.preflight import ops
 from orchestrator.node.preflight.judge import privacy
+from orchestrator.node.preflight.read import traffic
+from orchestrator.node.system.context import Node
 from orchestrator.resolve.build import resolve
 from orchestrator.spec.findings import Fault
 from tests.profile.texts import PARENT, load
@@ -37,7 +38,8 @@ def node(monkeypatch):
 
     def make(sets):
         deployment = resolve(load(PARENT + "nodes: [a]\nreplicas: auto", sets.split()))
-        return SimpleNamespace(deployment=deployment.spec, host=deployment.hosts["a"])
+        documents = {"deployment.json": deployment.spec, "host.json": deployment.hosts["a"]}
+        return Node("demo", {name: json.dumps(it) for name, it in documents.items()})
 
     return make
 
@@ -62,7 +64,7 @@ def node(monkeypatch):
     ],
 )
 def test_what_would_use_a_public_address(node, sets, kinds):
-    flows = ops.plain_traffic(node(sets))
+    flows = traffic.read(node(sets))
     assert [flow["kind"] for flow in flows if privacy.is_public(flow["address"])] == kinds
     assert [finding["code"] for finding in privacy.findings(flows)] == ["public-network"] * len(kinds)
 
@@ -85,8 +87,8 @@ def test_a_waiver_lets_the_bundle_stage(node):
 def test_preflight_does_not_itself_send_the_token_that_way(node, monkeypatch):
     monkeypatch.setattr("orchestrator.node.staging.reach.ask", lambda *_: ["asked"])
     sets = f"model.endpoint=http://{PUBLIC} model.token.env=T"
-    assert ops.ask_hub(node(sets), [], {"hub-token": "t"}) == []
-    assert ops.ask_hub(node(f"{sets} waive.public-network=ours"), [], {"hub-token": "t"}) == ["asked"]
+    assert ops.ask_hub(node(sets), "main", [], {"hub-token": "t"}) == []
+    assert ops.ask_hub(node(f"{sets} waive.public-network=ours"), "main", [], {"hub-token": "t"}) == ["asked"]
 
 
 def refused(lab, *arguments, **options):

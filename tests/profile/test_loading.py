@@ -3,7 +3,8 @@
 import pytest
 
 from orchestrator.findings import Refusal
-from orchestrator.profile.load import MAX_PARENTS, load_profile
+from orchestrator.profile.layers import MAX_PARENTS
+from orchestrator.profile.load import load_profile
 from tests.profile.texts import PARENT, load, refusals
 
 

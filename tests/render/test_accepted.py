@@ -8,7 +8,8 @@ import subprocess
 import pytest
 import yaml
 
-from orchestrator.profile.load import bundled_names, load_profile
+from orchestrator.profile.layers import bundled_names
+from orchestrator.profile.load import load_profile
 from orchestrator.render.bundle import render_bundle
 from orchestrator.render.kubernetes import manifests
 from orchestrator.render.write import write_bundle

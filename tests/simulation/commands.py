@@ -21,7 +21,7 @@ from orchestrator.node.system.session import on_exit, on_heartbeat
 from orchestrator.spec import layout
 from tests.simulation import wiring
 from tests.simulation.promises import Promises
-from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command
+from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command, pool_nodes
 from tests.simulation.world import BAD_GUARD_PORT, BAD_HANG_SECONDS, LOAD_SECONDS, PowerFailure, World
 
 # Writing to memory is several times as fast, where there is such a folder.
@@ -80,7 +80,23 @@ def profile_text(profile):
     whole["engine"] |= {"name": "vllm", "version": "0.27.1", "image": "lab/engine@sha256:" + "0" * 64}
     if profile.gateways:
         whole["gateway"]["image"] = "lab/caddy@sha256:" + "1" * 64
+    if profile.pools:
+        whole["pools"] = _pools(profile, whole.pop("nodes"), whole["engine"].pop("env"))
     return json.dumps(whole)
+
+
+def _pools(profile, nodes, env):
+    """The second pool has other weights and a version of its own, and changes one replica at a time."""
+    good = {"VERSION": env["VERSION"]}
+    second_env = (env if profile.is_second_bad else good) | {"VERSION": str(profile.second_version)}
+    settings = [
+        {"engine": {"env": good if profile.is_second_bad else env}},
+        {"engine": {"env": second_env}, "model": {"revision": "7" * 40}, "rollout": {"max_unavailable": 1}},
+    ]
+    return {
+        name: own | {"nodes": [it | {"devices": hosts[it["host"]]} for it in nodes if it["host"] in hosts]}
+        for (name, hosts), own in zip(pool_nodes(profile).items(), settings, strict=False)
+    }
 
 
 class Run:
@@ -106,6 +122,7 @@ class Run:
         words = ["--format=json", *(f"--exclude={host}" for host in self.excluded)]
         words += ["--yes"] if step.verb in ("apply", "rollback", "restart", "destroy") else []
         words += ["--keep-secrets"] if step.verb == "apply" and step.keys is None else []
+        words += [f"--pool={step.pool}"] if step.pool else []
         if step.only:
             words += [f"--replica={step.only}"] if step.verb == "restart" else [f"--node={step.only}"]
         return words

@@ -57,6 +57,11 @@ class Profile(NamedTuple):
     # Above the first deployment's, for one that shares its nodes.
     first_device: int = 0
     sidecars: str | None = None
+    # With none, the profile has no `pools`. The first has the keys above.
+    pools: tuple[str, ...] = ()
+    second_version: int = 1
+    # Whether `bad` is the second pool's, and not the first's.
+    is_second_bad: bool = False
 
     @property
     def hosts(self):
@@ -84,6 +89,7 @@ class Command(NamedTuple):
     # For `restart --replica` and `destroy --node`.
     only: str | None = None
     faults: tuple[Fault, ...] = ()
+    pool: str | None = None
 
 
 class Event(NamedTuple):
@@ -201,7 +207,7 @@ _EDITS = ["version"] * 5 + ["keys"] * 4 + ["nodes"] * 3 + ["gateways"] * 2 + ["r
 _EDITS += ["sidecars"] * 3
 
 
-def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS):
+def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS, pools=True):
     draw = random.Random(seed)
     faults = draw.sample(faults, min(len(faults), draw.choice([1, 2, len(faults)])))
     company = draw.choices(["alone", "namesake", "neighbour"], [7, 2, 1])[0]
@@ -218,4 +224,41 @@ def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS):
         team = teams[-1] if draw.random() < 0.25 else teams[0]
         others = [host for host in hosts if host not in team.hosts] if company == "namesake" else ()
         steps.append(team.command(faults, others))
-    return steps
+    return _with_pools(steps, random.Random(f"pools {seed}")) if pools else steps
+
+
+def _with_pools(steps, draw):
+    """In two series of five, the first team splits its nodes into pools, renames them and acts on one."""
+    if draw.random() < 0.6:
+        return steps
+    names, version = draw.choice([(), ("a", "b"), ("a", "b")]), 1
+
+    def edited(step):
+        nonlocal names, version
+        if step.verb == "apply":
+            names = draw.choice([("a", "b"), ("b", "a"), ("c", "b")]) if draw.random() < 0.3 else names
+            version = version % 3 + 1 if draw.random() < 0.4 else version
+        profile = step.profile._replace(
+            pools=names, second_version=version, is_second_bad=draw.random() < 0.5
+        )
+        listed = list(pool_nodes(profile))
+        can_choose = (
+            len(listed) > 1 and step.verb in ("apply", "rollback", "restart", "plan") and not step.only
+        )
+        return step._replace(
+            profile=profile, pool=draw.choice(listed) if can_choose and draw.random() < 0.35 else None
+        )
+
+    return [edited(step) if isinstance(step, Command) and step.team == 0 else step for step in steps]
+
+
+def pool_nodes(profile):
+    """Each pool's hosts, with their devices. Replicas of one device share each host."""
+    first, hosts = profile.first_device, profile.nodes
+    if profile.size == 1:
+        parts = [{host: [first + number] for host in hosts} for number in range(DEVICES)]
+    else:
+        span = 2 if profile.size > DEVICES else 1
+        halves = [hosts[:-span], hosts[-span:]]
+        parts = [{host: [first, first + 1] for host in half} for half in halves if half]
+    return dict(zip(profile.pools, parts, strict=False))

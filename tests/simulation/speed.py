@@ -28,7 +28,7 @@ def wire(replace):
         SimpleNamespace(loads=json.loads, dumps=lambda document, **_: json.dumps(document, sort_keys=True)),
     )
     # Nothing edits a release that it has read, so all readers can share one.
-    replace(context, "json", SimpleNamespace(loads=lru_cache(512)(json.loads)))
+    replace(context, "json", SimpleNamespace(loads=lru_cache(512)(json.loads), dumps=json.dumps))
     replace(stored, "_document", lambda path: _once_for_each_content(path, _parsed))
     # A record that has been checked once is whole the next time too.
     replace(record, "_load", _record_loader(record._load))

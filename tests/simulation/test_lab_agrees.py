@@ -43,7 +43,7 @@ PLAYED = (
 def drawn(seed):
     """A seed's first commands and the events between them."""
     commands = 0
-    for step in draw_series(seed, faults=("killed before",), events=EVENTS, hosts=HOSTS[:2]):
+    for step in draw_series(seed, faults=("killed before",), events=EVENTS, hosts=HOSTS[:2], pools=False):
         if isinstance(step, Command):
             commands += 1
             kills = [Fault(it.kind, KILLED_AT[it.pick % len(KILLED_AT)], 0) for it in step.faults[:1]]
@@ -63,7 +63,7 @@ def state_of(folder, containers):
     return {
         "containers": sorted(containers),
         "servers": {
-            name: (it["proven"], releases[it["release"]]["settings"]["engine.env.VERSION"])
+            name: (it["proven"], releases[it["release"]]["pools"]["main"]["settings"]["engine.env.VERSION"])
             for name, it in (known["servers"] if known else {}).items()
         },
         "history": [(it["action"], it["outcome"]) for it in known["history"]] if known else None,

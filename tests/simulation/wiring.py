@@ -103,10 +103,10 @@ def _wire_operator(replace):
     replace(ssh.SshRoute, "env", {})
     replace(playbooks.Playbooks, "_run", _run_playbook)
     replace(preflight, "preflight", _preflight)
-    replace(preflight_ops.plain_traffic, "function", lambda node: [])
+    replace(preflight_ops.plain_traffic, "function", lambda node, pool: [])
     # The rules on a profile are tested elsewhere, and would take most of the time.
     replace(Source, "load", lambda source: loaded(source.reference, source.nodes)[0])
-    replace(Source, "checked", lambda source: loaded(source.reference, source.nodes))
+    replace(Source, "inspected", lambda source, may_defer: (*loaded(source.reference, source.nodes), {}))
     replace(import_module("orchestrator.resolve.build"), "resolve", lambda it: _deployments[id(it)])
 
 
@@ -128,7 +128,8 @@ def loaded(text, nodes=()):
 
 
 def _preflight(nodes, _deployment, hosts, *_, **__):
-    return preflight.PreflightReport(nodes.gather(preflight_ops.plain_traffic.given(), hosts)[1], [])
+    asked = sorted({host for own in hosts.values() for host in own})
+    return preflight.PreflightReport(nodes.gather(preflight_ops.plain_traffic.given(""), asked)[1], [])
 
 
 @cache
@@ -296,7 +297,7 @@ def _wire_staging(replace):
 
     def offer(node, password=None, probe_hub=True):
         has_work = bool(unverified(node))
-        return {"address": None, "port": None, "has_work": has_work, "wanted_archives": []}
+        return {"address": None, "port": None, "has_work": has_work, "checkpoints": {}, "wanted_archives": []}
 
     def begin(node, orders=None, verify=False):
         with lock.step(node):

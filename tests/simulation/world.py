@@ -13,6 +13,7 @@ from orchestrator.node.gateway.slots import Slots
 from orchestrator.node.system.commands import CommandResult
 from orchestrator.node.system.web import TIMED_OUT, Reply
 from orchestrator.spec import gateway, layout
+from orchestrator.spec.deployment import pool_of
 from orchestrator.spec.findings import Fault
 
 LOAD_SECONDS = 3
@@ -84,8 +85,12 @@ class Container:
         return self.machine.is_on and self.state == "running"
 
     @property
+    def pool(self):
+        return pool_of(self.document, self.replica)
+
+    @property
     def weights(self):
-        return self.document["staging"]["checkpoints"][0]["folder"]
+        return self.pool["checkpoints"][0]["folder"]
 
     def boot(self):
         self.state, self.started_at, self.is_hung = "running", self.world.clock.now, False
@@ -161,7 +166,7 @@ class Container:
         if key and headers.get("Authorization") != f"Bearer {key}":
             return Reply(401, "Unauthorized")
         if path == "/v1/models":
-            return Reply(200, json.dumps({"data": [{"id": self.document["probe"]["model_name"]}]}))
+            return Reply(200, json.dumps({"data": [{"id": self.pool["probe"]["model_name"]}]}))
         if self.hangs():
             self.world.clock.sleep(timeout_seconds)
             return Reply(0, TIMED_OUT)

@@ -16,9 +16,10 @@ from orchestrator.rollout import prune as command
 from orchestrator.spec.digest import digest
 from orchestrator.spec.prune import PruneOptions
 from tests.lab.models import tiny_model
+from tests.node.documents import release_files
 
 NO_PEERS = SimpleNamespace(
-    run="run", orders={"upstream": []}, listing=lambda *_: None, fetch=lambda *_: False
+    run="run", orders={"offline": False}, listing=lambda *_: None, fetch=lambda *_: False
 )
 
 
@@ -50,7 +51,7 @@ class Site:
         return self.top / "home" / name / ".local/state/m3deploy"
 
     def node(self, *checkpoints, name="demo", state=None, argv=(), mounts=()):
-        staging = {"checkpoints": checkpoints, "root": str(self.store), "caches": [], "stall_seconds": 5}
+        staging = {"root": str(self.store), "caches": [], "stall_seconds": 5}
         container = {"image": "sha256:0", "mounts": [{"source": str(a), "target": b} for a, b in mounts]}
         server = {
             "role": "engine",
@@ -59,9 +60,8 @@ class Site:
             "container": container,
             "virtualenv": None,
         }
-        host = {"host": "gpu-01", "servers": [server]}
-        deployment = {"name": name, "release": digest([staging, host]), "members": {}, "staging": staging}
-        files = {"deployment.json": json.dumps(deployment), "host.json": json.dumps(host)}
+        release = digest([checkpoints, staging, server])
+        files = release_files(checkpoints, server, name=name, release=release, members={}, staging=staging)
         return Node(name, files, root=state or self.state)
 
     def checkpoint(self, seed):
@@ -74,6 +74,7 @@ class Site:
         files = {name: (len(it), f"sha256:{hashlib.sha256(it).hexdigest()}") for name, it in contents.items()}
         managed = {
             "managed": True,
+            "token": None,
             "repo": "lab/tiny",
             "revision": commit,
             "files": files,
@@ -86,9 +87,7 @@ class Site:
         checkpoint = self.checkpoint(seed)
         node = self.node(checkpoint)
         served = SimpleNamespace(stock=lambda *_: None, searched=threading.Event())
-        Stager(
-            node, node.deployment["staging"]["checkpoints"][0], served, NO_PEERS, JobProgress(), print
-        ).stage(verify)
+        Stager(node, node.pool["checkpoints"][0], served, NO_PEERS, JobProgress(), print).stage(verify)
         return node.path(checkpoint["folder"])
 
     def deploy(self, node, claim=True):

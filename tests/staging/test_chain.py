@@ -1,27 +1,42 @@
 import json
 import random
 
-from orchestrator.node.staging.chain import arrange
+from orchestrator.node.staging.chain import arrange, peers_in
 
 
-def offer(lacks=True, **changes):
-    return {
-        "address": "192.0.2.1",
-        "port": 29400,
-        "has_engine": True,
-        "has_work": lacks,
-        "lacks_weights": lacks,
+def offer(lacks=True, needs=("m",), **changes):
+    holding = {
+        "is_whole": not lacks,
         "to_fetch_bytes": 100 * lacks,
         "has_files": not lacks,
         "reaches_hub": True,
         "place": None,
+    }
+    holding |= {key: changes.pop(key) for key in holding.keys() & changes.keys()}
+    return {
+        "address": "192.0.2.1",
+        "port": 29400,
+        "has_work": lacks,
+        "checkpoints": dict.fromkeys(needs, holding),
         "stock": {"machine": "x86_64", "images": []},
         "wanted_archives": [],
     } | changes
 
 
-def upstream(orders):
-    return {host: [peer["host"] for peer in own["upstream"]] for host, own in orders.items()}
+def link(orders, key="m"):
+    return orders["links"].get(key, {"place": 0, "upstream": [], "others": []})
+
+
+def upstream(orders, key="m"):
+    return {host: [peer["host"] for peer in link(own, key)["upstream"]] for host, own in orders.items()}
+
+
+def test_each_checkpoint_has_a_chain_of_the_nodes_that_need_it():
+    orders = arrange(
+        {"a": offer(needs="m"), "b": offer(needs="n"), "c": offer(needs="mn"), "d": offer(needs="n")}
+    )
+    assert upstream(orders, "m") == {"a": [], "b": [], "c": ["a"], "d": []}
+    assert upstream(orders, "n") == {"a": [], "b": [], "c": ["b"], "d": ["c", "b"]}
 
 
 def test_nothing_to_do_enlists_nobody():
@@ -51,10 +66,12 @@ def test_any_cluster_has_one_head_no_circle_and_short_orders():
             for number in range(size)
         }
         orders = arrange(offers)
-        lacking = {host for host in offers if offers[host]["lacks_weights"]}
+        lacking = {host for host in offers if offers[host]["has_work"]}
         assert lacking <= orders.keys()
-        assert sum(not orders[host]["upstream"] for host in lacking) == (len(lacking) == size)
+        assert sum(not link(orders[host])["upstream"] for host in lacking) == (len(lacking) == size)
         for host, own in orders.items():
             assert len(json.dumps(own)) < 1000
-            assert all(orders[peer["host"]]["serve"] == peer for peer in own["upstream"] + own["others"])
-            assert all(orders[peer["host"]]["place"] < own["place"] for peer in own["upstream"]), host
+            assert all(orders[peer["host"]]["serve"] == peer for peer in peers_in(own))
+            assert all(
+                link(orders[peer["host"]])["place"] < link(own)["place"] for peer in link(own)["upstream"]
+            ), host

@@ -1,7 +1,6 @@
 """The hubs' real clients, driven as a node drives them, with this Python as the engine's environment."""
 
 import hashlib
-import json
 import sys
 
 import pytest
@@ -13,6 +12,7 @@ from orchestrator.node.staging.progress import HubFault, JobProgress
 from orchestrator.node.system.context import Node
 from orchestrator.resources import node_code
 from tests.lab.proxy import private_authority
+from tests.node.documents import release_files
 
 CONTENT = bytes(range(256)) * 4096
 
@@ -21,14 +21,24 @@ def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(Node, "secret", lambda *_: "the-token")
-    documents = {
-        "deployment.json": {"staging": {"stall_seconds": stall_seconds}, "secrets": {}},
-        "host.json": {"servers": [{"role": "engine", "env": {}, "secret_env": {}, "container": None}]},
+    checkpoint = {
+        "hub": kind,
+        "repo": "a/b",
+        "revision": "main",
+        "endpoint": hub.url,
+        "include": [],
+        "token": "hub-token",
     }
-    node = Node("demo", {name: json.dumps(document) for name, document in documents.items()})
-    checkpoint = {"hub": kind, "repo": "a/b", "revision": "main", "endpoint": hub.url, "include": []}
+    server = {"role": "engine", "env": {}, "secret_env": {}, "container": None}
+    node = Node(
+        "demo",
+        release_files(
+            [checkpoint], server, staging={"stall_seconds": stall_seconds}, secrets={"hub-token": {}}
+        ),
+    )
     command = [sys.executable, "-I", "-c", node_code()[CLIENT]]
-    return Hub(checkpoint, node_access(node, lambda: None)._replace(command=lambda: command), JobProgress())
+    access = node_access(node, checkpoint, lambda: None)
+    return Hub(checkpoint, access._replace(command=lambda: command), JobProgress())
 
 
 def shard(hub, tmp_path, have=0):

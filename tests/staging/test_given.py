@@ -10,6 +10,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.staging import is_complete
 from tests.lab.models import safetensors, tiny_model
+from tests.node.documents import release_files
 
 SHARD = "model-00002-of-00002.safetensors"
 
@@ -27,11 +28,7 @@ def node_for(folder, state, *mounts):
     checkpoint = {"role": "model", "folder": str(folder), "managed": False, "include": [], "files": None}
     container = {"image": "e", "mounts": [{"source": str(path), "target": str(path)} for path in mounts]}
     server = {"role": "engine", "container": container if mounts else None, "virtualenv": None}
-    documents = {
-        "deployment.json": {"staging": {"checkpoints": [checkpoint]}},
-        "host.json": {"servers": [server]},
-    }
-    node = Node("demo", {name: json.dumps(document) for name, document in documents.items()})
+    node = Node("demo", release_files([checkpoint], server))
     node.root = state
     return node
 
@@ -88,7 +85,7 @@ def test_links_must_resolve_in_the_container(folder, tmp_path):
 def test_a_check_holds_until_a_file_changes(folder, tmp_path):
     node = node_for(folder, tmp_path / "state")
     assert ops.missing(node)["checks"] == [str(folder)]
-    model_path_check.check(node, node.deployment["staging"]["checkpoints"][0], print)
+    model_path_check.check(node, node.pool["checkpoints"][0], print)
     assert is_complete(ops.missing(node))
     os.truncate(folder / SHARD, 100)
     assert ops.missing(node)["checks"] == [str(folder)]

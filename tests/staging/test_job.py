@@ -4,12 +4,11 @@ import threading
 from orchestrator.node.staging import job
 from orchestrator.node.staging.progress import job_folder
 from orchestrator.node.system.context import Node
+from tests.node.documents import release_files
 
 
 def test_a_disk_that_never_answers_is_an_error(tmp_path, monkeypatch):
-    staging = {"checkpoints": [], "stall_seconds": 0}
-    documents = {"deployment.json": {"staging": staging}, "host.json": {"servers": []}}
-    node = Node("demo", {name: json.dumps(document) for name, document in documents.items()})
+    node = Node("demo", release_files([], staging={"stall_seconds": 0}))
     node.folder = tmp_path
     job_folder(node).mkdir()
     (job_folder(node) / "orders.json").write_text(json.dumps({"password": "p", "orders": {"serve": None}}))

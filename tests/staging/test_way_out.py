@@ -100,7 +100,7 @@ def test_the_profile_comes_before_the_engine_and_the_login(
     for name, value in login.items():
         monkeypatch.setenv(name, value)
     here = node(engine={"env": engine}, network=network)
-    proxies = way_out.hub_proxies(here, {"env-https_proxy": PROXY})
+    proxies = way_out.hub_proxies(here, here.pool["checkpoints"][0], {"env-https_proxy": PROXY})
     assert (proxies["https"], proxies["no"]) == (https, exempt)
     assert SOCKS not in [*proxies.values(), *way_out.job_environment(here).values()]
 

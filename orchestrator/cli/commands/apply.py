@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from orchestrator.cli.options import Source, format_option, profile_options, yes_option
+from orchestrator.cli.options import Source, format_option, pool_options, yes_option
 from orchestrator.findings import Finding, Refusal
 
 
 @click.command()
-@profile_options
+@pool_options
 @yes_option
 @click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
 @click.option(
@@ -44,9 +44,11 @@ def command(
     from orchestrator.plan.live import Plan
     from orchestrator.remote import secrets
     from orchestrator.resolve.checkpoints import require_pins
+    from orchestrator.resolve.deployment import Deployment
     from orchestrator.rollout import planning, saved
     from orchestrator.rollout.apply import apply
     from orchestrator.rollout.keys import Secrets
+    from orchestrator.rollout.one_pool import focused
 
     site = source._replace(excluded=(*source.excluded, *forget)).connected()
     forgotten = host_names(forget, "--forget")
@@ -55,27 +57,41 @@ def command(
             Finding("invalid-value", f"--forget {listed[0]}: the profile lists it", "Remove it there.")
         )
     reviewed = saved.load(plan_file) if plan_file else None
-    if reviewed:
-        reviewed.require_release(site.deployment.name, site.deployment.spec["release"])
-        reviewed.require_secrets(secrets.values(site.loaded, site.deployment.spec["secrets"]))
-    if dry_run:
-        with site.reading() as cluster:
-            plan = planning.plan(cluster, Secrets(cluster))
+
+    def check_target(target: Deployment) -> None:
+        """Without --pool the target is known, and checked, before any node is asked."""
+        specs = target.spec["secrets"]
+        if reviewed:
+            reviewed.require_release(target.name, target.spec["release"])
+            reviewed.require_secrets(secrets.values(site.loaded, specs))
+        if not dry_run:
+            require_pins(site.loaded)
+            own = {host for hosts in site.pool_hosts.values() for host in hosts}
+            needed = [secret for secret in specs.values() if own.intersection(secret["hosts"])]
+            secrets.require_set(site.loaded, needed, keep_secrets)
+
+    def check_plan(plan: Plan) -> None:
+        site.check_plan(plan)
         if reviewed:
             reviewed.require_nodes(plan)
-        plans.show(plan, output_format)
-        return
-    require_pins(site.loaded)
-    secrets.require_set(site.loaded, site.deployment.spec["secrets"].values(), keep_secrets)
 
     def approve(plan: Plan) -> None:
-        if reviewed:
-            reviewed.require_nodes(plan)
+        check_plan(plan)
         plans.show(plan, "text", err=output_format == "json")
         if plan.changes.changed:
             plans.confirm_plan(plan, "Apply this", yes or reviewed is not None, harmless=plan.only_creates)
 
-    with site.reading(for_playbooks=True) as cluster:
+    if not site.pool:
+        check_target(site.deployment)
+    with site.reading(for_playbooks=not dry_run) as whole:
+        cluster = focused(whole)
+        if site.pool:
+            check_target(cluster.deployment)
+        if dry_run:
+            plan = planning.plan(cluster, Secrets(cluster))
+            check_plan(plan)
+            plans.show(plan, output_format)
+            return
         with Progress() as progress:
             plan = apply(cluster, approve, progress, forget=forgotten)
         plans.conclude(cluster, plan, output_format, source.as_typed())

@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 
 COUNT = click.IntRange(min=1)
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option("--replica", help="The replica to load. Default: the first.")
 @click.option("--input-tokens", type=COUNT, help="Of each prompt. Default: 1024, or half the context.")
 @click.option(
@@ -48,12 +48,16 @@ def command(
     """
     from orchestrator.monitor.bench import bench
     from orchestrator.monitor.listeners import serving
+    from orchestrator.profile.pools import only
     from orchestrator.spec.bench import BenchLoad
 
     if not math.isfinite(hourly_price or 0):
         raise click.BadParameter("must be a number", param_hint="--hourly-price")
     site = source.connected(strict=False)
-    context = site.loaded.profile.serving.max_context
+    listed = [it for it in site.deployment.spec["replicas"] if it["role"] == "engine"]
+    named = next((it["pool"] for it in listed if replica in (it["name"], it["hosts"][0])), None)
+    pools = {pool.pool: pool for pool in site.loaded.pools}
+    context = pools[only(list(pools), source.pool or named, "bench")].profile.serving.max_context
     workload = BenchLoad(
         input_tokens=input_tokens or min(1024, (context or 2048) // 2),
         output_tokens=output_tokens or min(256, (context or 2048) // 8),

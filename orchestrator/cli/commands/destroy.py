@@ -1,18 +1,18 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options, yes_option
+from orchestrator.cli.options import Source, format_option, pool_options, yes_option
 
 
 @click.command()
-@profile_options
+@pool_options
 @yes_option
 @format_option()
 def command(source: Source, yes: bool, output_format: str) -> None:
     """Stop the deployment, and remove its containers, units, secrets and history.
 
-    With --node, only the named nodes are touched. Weights, images and virtual environments stay; `prune`
-    removes weights and images.
+    With --node, only the named nodes are touched, and with --pool only that pool's replicas. Weights, images
+    and virtual environments stay; `prune` removes weights and images.
 
     \b
     Example:
@@ -23,6 +23,9 @@ def command(source: Source, yes: bool, output_format: str) -> None:
     from orchestrator.plan.names import counted, listed, ranges
     from orchestrator.rollout.destroy import Removal, destroy
 
+    if source.pool and len(source.load().pools) > 1:
+        _remove_pool(source, source.pool, yes, output_format)
+        return
     site = source.limited_to_named()
     name = site.deployment.name
 
@@ -42,3 +45,30 @@ def command(source: Source, yes: bool, output_format: str) -> None:
         click.echo(f"Removed {name} from {hosts}. Its weights stay, and {left} was not touched.")
     else:
         click.echo(f"Removed {name}. Its weights stay on the nodes.")
+
+
+def _remove_pool(source: Source, pool: str, yes: bool, output_format: str) -> None:
+    """It is a rollout like any other, so the pool's replicas are drained, and `rollback` brings them back."""
+    from orchestrator.cli import plans
+    from orchestrator.cli.progress import Progress
+    from orchestrator.plan.live import Plan
+    from orchestrator.rollout.apply import apply
+    from orchestrator.rollout.one_pool import removed
+
+    if source.nodes:
+        raise click.UsageError("Give --node to clean whole nodes, or --pool to remove a pool, not both.")
+
+    def approve(plan: Plan) -> None:
+        plans.show(plan, "text", err=output_format == "json")
+        if plan.changes.changed:
+            plans.confirm_plan(plan, f"Remove the pool {pool}", yes)
+
+    with source.connected(strict=False).reading(for_playbooks=True) as cluster, Progress() as progress:
+        plan = apply(removed(cluster, pool), approve, progress, "remove pool")
+    gone = [replica for swap in plan.swaps for replica in swap.old if replica.name not in plan.desired]
+    if output_format == "json":
+        nodes, left = sorted({host for it in gone for host in it.hosts}), list(plan.target.hosts)
+        fields = {"nodes": nodes, "replicas": [it.name for it in gone], "nodes_left": left}
+        output.print_json({"ok": True, "changed": plan.changes.changed, **fields})
+    elif gone:
+        click.echo(f"Removed the pool {pool}. Take it out of the profile, or the next apply brings it back.")

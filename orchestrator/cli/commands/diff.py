@@ -5,12 +5,15 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, complete_profile, format_option
 from orchestrator.plan import offline, views
+from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.resolve.combine import with_pool
 
 
 @click.command()
 @click.argument("profiles", nargs=-1, required=True, metavar="[OLD] NEW", shell_complete=complete_profile)
 @click.option("--against", metavar="GIT_REF", help="Take the old version from this commit.")
 @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node on both sides.")
+@click.option("--pool", metavar="NAME", help="Only this pool's changes.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key of NEW. Repeatable.")
 @click.option("--exclude", multiple=True, hidden=True, expose_value=False)
 @click.option("--files", is_flag=True, help="Show the unified diff of the rendered files.")
@@ -23,6 +26,7 @@ def command(
     profiles: tuple[str, ...],
     against: str | None,
     nodes: tuple[str, ...],
+    pool: str | None,
     sets: tuple[str, ...],
     files: bool,
     target: str,
@@ -39,15 +43,22 @@ def command(
     """
     if len(profiles) > (2 if against is None else 1) or (len(profiles) == 1 and against is None and not sets):
         raise click.UsageError("Give two profiles, or one profile with --against GIT_REF or --set.")
-    new = offline.Side(*Source(profiles[-1], sets, nodes).checked())
+    new = offline.Side(*Source(profiles[-1], sets, nodes, pool=pool).checked())
     if target == "kubernetes":
         from orchestrator.checks.kubernetes import require_safe_in_cluster
 
         # Not the old side, whose faults may be what this change mends.
         require_safe_in_cluster(new.loaded)
     first = profiles[0]
-    loaded = Source(first, (), nodes).load() if against is None else offline.load_at(against, first, nodes)
+    # The old side need not have a pool that is new.
+    placed = pool if nodes else None
+    if against is None:
+        loaded: LoadedProfile | None = Source(first, (), nodes, pool=placed).load()
+    else:
+        loaded = offline.load_at(against, first, nodes, placed)
     old = offline.old_side(loaded, new.loaded, against or first) if loaded else None
+    if pool:
+        new = new._replace(deployment=with_pool(old.deployment if old else None, new.deployment, pool))
     changes = offline.changes_between(old, new)
     patch = "".join(offline.file_differences(_rendered(old, target), _rendered(new, target))) if files else ""
     if output_format == "json":

@@ -1,12 +1,12 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 from orchestrator.findings import has_errors
 
 
 @click.command()
-@profile_options
+@pool_options
 @format_option()
 def command(source: Source, output_format: str) -> None:
     """Show how a device's memory divides, and the longest context that fits.
@@ -20,10 +20,14 @@ def command(source: Source, output_format: str) -> None:
     from orchestrator.checks.report import fit_report
     from orchestrator.cli import fit_view
 
-    report = fit_report(source.load())
+    loaded = source.load()
+    reports = {pool.pool: fit_report(loaded, pool) for pool in source.chosen(loaded)}
     if output_format == "json":
-        output.print_json(fit_view.as_json(report))
+        output.print_json(fit_view.as_json(reports))
     else:
-        fit_view.print_text(report)
-    if has_errors(report.findings):
+        for name, report in reports.items():
+            if len(reports) > 1:
+                click.secho(f"Pool {name}" if name == loaded.pool else f"\nPool {name}", bold=True)
+            fit_view.print_text(report)
+    if any(has_errors(report.findings) for report in reports.values()):
         raise SystemExit(1)

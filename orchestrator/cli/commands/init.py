@@ -69,7 +69,8 @@ def _create(path: Path, text: str) -> None:
 
 def _starter(file: Path, parent: str, nodes: tuple[str, ...]) -> str:
     from orchestrator.profile.hosts import expand
-    from orchestrator.profile.load import bundled_names, default_name, load_profile
+    from orchestrator.profile.layers import bundled_names
+    from orchestrator.profile.load import default_name, load_profile
     from orchestrator.render.templates import render_template
 
     if parent not in bundled_names():

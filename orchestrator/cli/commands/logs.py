@@ -1,11 +1,11 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options, replica_option
+from orchestrator.cli.options import Source, format_option, pool_options, replica_option
 
 
 @click.command()
-@profile_options
+@pool_options
 @replica_option
 @click.option("--follow", "-f", is_flag=True, help="Go on printing new lines until Ctrl-C.")
 @click.option(

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Save it for `apply --plan`.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if anything would change.")
 @format_option("markdown")
@@ -23,10 +23,14 @@ def command(source: Source, out: Path | None, exit_code: bool, output_format: st
     from orchestrator.cli import plans
     from orchestrator.rollout import planning, saved
     from orchestrator.rollout.keys import Secrets
+    from orchestrator.rollout.one_pool import focused
 
-    with source.connected().reading() as cluster:
+    site = source.connected()
+    with site.reading() as whole:
+        cluster = focused(whole)
         keys = Secrets(cluster)
         plan = planning.plan(cluster, keys)
+    site.check_plan(plan)
     if out:
         saved.save(plan, keys.local, out)
     plans.show(plan, output_format)

@@ -3,11 +3,11 @@ import shutil
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 
 
 @click.command()
-@profile_options
+@pool_options
 @format_option()
 def command(source: Source, output_format: str) -> None:
     """Check that the nodes can run a profile, changing nothing.
@@ -23,11 +23,12 @@ def command(source: Source, output_format: str) -> None:
     from orchestrator.monitor.preflight import preflight
 
     site = source.connected()
+    site.require_startable()
     # Logged in as `apply` would be, which needs a Python that Ansible runs on.
     with site.reading(partial=True, for_playbooks=True) as cluster:
         visited = {*cluster.hosts, *cluster.unreachable}
-        hosts = [host for host in site.deployment.hosts if host in visited]
-        report = preflight(cluster, site.deployment, hosts, site.loaded.profile.waive)
+        hosts = {pool: [host for host in own if host in visited] for pool, own in site.pool_hosts.items()}
+        report = preflight(cluster, site.deployment, hosts)
     if output_format == "json":
         output.print_json(report.as_json())
     else:

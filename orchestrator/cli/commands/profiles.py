@@ -18,12 +18,13 @@ def command(verbose: bool, output_format: str) -> None:
 
     listed = bundled_profiles()
     if output_format == "json":
-        output.print_json({"profiles": [each._asdict() for each in listed]})
+        output.print_json({"profiles": [each.as_json() for each in listed]})
         return
     header = ["NAME", "DEVICES", "NODES", "ENGINE", "STATUS", *(["MODEL", "SOURCE"] if verbose else [])]
     rows = [
         [
-            *(each.name, f"{each.devices} x {each.accelerator}", str(each.nodes), each.engine, each.status),
+            *(each.name, " + ".join(f"{pool.devices} x {pool.accelerator}" for pool in each.pools)),
+            *(str(each.nodes), each.engine or "several", each.status),
             *(each.model or "", "; ".join(filter(None, [each.source, each.note]))),
         ][: len(header)]
         for each in listed

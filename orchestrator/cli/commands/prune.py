@@ -3,14 +3,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 
 if TYPE_CHECKING:
     from orchestrator.rollout.prune import Item
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option("--rollback", is_flag=True, help="Also remove what this deployment keeps only to roll back to.")
 @click.option(
     "--shared",
@@ -40,7 +40,7 @@ def command(
     is_text, options = output_format == "text", PruneOptions(rollback=rollback, shared=shared)
     site = source.connected(strict=False)
     with site.reading() as cluster:
-        hosts = [host for host in cluster.hosts if host in site.deployment.hosts]
+        hosts = [host for host in cluster.hosts if any(host in own for own in site.pool_hosts.values())]
         listed = prune.survey(cluster, hosts, options)
         for item in listed:
             click.echo(_line(item), err=not is_text)

@@ -1,11 +1,11 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options, replica_option, yes_option
+from orchestrator.cli.options import Source, format_option, pool_options, replica_option, yes_option
 
 
 @click.command()
-@profile_options
+@pool_options
 @replica_option
 @yes_option
 @format_option()

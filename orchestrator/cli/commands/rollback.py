@@ -1,11 +1,11 @@
 import click
 
-from orchestrator.cli.options import Source, format_option, profile_options, yes_option
+from orchestrator.cli.options import Source, format_option, pool_options, yes_option
 from orchestrator.findings import Refusal
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option(
     "--to", type=click.IntRange(1), metavar="N", help="A generation from `history`. Default: the last one."
 )
@@ -27,6 +27,7 @@ def command(source: Source, to: int | None, yes: bool, output_format: str) -> No
     from orchestrator.monitor.survey import look
     from orchestrator.plan.live import Plan
     from orchestrator.rollout.apply import apply
+    from orchestrator.rollout.one_pool import earlier_version, focused
 
     def approve(plan: Plan) -> None:
         plans.show(plan, "text", err=output_format == "json")
@@ -37,10 +38,15 @@ def command(source: Source, to: int | None, yes: bool, output_format: str) -> No
         fleet = look(cluster)
         if not fleet.history:
             raise not_deployed(cluster)
-        entry = rollback_target(fleet, to)
+        entry = (
+            earlier_version(cluster, fleet, source.pool)
+            if source.pool and not to
+            else rollback_target(fleet, to)
+        )
         click.echo(f"Back to generation {entry['generation']}, by {entry['by']} at {entry['at']}.", err=True)
-        profile_differs = cluster.deployment.spec["release"] != entry["release"]
-        cluster = cluster.for_release(stored_release(cluster, entry["release"]))
+        wanted = cluster.deployment.spec["release"]
+        cluster = focused(cluster, stored_release(cluster, entry["release"]))
+        profile_differs = wanted != cluster.deployment.spec["release"]
         members = cluster.deployment.spec["members"]
         cluster.connect({host: address for host, address in members.items() if host not in cluster.addresses})
         if cluster.unreachable:

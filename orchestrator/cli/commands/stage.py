@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 from orchestrator.findings import Refusal
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option("--verify", is_flag=True, help="Hash every byte again, and repair what is damaged.")
 @click.option(
     "--from",
@@ -37,18 +37,13 @@ def command(source: Source, verify: bool, folder: Path | None, output_format: st
     from orchestrator.spec.text import size_text
 
     site = source.connected()
+    site.require_startable()
     require_pins(site.loaded)
     pack = Pack(folder, site.loaded) if folder else None
     with site.changing("stage", install=False) as change:
         hosts = change.hosts
-        report = preflight(
-            change.cluster,
-            site.deployment,
-            hosts,
-            site.loaded.profile.waive,
-            for_staging=True,
-            offline=bool(pack),
-        )
+        by_pool = {pool: [host for host in own if host in hosts] for pool, own in site.pool_hosts.items()}
+        report = preflight(change.cluster, change.deployment, by_pool, for_staging=True, offline=bool(pack))
         if not report.ok:
             raise Refusal(*(finding for finding in report.findings if finding.severity == "error"))
         receive(change)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 from orchestrator.spec.text import age_text
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ HEADER = ["REPLICA", "STATE", "VERSION", "UP", "RESTARTS", "LOAD", "CACHE (FIT)"
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option(
     "--timeout", type=click.FloatRange(0.1, 3600), default=20, help="Seconds for each replica to answer."
 )
@@ -39,14 +39,25 @@ def command(source: Source, timeout: float, output_format: str) -> None:
                 "healthy": found.healthy,
                 "endpoint": where and where.url,
                 "endpoint_node": where and where.only_on,
+                "pools": [pool.as_json() for pool in found.pools],
                 "replicas": [replica.as_json() for replica in found.replicas],
                 "findings": [finding.as_json() for finding in found.findings],
             }
         )
     else:
-        output.print_table(HEADER, map(_cells, found.replicas))
-        if where:
-            click.echo(f"\nEndpoint: {where.url}" + (f" on {where.only_on}" if where.only_on else ""))
+        if len(found.pools) > 1:
+            output.print_table(["POOL", *HEADER], ([it.pool, *_cells(it)] for it in found.replicas))
+        else:
+            output.print_table(HEADER, map(_cells, found.replicas))
+        places = (
+            {"Endpoint": where} if where else {f"Endpoint of {it.name}": it.endpoint for it in found.pools}
+        )
+        lines = [
+            f"{label}: {it.url}" + (f" on {it.only_on}" if it.only_on else "")
+            for label, it in places.items()
+            if it
+        ]
+        click.echo("\n".join(["", *lines, ""]) if lines else "", nl=False)
         output.print_findings(found.findings)
     if not found.healthy:
         raise SystemExit(1)

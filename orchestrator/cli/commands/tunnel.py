@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import click
 
-from orchestrator.cli.options import Source, profile_options
+from orchestrator.cli.options import Source, pool_options
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -19,7 +19,7 @@ def command(source: Source, port: int | None, replica: str | None) -> None:
     """Bring the endpoint to this machine's loopback, over SSH.
 
     Prints the base URL once it answers, and stays open until Ctrl-C. It leads to a gateway if there is one,
-    and else to the first running replica.
+    and else, or with --pool, to the first running replica.
 
     \b
     Example:
@@ -32,7 +32,11 @@ def command(source: Source, port: int | None, replica: str | None) -> None:
     site = source.connected(strict=False)
     with site.reading(partial=True) as cluster:
         running = serving(cluster)
-        found = running.gateways[0] if running.gateways and not replica else running.engine(replica)
+        found = (
+            running.gateways[0]
+            if running.gateways and not (replica or source.pool)
+            else running.engine(replica)
+        )
         address = cluster.addresses[found.host]
     if address["local"]:
         click.echo(tunnel.base_url(found, found.listener["address"], found.listener["port"]))

@@ -10,12 +10,18 @@ from orchestrator.findings import Finding, Refusal, has_errors
 @click.command()
 @click.argument("profiles", nargs=-1, required=True, metavar="PROFILE...", shell_complete=complete_profile)
 @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node. Repeatable.")
+@click.option("--pool", metavar="NAME", help="The pool whose nodes --node gives.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key. Repeatable.")
 @click.option("--exclude", multiple=True, hidden=True, expose_value=False)
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @format_option("github")
 def command(
-    profiles: tuple[str, ...], nodes: tuple[str, ...], sets: tuple[str, ...], strict: bool, output_format: str
+    profiles: tuple[str, ...],
+    nodes: tuple[str, ...],
+    pool: str | None,
+    sets: tuple[str, ...],
+    strict: bool,
+    output_format: str,
 ) -> None:
     """Check profiles offline: memory, known-bad combinations, flags and pins.
 
@@ -25,7 +31,7 @@ def command(
     Example:
       m3deploy validate m3-bf16-h200 --set serving.max_context=1M
     """
-    results = {reference: _findings(Source(reference, sets, nodes)) for reference in profiles}
+    results = {reference: _findings(Source(reference, sets, nodes, pool=pool)) for reference in profiles}
     # Profiles that share a parent share its mistakes.
     findings = list(dict.fromkeys(finding for found in results.values() for finding in found))
     ok = not has_errors(findings) and not (strict and any(each.severity == "warning" for each in findings))

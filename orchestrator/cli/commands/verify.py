@@ -1,13 +1,13 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, pool_options
 
 CHECKS = ("chat", "streaming", "tool-call", "reasoning", "image", "long-prompt", "key")
 
 
 @click.command()
-@profile_options
+@pool_options
 @click.option("--replica", help="Ask only this replica.")
 @click.option(
     "--check", "chosen", type=click.Choice(CHECKS), multiple=True, help="Run only this. Repeatable."
@@ -33,12 +33,17 @@ def command(
     from orchestrator.monitor import verify
 
     site = source.connected(strict=False)
-    skipped = {} if chosen else verify.left_out(site.loaded)
-    checks = [check for check in CHECKS if check in (chosen or CHECKS) and check not in skipped]
-    script = verify.script(site.loaded, site.deployment, checks, long_tokens)
+    left_out = {pool.pool: {} if chosen else verify.left_out(pool) for pool in source.chosen(site.loaded)}
+    scripts = {}
+    for pool in source.chosen(site.loaded):
+        checks = [
+            check for check in CHECKS if check in (chosen or CHECKS) and check not in left_out[pool.pool]
+        ]
+        scripts[pool.pool] = verify.script(pool, site.deployment, checks, long_tokens)
+    skipped = verify.not_checked(left_out)
     with site.reading(partial=True) as cluster:
         output.print_findings(cluster.unreachable.values(), err=True)
-        results = verify.verify(cluster, site.deployment, script, replica)
+        results = verify.verify(cluster, site.deployment, scripts, replica)
     failed = sum(not result["ok"] for result in results)
     if output_format == "json":
         output.print_json({"ok": not failed, "checks": results, "skipped": skipped})

@@ -11,7 +11,7 @@ from typing import Iterator, Mapping, NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.spec import gateway
-from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.deployment import DeploymentSpec, engine_keys
 
 MIN_KEY_LENGTH = 20
 # No space, quote, bracket or any of , ; : | #, which set a label off. An = only as base64's padding.
@@ -30,9 +30,10 @@ class CredentialProblem(NamedTuple):
 def problems(deployment: DeploymentSpec, values: Mapping[str, str]) -> list[CredentialProblem]:
     """What is wrong with these values of the deployment's secrets, each as the user gave it."""
     found: list[CredentialProblem] = []
-    settings, engine_key = deployment["gateway"], deployment["probe"]["api_key"]
-    if engine_key and engine_key in values:
-        found += _engine_key(values[engine_key].strip())
+    settings = deployment["gateway"]
+    # Each engine keeps the same key in a file of its own.
+    for file in sorted(engine_keys(deployment) & values.keys())[:1]:
+        found += _engine_key(values[file].strip())
     if settings and gateway.CLIENT_KEYS in values:
         found += _client_keys(values[gateway.CLIENT_KEYS])
     if settings and gateway.TLS_CERTIFICATE in values:

@@ -19,7 +19,7 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec import gateway
 from orchestrator.spec.caddy import config
 from orchestrator.spec.caddy.handlers import Json
-from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import GatewaySpec, Upstream
@@ -170,7 +170,7 @@ def _configuration(node: Node, slots: Slots) -> Json:
     hostname = node.deployment["members"][node.host["host"]]["hostname"].lower()
     names = list(dict.fromkeys([*settings["names"], hostname, "localhost", *_addresses(slots.folder)]))
     tag = _checked_certificate(node) if settings["tls"] == "certificate" else ""
-    drain_seconds = node.deployment["rollout"]["drain_seconds"]
+    drain_seconds = node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
     return config.gateway(
         settings, slots=len(slots), names=names, certificate_tag=tag, drain_seconds=drain_seconds
     )

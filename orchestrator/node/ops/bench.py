@@ -14,7 +14,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout, placeholders
 from orchestrator.spec.bench import BenchLoad, Measured
-from orchestrator.spec.deployment import DeploymentSpec, vendor_of
+from orchestrator.spec.deployment import PoolSpec
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.server import ServerSpec
 
@@ -25,11 +25,11 @@ RUNNER = "node/ops/bench_runner.py"
 @operation
 def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     engine, facts = EngineClient(node, server), record.started(node)[server]["facts"]
-    deployment, own = engine.node.deployment, engine.node.server(server)
+    pool, own = engine.pool, engine.node.server(server)
     facts = {**facts, "state": layout.SYSTEM_STATE} if own["container"] else facts
-    weights = next(it for it in deployment["staging"]["checkpoints"] if it["role"] == "model")
+    weights = next(it for it in pool["checkpoints"] if it["role"] == "model")
     folder = placeholders.fill(weights["folder"], facts)
-    argv = command(deployment, engine.url, folder, engine.probe["model_name"], workload)
+    argv = command(pool, engine.url, folder, engine.probe["model_name"], workload)
     env = {name: placeholders.fill(value, facts) for name, value in own["env"].items()}
     if engine.headers:
         env["OPENAI_API_KEY"] = engine.headers["Authorization"].partition(" ")[2]
@@ -38,13 +38,13 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     else:
         python = [f"{facts['virtualenv']}/bin/python"]
     figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": RESULT})
-    driver, devices = _hardware(deployment, own)
+    driver, devices = _hardware(pool, own)
     return Measured(
         figures=figures,
         command=[word.replace(RESULT, "result.json") for word in argv],
-        release=deployment["release"],
-        engine=deployment["engine"],
-        engine_version=deployment["engine_version"],
+        release=engine.node.deployment["release"],
+        engine=pool["engine"],
+        engine_version=pool["engine_version"],
         model=weights["repo"] or folder,
         revision=weights["revision"],
         image=own["container"]["image"] if own["container"] else None,
@@ -53,9 +53,7 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     )
 
 
-def command(
-    deployment: DeploymentSpec, url: str, folder: str, model_name: str, workload: BenchLoad
-) -> list[str]:
+def command(pool: PoolSpec, url: str, folder: str, model_name: str, workload: BenchLoad) -> list[str]:
     """Random tokens of exact lengths, so that nothing is downloaded and every answer runs to its end."""
     options: dict[str, object] = {
         "base-url": url,
@@ -67,11 +65,11 @@ def command(
         "max-concurrency": workload["concurrency"],
         "seed": workload["seed"],
     }
-    if deployment["engine"] == "vllm":
+    if pool["engine"] == "vllm":
         start = ["vllm", "bench", "serve", "--ignore-eos", "--save-result", "--result-filename", RESULT]
         options.update({"dataset-name": "random", "random-range-ratio": 0, "num-warmups": 1})
     else:
-        is_before_1_0 = deployment["engine_version"].lstrip("vV").startswith("0.")
+        is_before_1_0 = pool["engine_version"].lstrip("vV").startswith("0.")
         module = "sglang.bench_serving" if is_before_1_0 else "sglang.benchmark.server_traffic"
         start = ["python3", "-m", module, "--tokenize-prompt", "--output-file", RESULT]
         options.update({"backend": "sglang", "dataset-name": "random-ids", "random-range-ratio": 1})
@@ -104,8 +102,8 @@ def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
     return figures
 
 
-def _hardware(deployment: DeploymentSpec, server: ServerSpec) -> tuple[str | None, list[str]]:
-    found = read_devices(vendor_of(deployment), 30, with_links=False)
+def _hardware(pool: PoolSpec, server: ServerSpec) -> tuple[str | None, list[str]]:
+    found = read_devices(pool["requirements"]["vendor"], 30, with_links=False)
     if found is None:
         return None, []
     return found["driver"], [it["name"] for it in found["devices"] if it["index"] in server["devices"]]

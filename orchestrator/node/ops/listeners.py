@@ -9,6 +9,7 @@ from orchestrator.node.gateway import ops
 from orchestrator.node.state import record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.server import own_address
 
 
@@ -16,6 +17,7 @@ class Listener(TypedDict):
     server: str
     role: str
     replica: str
+    pool: str
     # As this node reaches it.
     address: str
     port: int
@@ -29,12 +31,14 @@ def find(node: Node) -> list[Listener]:
     run_by = {name: entry["runtime"] for name, entry in started.items()}
     for name, instance in sorted(runtimes.instances(node, run_by).items()):
         entry = started[name]
-        server = stored.at(node, entry["release"]).server(name)
+        version = stored.at(node, entry["release"])
+        server = version.server(name)
         if instance["running"] and entry["proven"] and server["port"] and server["role"] != "guard":
             listener = Listener(
                 server=name,
                 role=server["role"],
                 replica=server["replica"],
+                pool=pool_names(version.deployment)[server["replica"]],
                 address=own_address(server, entry["facts"]),
                 port=server["port"],
                 secure=server["role"] == "gateway" and ops.is_secure(node),

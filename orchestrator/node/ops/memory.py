@@ -12,10 +12,8 @@ from orchestrator.node.state import record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import together
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.facts import Device
 from orchestrator.spec.findings import Fault
-from orchestrator.spec.requirements import MEMORY_WAIT_SECONDS
 from orchestrator.spec.text import binary_size_text
 
 POLL_SECONDS = 1
@@ -25,15 +23,16 @@ POLL_SECONDS = 1
 def awaited(node: Node, servers: dict[str, str], waited_seconds: float) -> str | None:
     """What these servers, each in its release, still wait for; a Fault once they have waited too long."""
     started = record.started(node)
-    for release in sorted(set(servers.values())):
-        version = stored.at(node, release)
-        # One that still runs holds its own memory, until `start` replaces it.
-        names = [name for name in servers if servers[name] == release and name not in started]
-        indexes = {index for name in names for index in version.server(name)["devices"]}
+    # One that still runs holds its own memory, until `start` replaces it.
+    versions = {name: stored.at(node, servers[name]).beside(name) for name in servers if name not in started}
+    for version in {(servers[name], *it.pools): it for name, it in versions.items()}.values():
+        indexes = {
+            index for it in version.host["servers"] if it["name"] in versions for index in it["devices"]
+        }
         if not (indexes and (held := _not_back(version, indexes))):
             continue
         text = _described(held)
-        limit = version.deployment["requirements"].get("memory_wait_seconds", MEMORY_WAIT_SECONDS)
+        limit = version.pool["requirements"]["memory_wait_seconds"]
         if waited_seconds >= limit:
             fix = "Stop what holds it. If the driver is only slow, raise rollout.memory_wait_seconds."
             raise Fault("gpu-busy", f"the devices' memory is not back after {limit} s: {text}", fix)
@@ -47,27 +46,27 @@ def _not_back(node: Node, indexes: set[int]) -> list[Device]:
     if not before:
         return []
     time.sleep(POLL_SECONDS)
-    now, needs = _in_use(node, indexes), node.deployment["requirements"]
+    now, needs = _in_use(node, indexes), node.pool["requirements"]
     # vLLM fails if memory is set free while it measures its own.
     is_falling = _used_mib(now) <= _used_mib(before) - devices.NOTICEABLE_MIB
     if is_falling:
         return now
     if "gpu-busy" in needs["waive"]:
         return []
-    return [it for it in now if _held_mib(node, it) > devices.spare_mib(node.deployment, it)]
+    return [it for it in now if _held_mib(node, it) > devices.spare_mib(needs, it)]
 
 
 def _in_use(node: Node, indexes: set[int]) -> list[Device]:
     """A tool that is missing, hangs or does not tell shows none."""
-    patience = node.deployment["requirements"]["tool_timeout_seconds"]
-    job = partial(read_devices, vendor_of(node.deployment), patience, with_links=False)
+    patience = node.pool["requirements"]["tool_timeout_seconds"]
+    job = partial(read_devices, node.pool["requirements"]["vendor"], patience, with_links=False)
     found = together({"tool": job}, 2 * patience + 2)[0].get("tool")
     own = [it for it in found["devices"] if it["index"] in indexes] if found else []
     return [it for it in own if it["memory_total_mib"] and _held_mib(node, it) >= devices.NOTICEABLE_MIB]
 
 
 def _held_mib(node: Node, device: Device) -> int:
-    return (device["memory_used_mib"] or 0) - vendor_of(node.deployment)["idle_mib"]
+    return (device["memory_used_mib"] or 0) - node.pool["requirements"]["vendor"]["idle_mib"]
 
 
 def _used_mib(found: list[Device]) -> int:

@@ -12,7 +12,7 @@ from orchestrator.node.staging import damage
 from orchestrator.node.state import lock, record, secrets, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.deployment import Address
+from orchestrator.spec.deployment import Address, releases_to_keep
 from orchestrator.spec.record import HistoryEntry, Record, kept_releases
 from orchestrator.spec.secrets import name_of
 
@@ -94,7 +94,7 @@ def _forget_what_is_old(node: Node, current: Record) -> None:
     in_use.update(entry["release"] for entry in current["servers"].values())
     newest = kept_releases(current["history"], 1)
     latest = stored.describe(node, newest[0]) if newest else None
-    limit = (latest["deployment"] if latest else node.deployment)["rollout"]["keep_releases"]
+    limit = releases_to_keep(latest["deployment"] if latest else node.deployment)
     stored.forget_all_but(node, {*in_use, current["installed"], *kept_releases(current["history"], limit)})
     secrets.settle(node, _needed_secrets(stored.versions(node), in_use), current["servers"].values())
     authority.forget_all_but(node, stored.past_members(node))

@@ -13,7 +13,7 @@ from orchestrator.node.state import record
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.deployment import ReplicaSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, ReplicaSpec, drain_seconds, pool_of
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedServer
@@ -80,7 +80,7 @@ def order(node: Node, surveys: list[NodeSurvey]) -> list[ReplicaSpec]:
         for name, others in each["outdated"].items():
             interrupts.setdefault(name, set()).update(others)
 
-    def place(replica: ReplicaSpec) -> tuple[Phase, str]:
+    def place(replica: ReplicaSpec) -> tuple[Phase, str, str]:
         interrupted = interrupts[replica["name"]]
         phase = phase_of(
             is_gateway=replica["role"] == "gateway",
@@ -88,7 +88,7 @@ def order(node: Node, surveys: list[NodeSurvey]) -> list[ReplicaSpec]:
             is_failing=bool(interrupted & failing),
             is_removal=False,
         )
-        return phase, replica["name"]
+        return phase, replica["pool"], replica["name"]
 
     return sorted(
         (replica for replica in node.deployment["replicas"] if replica["name"] in interrupts), key=place
@@ -144,7 +144,7 @@ def start(node: Node, replica: str, head_address: str | None) -> dict[str, bool]
 def prove(node: Node, replica: str) -> None:
     """Wait for a replica's servers here to answer correctly, and record that they have."""
     names = [server["name"] for server in _wanted(node, replica)]
-    timeout = node.deployment["probe"]["start_timeout_seconds"]
+    timeout = pool_of(node.deployment, replica)["probe"]["start_timeout_seconds"]
     progress = probe.wait(node, names, timeout)
     failed: dict[str, NodeFinding] = progress["failed"]
     if progress["waiting"] and not failed:
@@ -177,7 +177,7 @@ def reroute(node: Node, joining: dict[str, Upstream], leaving: list[str] | None)
     kept = {} if leaving is None else {name: routed[name] for name in routed if name not in leaving}
     release = _gateway_release(node)
     changed = routes.replace(node, release, {**kept, **joining})
-    deadline = time.monotonic() + node.deployment["rollout"]["drain_seconds"]
+    deadline = time.monotonic() + node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
     while (
         any(routes.in_flight(node, release, name) for name in leaving or []) and time.monotonic() < deadline
     ):
@@ -304,7 +304,7 @@ def _drain_and_stop(
     serving = [seen["spec"] for seen in running.values() if seen["proven"] and not seen["drift"]]
     heads = [server for server in serving if server["role"] == "engine" and server["port"]]
     draining = [server["name"] for server in heads if server["replica"] in interrupted]
-    deadline = time.monotonic() + node.deployment["rollout"]["drain_seconds"]
+    deadline = time.monotonic() + max(drain_seconds(node.deployment, it["spec"]["replica"]) for it in stops)
     while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
         time.sleep(0.5)
     return lifecycle.stop(node, [seen["spec"]["name"] for seen in stops])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, cast
+from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
 
 from orchestrator.node import runtimes
 from orchestrator.node.preflight.read import machine, supplies, traffic
@@ -11,7 +11,6 @@ from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import together
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Claim
 
@@ -22,12 +21,13 @@ if TYPE_CHECKING:
 
 
 @operation
-def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
-    """Read everything at once. With `listen`, the rendezvous ports stay open until `hang_up`.
+def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False) -> Facts:
+    """Read all that one pool needs, at once. With `listen`, the rendezvous ports stay open until `hang_up`.
 
     `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` or `ask_registry` follows.
     """
-    needs = node.deployment["requirements"]
+    node = node.in_pool(pool)
+    needs = node.pool["requirements"]
     patience = needs["tool_timeout_seconds"]
     servers = node.host["servers"]
     engines = [server for server in servers if server["role"] == "engine"]
@@ -39,7 +39,7 @@ def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
         "supplies": partial(supplies.read, node, patience),
         "traffic": partial(traffic.read, node),
     }
-    vendor = vendor_of(node.deployment)
+    vendor = node.pool["requirements"]["vendor"]
     if engines and vendor["reader"]:
         readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
     if images := sorted({server["container"]["image"] for server in servers if server["container"]}):
@@ -60,14 +60,20 @@ def survey(node: Node, listen: bool = True, in_playbook: bool = False) -> Facts:
         ports = [port for server in spanning for port in server["ports"] if port != server["port"]]
         fabric.listen(facts, ports, detach=in_playbook)
     if in_playbook and "supplies" in facts:
-        facts["hub"] = ask_hub(node, facts["supplies"]["hub_urls"])
+        facts["hub"] = ask_hub(node, pool, facts["supplies"]["hub_urls"])
     return facts
 
 
 @operation
-def plain_traffic(node: Node, copies_images: bool = False) -> list[Flow]:
+def survey_pools(node: Node) -> dict[str, Facts]:
+    """For the bundle alone: a survey for each of this node's pools."""
+    return {pool: survey(node, pool, in_playbook=True) for pool in node.pools}
+
+
+@operation
+def plain_traffic(node: Node, pool: str, copies_images: bool = False) -> list[Flow]:
     """The one part of a survey that also matters on a node where nothing starts."""
-    return traffic.read(node, copies_images)
+    return traffic.read(node.in_pool(pool), copies_images)
 
 
 @operation
@@ -75,55 +81,58 @@ def require_privacy(node: Node) -> None:
     """Raise a Fault if unencrypted traffic would use a public address. For stage.yml, which can run alone."""
     from orchestrator.node.preflight.judge import privacy
 
-    if privacy.CODE not in node.deployment["requirements"]["waive"]:
-        for finding in privacy.findings(traffic.read(node)):
-            raise Fault(finding["code"], finding["message"], finding["fix"])
+    for part in map(node.in_pool, node.pools):
+        if privacy.CODE not in part.pool["requirements"]["waive"]:
+            for finding in privacy.findings(traffic.read(part)):
+                raise Fault(finding["code"], finding["message"], finding["fix"])
 
 
 @operation
-def ask_hub(node: Node, urls: list[str], secrets: dict[str, str] | None = None) -> list[HubAnswer]:
+def ask_hub(node: Node, pool: str, urls: list[str], secrets: dict[str, str] | None = None) -> list[HubAnswer]:
     """Asks nothing if that would give the token away, which the privacy check reports."""
     from orchestrator.node.preflight.judge import privacy
     from orchestrator.node.staging import reach
 
-    if privacy.CODE not in node.deployment["requirements"]["waive"] and privacy.findings(
-        traffic.to_hub(node)
-    ):
+    node = node.in_pool(pool)
+    if privacy.CODE not in node.pool["requirements"]["waive"] and privacy.findings(traffic.to_hub(node)):
         return []
-    return reach.ask(node, urls, secrets or {}, node.deployment["requirements"]["tool_timeout_seconds"])
+    return reach.ask(node, urls, secrets or {}, node.pool["requirements"]["tool_timeout_seconds"])
 
 
 @operation
-def ask_registry(node: Node, images: list[str]) -> dict[str, ImageFacts]:
-    patience = node.deployment["requirements"]["tool_timeout_seconds"]
+def ask_registry(node: Node, pool: str, images: list[str]) -> dict[str, ImageFacts]:
+    patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
     return runtimes.daemon().read(images, patience, ask_registry=True)["images"]
 
 
 @operation
-def call_peers(node: Node, replica: dict[str, Facts]) -> Calls:
+def call_peers(node: Node, pool: str, replica: dict[str, Facts]) -> Calls:
     from orchestrator.node.preflight.read import fabric
 
-    return fabric.call(node.host["host"], replica, node.deployment["requirements"]["tool_timeout_seconds"])
+    return fabric.call(
+        node.host["host"], replica, node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
+    )
 
 
 @operation
-def hang_up(node: Node, keeper_pid: int | None = None) -> None:
+def hang_up(node: Node, keeper_pids: Sequence[int] = ()) -> None:
     from orchestrator.node.preflight.read import fabric
 
-    fabric.hang_up(keeper_pid)
+    fabric.hang_up(keeper_pids)
 
 
 @operation
-def conclude(node: Node, surveys: dict[str, Facts]) -> dict[str, Any]:
-    """Judge this node by every host's survey: a Fault that lists its errors, or else its warnings."""
+def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]:
+    """Judge this node by every host's surveys: a Fault that lists its errors, or else its warnings."""
     from orchestrator.node.preflight.judge import is_supplied, judge, replica_of
 
-    host = node.host["host"]
-    replica = {name: surveys[name] for name in replica_of(node.deployment, host) if name in surveys}
-    calls = call_peers(node, replica) if len(replica) > 1 else None
-    verdict = judge(node.deployment, node.host, surveys, calls, supplied=is_supplied(surveys))
-    waive = node.deployment["requirements"]["waive"]
-    findings = [finding for _, finding in verdict.findings if finding["code"] not in waive]
+    findings = []
+    for pool in node.pools:
+        part, own = node.in_pool(pool), {host: it[pool] for host, it in surveys.items() if pool in it}
+        replica = {name: own[name] for name in replica_of(node.deployment, part.host) if name in own}
+        calls = call_peers(node, pool, replica) if len(replica) > 1 else None
+        verdict = judge(node.deployment, part.host, own, calls, supplied=is_supplied(own))
+        findings += [it for _, it in verdict.findings if it["code"] not in verdict.needs["waive"]]
     lines = [f"{each['severity']}[{each['code']}] {each['message']}. Fix: {each['fix']}" for each in findings]
     if first := next((finding for finding in findings if finding["severity"] == "error"), None):
         raise Fault(first["code"], first["message"], first["fix"], "\n".join(lines))

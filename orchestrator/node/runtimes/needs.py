@@ -14,7 +14,6 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_document, write_file, write_json
 from orchestrator.node.system.tools import together
 from orchestrator.spec import layout, placeholders
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.server import Mount, ServerSpec
 
 FORMAT = 1
@@ -51,7 +50,7 @@ def absent(node: Node, name: str) -> list[str]:
 def _devices(node: Node, server: ServerSpec) -> list[str]:
     if container := server["container"]:
         return [*container["devices"], *container["devices_if_present"]]
-    control = vendor_of(node.deployment)["control_device"]
+    control = node.pool_of(server["name"])["requirements"]["vendor"]["control_device"]
     return [control] if control and server["role"] == "engine" else []
 
 
@@ -61,7 +60,7 @@ def _mounts(node: Node, server: ServerSpec, linked_folders: list[str]) -> Iterat
     if server["container"]:
         yield from server["container"]["mounts"]
     elif server["role"] == "engine":
-        in_place += [checkpoint["folder"] for checkpoint in node.deployment["staging"]["checkpoints"]]
+        in_place += [checkpoint["folder"] for checkpoint in node.pool_of(server["name"])["checkpoints"]]
     yield from (Mount(source=folder, target=folder, read_only=True) for folder in in_place)
 
 

@@ -30,9 +30,11 @@ class EngineClient:
         self.node = stored.at(node, entry["release"])
         server = self.node.server(name)
         assert server["port"]
-        self.probe = self.node.deployment["probe"]
+        self.pool = self.node.pool_of(name)
+        self.probe = self.pool["probe"]
         self.url = "http://" + host_port(own_address(server, entry["facts"]), server["port"])
-        self.keys = [{"Authorization": f"Bearer {key}"} for key in secrets.api_keys(self.node, entry)] or [{}]
+        keys = secrets.api_keys(self.node, self.probe["api_key"], entry)
+        self.keys = [{"Authorization": f"Bearer {key}"} for key in keys] or [{}]
         # With the key that it last accepted.
         self.headers = self.keys[0]
 
@@ -55,7 +57,7 @@ class EngineClient:
 
     def load(self, metrics: dict[str, float]) -> list[int | None]:
         """Requests running, and waiting."""
-        gauges = self.node.deployment["rollout"]["busy_gauges"]
+        gauges = self.pool["rollout"]["busy_gauges"]
         return [int(metrics[gauge]) if gauge in metrics else None for gauge in gauges]
 
     def check_name(self) -> None:

@@ -15,6 +15,7 @@ from orchestrator.node.state import folders, lock, record, secrets, stored
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream, verdict_folder
 from orchestrator.spec.observed import Instance, ObservedNode, ObservedServer, ServerVersion
@@ -85,10 +86,10 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
     if ejected:
         drift.append("it hangs or fails requests, and the gateway has ejected it")
     listening = bool(instance and instance["running"]) and _listens(server, facts)
-    start_timeout = node.deployment["probe"]["start_timeout_seconds"]
+    start_timeout = node.pool_of(name)["probe"]["start_timeout_seconds"]
     if instance and not listening and (instance["uptime_seconds"] or 0) > start_timeout:
         drift.append(f"it does not listen after {start_timeout} s")
-    doubtful = server["role"] == "engine" and _loaded_doubtful_weights(node, entry, instance)
+    doubtful = server["role"] == "engine" and _loaded_doubtful_weights(node.beside(name), entry, instance)
     if doubtful:
         drift.append("its weights were not as verified when it loaded them")
     stamps = secrets.stamps(node, entry["secrets"])
@@ -97,8 +98,9 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
         reached = upstream(node, server)
     return ObservedServer(
         release=entry["release"],
+        pool=pool_names(node.deployment)[server["replica"]],
         spec=server,
-        version=node.deployment["engine_version"],
+        version=node.pool_of(name)["engine_version"],
         proven=entry["proven"],
         instance=instance,
         listening=listening,
@@ -135,7 +137,7 @@ def _loaded_doubtful_weights(node: Node, entry: Started, instance: Instance | No
     started_at = time.time() - instance["uptime_seconds"]
     # One that has restarted by itself was not watched, and may have taken the longest time to load.
     has_restarted = started_at > entry["proven_at"] + 1
-    longest = node.deployment["probe"]["start_timeout_seconds"]
+    longest = node.pool["probe"]["start_timeout_seconds"]
     loaded_at = started_at + longest if has_restarted else entry["proven_at"]
     return any(since <= loaded_at and started_at <= until for since, until in doubtful_periods(node))
 

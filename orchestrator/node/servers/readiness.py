@@ -10,11 +10,10 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.secrets import name_of
 from orchestrator.spec.server import ServerSpec, facts_in
-from orchestrator.spec.staging import needs
+from orchestrator.spec.staging import Missing, needs
 
 ROOM_BYTES = 1 << 16
 
@@ -42,11 +41,13 @@ def lacking(node: Node, servers: dict[str, str]) -> dict[str, list[str]]:
     """For those of these servers that cannot start, each in its release, what has yet to be staged."""
     from orchestrator.node.staging.ops import missing
 
-    versions = {release: stored.at(node, release) for release in set(servers.values())}
-    absent = {release: missing(version) for release, version in versions.items()}
-    found = {
-        name: needs(versions[release].server(name), absent[release]) for name, release in servers.items()
-    }
+    absent: dict[tuple[str, ...], Missing] = {}
+    found = {}
+    for name, release in servers.items():
+        version = stored.at(node, release).beside(name)
+        key = (release, *version.pools)
+        absent[key] = absent.get(key) or missing(version)
+        found[name] = needs(version.server(name), absent[key])
     return {name: parts for name, parts in found.items() if parts}
 
 
@@ -56,7 +57,7 @@ def require_start(node: Node, server: ServerSpec) -> None:
     if server["role"] == "engine":
         from orchestrator.node.staging.ops import require_whole
 
-        require_whole(node)
+        require_whole(node.beside(name))
     started = record.started(node)
     is_taken = server["container"] and name not in started and runtimes.containers().inspect(node, [name])
     if is_taken and name not in inventory.strays(node, started):
@@ -74,7 +75,7 @@ def require_start(node: Node, server: ServerSpec) -> None:
 
 
 def claimed_devices(node: Node, server: ServerSpec) -> list[int]:
-    return server["devices"] if vendor_of(node.deployment)["reader"] else []
+    return server["devices"] if node.pool_of(server["name"])["requirements"]["vendor"]["reader"] else []
 
 
 def refuse_claimed(node: Node, server: ServerSpec) -> None:

@@ -1,8 +1,11 @@
-"""Who copies from whom. Each node follows the one before it, so every link carries the weights once."""
+"""Who copies from whom. Each node follows the one before it, so every link carries the weights once.
+
+Each checkpoint has a chain of its own, of the nodes whose pools need it.
+"""
 
 from __future__ import annotations
 
-from typing import Mapping, TypedDict
+from typing import Iterator, Mapping, TypedDict
 
 from orchestrator.spec.staging import ImageStock, can_give
 
@@ -10,21 +13,27 @@ from orchestrator.spec.staging import ImageStock, can_give
 SPARES = 4
 
 
-class Offer(TypedDict):
-    """What a node says before staging."""
+class Holding(TypedDict):
+    """How a node stands with one checkpoint."""
 
-    address: str | None
-    port: int | None
-    has_engine: bool
-    # Whether it has anything to fetch or check.
-    has_work: bool
-    lacks_weights: bool
+    is_whole: bool
     to_fetch_bytes: int
     # Whether it has any of the files, even in part or in a cache.
     has_files: bool
     reaches_hub: bool
     # Its place in a chain that is already running.
     place: int | None
+
+
+class Offer(TypedDict):
+    """What a node says before staging."""
+
+    address: str | None
+    port: int | None
+    # Whether it has anything to fetch or check.
+    has_work: bool
+    # By `checkpoint_key`, those that are downloaded.
+    checkpoints: dict[str, Holding]
     # The images that it can give as archives, and those that it lacks along with any archive.
     stock: ImageStock
     wanted_archives: list[str]
@@ -36,12 +45,19 @@ class Peer(TypedDict):
     port: int
 
 
-class Orders(TypedDict):
+class Link(TypedDict):
+    """A node's part in one checkpoint's chain."""
+
     place: int
     # Earlier in the chain, nearest first: waiting for these can never close a circle.
     upstream: list[Peer]
     # Asked before the hub, only for files that they already have.
     others: list[Peer]
+
+
+class Orders(TypedDict):
+    # By `checkpoint_key`. With no link, a node fetches for itself.
+    links: dict[str, Link]
     archives: dict[str, list[Peer]]
     # Where it serves, or None if no peer will ask.
     serve: Peer | None
@@ -58,16 +74,13 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
         for host, offer in offers.items()
         if offer["address"] and offer["port"]
     }
-    chain = _chain(offers, peers, verify)
     holders = [host for host in sorted(peers) if offers[host]["stock"]["images"]]
     orders: dict[str, Orders] = {}
     patience = 30 + len(offers) / 2
 
     def enlist(host: str) -> Orders:
         blank = Orders(
-            place=0,
-            upstream=[],
-            others=[],
+            links={},
             archives={},
             serve=None,
             patience_seconds=patience,
@@ -75,14 +88,12 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
         )
         return orders.setdefault(host, blank)
 
-    stocked = [host for host in chain if offers[host]["has_files"]][:SPARES]
-    for place, host in enumerate(chain):
-        if offers[host]["lacks_weights"] or verify:
-            before = dict.fromkeys([*chain[max(0, place - SPARES) : place][::-1], *chain[: min(place, 1)]])
-            own = enlist(host)
-            own["place"] = place
-            own["upstream"] = [peers[other] for other in before]
-            own["others"] = [peers[other] for other in stocked if other != host and other not in before]
+    for key in sorted({key for host in peers for key in offers[host]["checkpoints"]}):
+        holdings = {
+            host: offers[host]["checkpoints"][key] for host in peers if key in offers[host]["checkpoints"]
+        }
+        for host, link in _links(holdings, peers, verify):
+            enlist(host)["links"][key] = link
     for number, (host, offer) in enumerate(sorted(offers.items())):
         if offer["has_work"] or verify:
             for image in offer["wanted_archives"]:
@@ -92,24 +103,38 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
                 enlist(host)["archives"][image] = spread
             enlist(host)
     for own in list(orders.values()):
-        for peer in [
-            *own["upstream"],
-            *own["others"],
-            *(p for found in own["archives"].values() for p in found),
-        ]:
+        for peer in peers_in(own):
             enlist(peer["host"])["serve"] = peer
     return orders
 
 
-def _chain(offers: Mapping[str, Offer], peers: Mapping[str, Peer], verify: bool) -> list[str]:
-    def rank(host: str) -> tuple[object, ...]:
-        offer = offers[host]
-        # A running chain keeps its order. Else its head is the node with least to fetch that can fetch it.
-        is_stuck = offer["lacks_weights"] and not offer["reaches_hub"]
-        return offer["place"] is None, offer["place"] or 0, is_stuck, offer["to_fetch_bytes"], host
+def peers_in(orders: Orders) -> list[Peer]:
+    """Every peer that a node with these orders may ask."""
+    for_weights = [peer for link in orders["links"].values() for peer in (*link["upstream"], *link["others"])]
+    return [*for_weights, *(peer for found in orders["archives"].values() for peer in found)]
 
-    members = sorted((host for host in peers if offers[host]["has_engine"]), key=rank)
-    whole = [host for host in members if not offers[host]["lacks_weights"]]
-    lacking = [host for host in members if offers[host]["lacks_weights"]]
+
+def _links(
+    holdings: Mapping[str, Holding], peers: Mapping[str, Peer], verify: bool
+) -> Iterator[tuple[str, Link]]:
+    chain = _chain(holdings, verify)
+    stocked = [host for host in chain if holdings[host]["has_files"]][:SPARES]
+    for place, host in enumerate(chain):
+        if verify or not holdings[host]["is_whole"]:
+            before = dict.fromkeys([*chain[max(0, place - SPARES) : place][::-1], *chain[: min(place, 1)]])
+            others = [peers[other] for other in stocked if other != host and other not in before]
+            yield host, Link(place=place, upstream=[peers[other] for other in before], others=others)
+
+
+def _chain(holdings: Mapping[str, Holding], verify: bool) -> list[str]:
+    def rank(host: str) -> tuple[object, ...]:
+        own = holdings[host]
+        # A running chain keeps its order. Else its head is the node with least to fetch that can fetch it.
+        is_stuck = not (own["is_whole"] or own["reaches_hub"])
+        return own["place"] is None, own["place"] or 0, is_stuck, own["to_fetch_bytes"], host
+
+    members = sorted(holdings, key=rank)
+    whole = [host for host in members if holdings[host]["is_whole"]]
+    lacking = [host for host in members if not holdings[host]["is_whole"]]
     # Of the nodes that have everything, one feeds the chain and one is its spare.
     return whole + lacking if verify else whole[:2] + lacking

@@ -13,6 +13,7 @@ from typing import Any, Callable, cast
 from orchestrator.node.staging.chain import Orders
 from orchestrator.node.staging.lease import is_dead, machine, process_identity
 from orchestrator.node.staging.progress import JobStatus, disk_fault, job_folder
+from orchestrator.node.staging.store import checkpoint_key, checkpoints
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_document, write_file, write_json
 from orchestrator.node.system.operations import Call
@@ -29,7 +30,8 @@ STOP_SECONDS = 5
 
 def plan(node: Node) -> str:
     """Equal on the nodes of one run."""
-    return digest(node.deployment["staging"]["checkpoints"])
+    pools = node.deployment["pools"].values()
+    return digest(sorted({checkpoint_key(it) for pool in pools for it in pool["checkpoints"]}))
 
 
 def _goal(node: Node) -> str:
@@ -38,7 +40,8 @@ def _goal(node: Node) -> str:
     runtimes = [
         [server["container"] and server["container"]["image"], server["virtualenv"]] for server in servers
     ]
-    return digest([node.deployment["staging"], node.deployment.get("network"), runtimes])
+    supplies = [node.deployment["staging"], plan(node), checkpoints(node), node.deployment.get("network")]
+    return digest([supplies, runtimes])
 
 
 def running(node: Node) -> dict[str, Any] | None:

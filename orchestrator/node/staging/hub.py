@@ -19,11 +19,12 @@ from orchestrator.node.runtimes import virtualenv
 from orchestrator.node.staging import way_out
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
+from orchestrator.node.staging.store import engine_for
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import Files, flaw, needed
 from orchestrator.spec.network import proxy_variables, untrusted
-from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
+from orchestrator.spec.staging import CheckpointSpec
 
 CLIENT = "node/staging/hub_client.py"
 START_SECONDS = 300
@@ -143,9 +144,9 @@ class HubAccess(NamedTuple):
     stall_seconds: int
 
 
-def node_access(node: Node, await_runtime: Callable[[], object]) -> HubAccess:
+def node_access(node: Node, checkpoint: CheckpointSpec, await_runtime: Callable[[], object]) -> HubAccess:
     """The client runs in the engine's image or environment, and goes out as the node would."""
-    server = next(server for server in node.host["servers"] if server["role"] == "engine")
+    server = engine_for(node, checkpoint)
 
     def command() -> list[str]:
         await_runtime()
@@ -160,7 +161,7 @@ def node_access(node: Node, await_runtime: Callable[[], object]) -> HubAccess:
         return [*python, "-c", node.code[CLIENT]]
 
     def route() -> tuple[dict[str, str], str | None]:
-        proxies = way_out.hub_proxies(node, way_out.secrets(node))
+        proxies = way_out.hub_proxies(node, checkpoint, way_out.secrets(node))
         # With none, those that Docker's client gives to every container stay.
         variables = proxy_variables(proxies) if proxies["http"] or proxies["https"] else {}
         return variables, way_out.certificates(node)
@@ -170,7 +171,7 @@ def node_access(node: Node, await_runtime: Callable[[], object]) -> HubAccess:
         place=f"the engine's {'image' if server['container'] else 'virtual environment'}",
         command=command,
         route=route,
-        token=(node.secret(HUB_TOKEN) or "").strip(),
+        token=way_out.secrets(node).get(checkpoint["token"] or "", ""),
         stall_seconds=node.deployment["staging"]["stall_seconds"],
     )
 

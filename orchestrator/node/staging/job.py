@@ -17,7 +17,7 @@ from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, 
 from orchestrator.node.staging.peers import Peers
 from orchestrator.node.staging.progress import HubFault, JobProgress, JobStatus, disk_fault, job_folder
 from orchestrator.node.staging.serving import PeerServer, ServedCheckpoint
-from orchestrator.node.staging.store import checkpoints
+from orchestrator.node.staging.store import checkpoint_key, checkpoints
 from orchestrator.node.staging.weights import Stager
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
@@ -54,8 +54,8 @@ class _Job:
         self.peers = Peers(
             job_folder(node) / control.ORDERS, self.plan, self.progress, staging["stall_seconds"]
         )
-        self.served_by_role = {
-            entry["role"]: ServedCheckpoint() for entry in checkpoints(node) if entry["managed"]
+        self.served = {
+            checkpoint_key(entry): ServedCheckpoint() for entry in checkpoints(node) if entry["managed"]
         }
         self.server: PeerServer | None = None
         self.failure: BaseException | None = None
@@ -112,7 +112,7 @@ class _Job:
         own = self.peers.orders["serve"]
         if own and not self.server:
             try:
-                self.server = PeerServer(self.node, own, self.peers.password, self.served_by_role)
+                self.server = PeerServer(self.node, own, self.peers.password, self.served)
             except OSError as error:
                 self.progress.note(
                     f"cannot serve peers at {own['address']} port {own['port']}: {error.strerror}"
@@ -137,7 +137,7 @@ class _Job:
     def stage_weights(self, runtime: Future[None]) -> None:
         for checkpoint in checkpoints(self.node):
             if checkpoint["managed"]:
-                served = self.served_by_role[checkpoint["role"]]
+                served = self.served[checkpoint_key(checkpoint)]
                 Stager(self.node, checkpoint, served, self.peers, self.progress, runtime.result).stage(
                     self.verify
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway, needed_images
-from orchestrator.node.staging.store import Revision, checkpoints
+from orchestrator.node.staging.store import Revision, checkpoint_key, checkpoints
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault, NodeFinding
@@ -13,8 +13,9 @@ from orchestrator.spec.hubs import sample_url
 from orchestrator.spec.staging import Missing, is_complete
 
 if TYPE_CHECKING:
-    from orchestrator.node.staging.chain import Offer, Orders
+    from orchestrator.node.staging.chain import Holding, Offer, Orders
     from orchestrator.node.staging.progress import JobStatus
+    from orchestrator.spec.staging import CheckpointSpec
 
 PEER_PORTS = 10
 MAX_PROBE_SECONDS = 20
@@ -86,22 +87,31 @@ def offer(node: Node, password: str | None = None, probe_hub: bool = True) -> Of
     absent, current = missing(node), control.current_orders(node)
     if password:
         control.admit(node, password)
-    revisions = [Revision(node, checkpoint) for checkpoint in checkpoints(node) if checkpoint["managed"]]
     has_peers = len(node.deployment["members"]) > 1
     serve = current and current["serve"]
     address, port = (
         (serve["address"], serve["port"]) if serve else _free_port(node) if has_peers else (None, None)
     )
+
+    def holding(checkpoint: CheckpointSpec) -> Holding:
+        revision, link = (
+            Revision(node, checkpoint),
+            current and current["links"].get(checkpoint_key(checkpoint)),
+        )
+        urls = [url for url in absent["hub"] if url == sample_url(checkpoint)]
+        return {
+            "is_whole": str(revision.folder) not in absent["bytes"],
+            "to_fetch_bytes": absent_bytes(node, revision)[0],
+            "has_files": has_files(node, revision),
+            "reaches_hub": not (has_peers and probe_hub and urls) or _reaches(node, urls),
+            "place": link["place"] if link else None,
+        }
+
     return {
         "address": address,
         "port": port,
-        "has_engine": bool(revisions),
         "has_work": not is_complete(absent),
-        "lacks_weights": bool(absent["bytes"]),
-        "to_fetch_bytes": sum(absent_bytes(node, revision)[0] for revision in revisions),
-        "has_files": any(has_files(node, revision) for revision in revisions),
-        "reaches_hub": not (has_peers and probe_hub and absent["hub"]) or _reaches(node, absent["hub"]),
-        "place": current["place"] if current else None,
+        "checkpoints": {checkpoint_key(it): holding(it) for it in checkpoints(node) if it["managed"]},
         "stock": archives.stock(node),
         "wanted_archives": [image for image in absent["images"] if not archives.is_on_disk(node, image)],
     }
@@ -131,7 +141,10 @@ def _free_port(node: Node) -> tuple[str | None, int | None]:
 def _reaches(node: Node, urls: list[str]) -> bool:
     from orchestrator.node.staging import reach
 
-    seconds = min(node.deployment["requirements"]["tool_timeout_seconds"], MAX_PROBE_SECONDS)
+    seconds = min(
+        max(node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"] for pool in node.pools),
+        MAX_PROBE_SECONDS,
+    )
     # A hub that limits the rate has been reached.
     return all(0 < it["status"] < 400 or it["status"] == 429 for it in reach.ask(node, urls, {}, seconds))
 

@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any, cast
 
-from orchestrator.node.staging.chain import Orders, Peer
+from orchestrator.node.staging.chain import Link, Orders, Peer, peers_in
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
 from orchestrator.node.staging.serving import HOLD_SECONDS, signature
@@ -57,8 +57,7 @@ class Peers:
 
     def remind(self) -> None:
         """Keep the peers that may yet be needed from going idle."""
-        archives = [peer for peers in self.orders["archives"].values() for peer in peers]
-        for peer in [*self.orders["upstream"], *self.orders["others"], *archives]:
+        for peer in peers_in(self.orders):
             if peer["host"] not in self._lost:
                 threading.Thread(target=self._greet, args=(peer,), daemon=True).start()
 
@@ -67,9 +66,12 @@ class Peers:
             if response.status != 401:
                 self._heard.add(peer["host"])
 
-    def listing(self, role: str, peers: list[Peer]) -> Files | None:
-        for peer in peers:
-            if (files := self.signed(peer, f"/listings/{role}")) and not flaw(files):
+    def _link(self, key: str) -> Link:
+        return self.orders["links"].get(key) or Link(place=0, upstream=[], others=[])
+
+    def listing(self, key: str) -> Files | None:
+        for peer in self._link(key)["upstream"]:
+            if (files := self.signed(peer, f"/listings/{key}")) and not flaw(files):
                 return cast(Files, files)
         return None
 
@@ -83,11 +85,11 @@ class Peers:
                     return dict(json.loads(body))
         return None
 
-    def fetch(self, role: str, part: Part) -> bool:
+    def fetch(self, key: str, part: Part) -> bool:
         """Whether some peer gave the whole file."""
-        routes = [(peer, "files") for peer in self.orders["upstream"]]
-        routes += [(peer, "finished") for peer in self.orders["others"]]
-        return any(self._fetch_from(peer, f"/{kind}/{role}/{part.checksum}", part) for peer, kind in routes)
+        routes = [(peer, "files") for peer in self._link(key)["upstream"]]
+        routes += [(peer, "finished") for peer in self._link(key)["others"]]
+        return any(self._fetch_from(peer, f"/{kind}/{key}/{part.checksum}", part) for peer, kind in routes)
 
     def _fetch_from(self, peer: Peer, path: str, part: Part) -> bool:
         setbacks, buffer = 0, memoryview(bytearray(BLOCK_BYTES))

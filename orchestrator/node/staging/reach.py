@@ -19,7 +19,7 @@ from orchestrator.spec.facts import HubAnswer
 from orchestrator.spec.hubs import file_url, sample_url
 from orchestrator.spec.listing import needed
 from orchestrator.spec.network import is_proxy_secret
-from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
+from orchestrator.spec.staging import CheckpointSpec
 
 MAX_REDIRECTS = 5
 MAX_LISTING_BYTES = 8 << 20
@@ -39,9 +39,6 @@ class _Reply(NamedTuple):
 def ask(node: Node, urls: list[str], given: Mapping[str, str], timeout_seconds: float) -> list[HubAnswer]:
     """An answer for each of `urls`, which are those of `sample_url`. `given` holds undelivered secrets."""
     secrets = way_out.secrets(node, given)
-    token: Literal["sent", "none", "withheld"] = "none"
-    if HUB_TOKEN in secrets:
-        token = "sent" if secrets[HUB_TOKEN] else "withheld"
     lacks_proxy = any(not value for name, value in secrets.items() if is_proxy_secret(name))
     wanted = {sample_url(it): it for it in checkpoints(node) if it["endpoint"] and sample_url(it) in urls}
     jobs = {url: partial(_try, node, it, secrets, timeout_seconds) for url, it in wanted.items()}
@@ -49,6 +46,10 @@ def ask(node: Node, urls: list[str], given: Mapping[str, str], timeout_seconds: 
     answers = []
     for url in urls:
         status, reason, cdn, _ = replies.get(url) or _Reply(0, unread.get(url, ""))
+        file = wanted[url]["token"] if url in wanted else None
+        token: Literal["sent", "none", "withheld"] = "none"
+        if file:
+            token = "sent" if secrets[file] else "withheld"
         answers.append(
             HubAnswer(url=url, status=status, reason=reason, token=token, cdn=cdn, lacks_proxy=lacks_proxy)
         )
@@ -74,11 +75,11 @@ class _Asker:
         self, node: Node, checkpoint: CheckpointSpec, secrets: Mapping[str, str], seconds: float
     ) -> None:
         self._checkpoint, self._seconds = checkpoint, seconds
-        self._proxies = way_out.hub_proxies(node, secrets)
+        self._proxies = way_out.hub_proxies(node, checkpoint, secrets)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if certificates := way_out.certificates(node):
             self._tls.load_verify_locations(cadata=certificates)
-        token = secrets.get(HUB_TOKEN)
+        token = secrets.get(checkpoint["token"] or "")
         self._login = {"Authorization": f"Bearer {token}"} if token else {}
         if token and checkpoint["hub"] == "modelscope":
             self._login["Cookie"] = f"m_session_id={token}"

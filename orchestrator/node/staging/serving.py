@@ -64,11 +64,11 @@ class PeerServer(ThreadingTCPServer):
         node: Node,
         own: Peer,
         password: Callable[[], str],
-        served_by_role: dict[str, ServedCheckpoint],
+        checkpoints: dict[str, ServedCheckpoint],
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in own["address"] else socket.AF_INET
         super().__init__((own["address"], own["port"]), _Handler)
-        self.node, self.password, self.served_by_role = node, password, served_by_role
+        self.node, self.password, self.checkpoints = node, password, checkpoints
         self.images = archives.stock(node)["images"]
         # Docker first writes a whole archive to its disk, so it saves one at a time.
         self.saving = threading.Lock()
@@ -108,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_archive(unquote(name))
         if kind == "configurations" and unquote(name) in self.server.images:
             return self.send_signed(archives.configuration(self.server.node, unquote(name)))
-        served = self.server.served_by_role.get(name)
+        served = self.server.checkpoints.get(name)
         if served is None:
             return self.reply(410)
         if not (served.searched if kind == "finished" else served.decided).wait(

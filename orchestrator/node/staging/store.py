@@ -9,8 +9,10 @@ from typing import Iterator, List, Optional, TypedDict, TypeVar, cast
 
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_document
+from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import Files
+from orchestrator.spec.server import ServerSpec
 from orchestrator.spec.staging import CheckpointSpec
 
 FORMAT = 1
@@ -81,9 +83,21 @@ def part_name(checksum: str) -> str:
 
 
 def checkpoints(node: Node) -> list[CheckpointSpec]:
-    """A host that runs only a gateway needs no weights."""
-    has_engine = any(server["role"] == "engine" for server in node.host["servers"])
-    return node.deployment["staging"]["checkpoints"] if has_engine else []
+    """Those of this node's own pools, each once, in an order that all nodes share."""
+    own = (it for pool in node.pools for it in node.deployment["pools"][pool]["checkpoints"])
+    by_key = {checkpoint_key(checkpoint): checkpoint for checkpoint in own}
+    return sorted(by_key.values(), key=lambda it: (it["role"] != "model", checkpoint_key(it)))
+
+
+def engine_for(node: Node, checkpoint: CheckpointSpec) -> ServerSpec:
+    """An engine here that reads a checkpoint. Its image and variables are those of the download."""
+    engines = (server for server in node.host["servers"] if server["role"] == "engine")
+    return next(server for server in engines if checkpoint in node.pool_of(server["name"])["checkpoints"])
+
+
+def checkpoint_key(checkpoint: CheckpointSpec) -> str:
+    """Names a checkpoint to every node that needs it, in whichever pool."""
+    return f"{checkpoint['role']}-{digest(checkpoint['folder'])}"
 
 
 class Revision:

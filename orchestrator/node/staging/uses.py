@@ -11,6 +11,7 @@ from typing import Iterable, Iterator, Literal, NamedTuple
 
 from orchestrator.node import runtimes
 from orchestrator.node.staging.places import identities, links_in, passed
+from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.state import record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.spec import layout, placeholders
@@ -74,7 +75,7 @@ def of_links(store: Path) -> Iterator[Use]:
 def paths(version: Node) -> Iterator[tuple[Path, bool]]:
     """What a release reads, each with whether staging brings it."""
     staged = set()
-    for checkpoint in version.deployment["staging"]["checkpoints"]:
+    for checkpoint in checkpoints(version):
         staged.update([checkpoint["folder"]] if checkpoint["managed"] else [])
         for text in filter(None, [checkpoint["folder"], checkpoint["source"]]):
             folder = version.path(text)

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Mapping
 
 from orchestrator.node.staging.progress import job_folder
+from orchestrator.node.staging.store import engine_for
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
 from orchestrator.spec import network
+from orchestrator.spec.staging import CheckpointSpec
 
 
 def secrets(node: Node, given: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -23,9 +25,9 @@ def secrets(node: Node, given: Mapping[str, str] | None = None) -> dict[str, str
     }
 
 
-def hub_proxies(node: Node, known: Mapping[str, str]) -> dict[str, str]:
-    """network.proxy, else the variables of engine.env, else the login's. `known` is from `secrets`."""
-    engine = next(server for server in node.host["servers"] if server["role"] == "engine")
+def hub_proxies(node: Node, checkpoint: CheckpointSpec, known: Mapping[str, str]) -> dict[str, str]:
+    """network.proxy, else its pool's engine.env, else the login's. `known` is from `secrets`."""
+    engine = engine_for(node, checkpoint)
     hidden = {variable: known.get(file, "") for variable, file in engine["secret_env"].items()}
     return _proxies(node, known, network.proxies_in({**engine["env"], **hidden}))
 

@@ -18,7 +18,15 @@ from orchestrator.node.staging.peers import Peers
 from orchestrator.node.staging.places import mount_of
 from orchestrator.node.staging.progress import FREE_SPACE, HubFault, JobProgress, disk_fault, not_at_hand
 from orchestrator.node.staging.serving import ServedCheckpoint
-from orchestrator.node.staging.store import FORMAT, MANIFEST, Manifest, Revision, part_name, stamp
+from orchestrator.node.staging.store import (
+    FORMAT,
+    MANIFEST,
+    Manifest,
+    Revision,
+    checkpoint_key,
+    part_name,
+    stamp,
+)
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_json
 from orchestrator.spec.findings import Fault
@@ -44,7 +52,7 @@ class Stager:
     ) -> None:
         self.node, self.checkpoint, self.served = node, checkpoint, served
         self.peers, self.progress = peers, progress
-        self.hub = Hub(checkpoint, node_access(node, await_runtime), progress)
+        self.hub = Hub(checkpoint, node_access(node, checkpoint, await_runtime), progress)
         self.revision = Revision(node, checkpoint)
 
     def stage(self, verify: bool) -> None:
@@ -77,7 +85,7 @@ class Stager:
             raise Fault("unpinned-revision", message, "Run `m3deploy lock`, and render it again.")
         self.progress.begin("looking for the weights")
         # Asked even with a lock: upstream answers once it has its lease, so the head writes a shared store.
-        listed = self.peers.listing(self.checkpoint["role"], self.peers.orders["upstream"])
+        listed = self.peers.listing(checkpoint_key(self.checkpoint))
         lease = Lease(self.revision.work, self.node.host["host"], self.progress)
         while not lease.take():
             self.served.stock(None, {})
@@ -189,7 +197,7 @@ class Stager:
             )
 
     def _fetch(self, part: Part) -> None:
-        if (not part.size and part.settle()) or self.peers.fetch(self.checkpoint["role"], part):
+        if (not part.size and part.settle()) or self.peers.fetch(checkpoint_key(self.checkpoint), part):
             return
         if self.checkpoint["endpoint"] is None:
             raise HubFault(

@@ -92,9 +92,9 @@ def stamps(node: Node, files: Iterable[str]) -> dict[str, int]:
     return {file: present.get(file, 0) for file in files}
 
 
-def api_keys(node: Node, server: Started) -> list[str]:
+def api_keys(node: Node, file: str | None, server: Started) -> list[str]:
     """The keys that an engine may want: today's, and the one that it read as it started."""
-    if not (file := node.deployment["probe"]["api_key"]):
+    if not file:
         return []
     paths = [_folder(node) / file, _replaced(node) / f"{file}.{server['secrets'].get(file)}"]
     return [_value(path, file) for path in paths if path.exists()]

@@ -12,6 +12,7 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import DeploymentSpec, HostSpec
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Started
+from orchestrator.spec.upgrade import upgraded
 
 
 class Release(TypedDict):
@@ -64,7 +65,7 @@ def describe(node: Node, release: str) -> Release | None:
     """A release as far as this node knows it."""
     own, copy = find(node, release), _document(_copy_file(node, release))
     if isinstance(copy, dict) and copy.keys() >= {"deployment", "hosts"}:
-        return Release(deployment=copy["deployment"], hosts=copy["hosts"])
+        return Release(deployment=upgraded(copy["deployment"]), hosts=copy["hosts"])
     # Beside a record of format 1, a copy is only the list of hosts.
     others = copy if isinstance(copy, list) else []
     return Release(deployment=own.deployment, hosts=[*others, own.host]) if own else None

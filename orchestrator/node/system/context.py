@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Mapping, cast
 
 from orchestrator.spec import layout, placeholders
-from orchestrator.spec.deployment import DeploymentSpec, HostSpec
+from orchestrator.spec.deployment import (
+    DeploymentSpec,
+    HostSpec,
+    PoolSpec,
+    part_of,
+    pool_names,
+    pool_of,
+    pools_on,
+)
 from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.upgrade import upgraded
 
 
 def state_root() -> Path:
@@ -42,7 +51,7 @@ class Node:
 
     @cached_property
     def deployment(self) -> DeploymentSpec:
-        return cast(DeploymentSpec, json.loads(self.files["deployment.json"]))
+        return upgraded(json.loads(self.files["deployment.json"]))
 
     @cached_property
     def host(self) -> HostSpec:
@@ -50,6 +59,29 @@ class Node:
 
     def server(self, name: str) -> ServerSpec:
         return next(server for server in self.host["servers"] if server["name"] == name)
+
+    @property
+    def pools(self) -> list[str]:
+        return pools_on(self.deployment, self.host)
+
+    @property
+    def pool(self) -> PoolSpec:
+        """The pool of a node that `in_pool` or `beside` has narrowed to one."""
+        (name,) = self.pools
+        return self.deployment["pools"][name]
+
+    def pool_of(self, server: str) -> PoolSpec:
+        return pool_of(self.deployment, self.server(server)["replica"])
+
+    def in_pool(self, pool: str) -> Node:
+        """This node as if it ran only that pool's servers."""
+        return self.with_files(
+            {**self.files, "host.json": json.dumps(part_of(self.deployment, self.host, pool))}
+        )
+
+    def beside(self, server: str) -> Node:
+        """As `in_pool`, for a server's pool."""
+        return self.in_pool(pool_names(self.deployment)[self.server(server)["replica"]])
 
     def with_files(self, files: Mapping[str, str]) -> Node:
         return Node(self.name, files, self.token, self.code, self.root)

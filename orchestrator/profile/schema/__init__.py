@@ -53,8 +53,8 @@ class Profile(Section):
     """The format's version."""
     name: Annotated[str, AfterValidator(_name)]
     """The deployment's name; a new name is a new deployment. Default: the file's stem."""
-    extends: Text | None = None
-    """A bundled name or a path. Maps merge, lists replace, and null removes."""
+    extends: Annotated[list[Text], OneOrMore] = []
+    """Bundled names or paths, merged from left to right. Maps merge, lists replace, and null removes."""
     model: ModelSection
     hardware: Hardware
     engine: EngineSection
@@ -75,3 +75,9 @@ class Profile(Section):
     kubernetes: Kubernetes = Field(default_factory=Kubernetes)
     waive: dict[str, Text] = {}
     """Findings to turn into notes: each code with the reason."""
+    pools: dict[str, Any] = {}
+    """Sets of equal replicas, by name. Each holds the keys in which it differs from the top level."""
+    role: Literal["serve", "prefill", "decode"] = "serve"
+    """A pool's part in serving. Only `serve` is built so far."""
+    share: Annotated[float, Field(ge=0, le=100)] | None = None
+    """A pool's percentage of its model's requests. Not built yet."""

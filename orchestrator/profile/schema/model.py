@@ -83,7 +83,9 @@ class ModelSection(Section):
 
 class RegistryLogin(Section):
     user: Text
-    """The account at the registry of `engine.image`."""
+    """The account at the registry."""
+    registry: Text | None = None
+    """The registry's host. Default: that of `engine.image`, if all pools have the same."""
     password: Secret
     """Its password or access token."""
 

@@ -9,7 +9,6 @@ from orchestrator.findings import Refusal
 from orchestrator.profile.schema.kubernetes import Volume
 from orchestrator.render.kubernetes.workload import WEIGHTS, KubernetesWorkload
 from orchestrator.render.templates import as_document
-from orchestrator.resolve.sizes import download_bytes
 from orchestrator.resources import PACKAGE
 from orchestrator.spec import layout, placeholders
 from orchestrator.spec.digest import digest
@@ -41,7 +40,7 @@ def in_pod(path: str) -> str:
 
 
 def weights_bytes(work: KubernetesWorkload) -> int | None:
-    sizes = [download_bytes(work.loaded, checkpoint) for checkpoint in work.downloads]
+    sizes = [checkpoint["total_bytes"] for checkpoint in work.downloads]
     return None if None in sizes else sum(filter(None, sizes))
 
 

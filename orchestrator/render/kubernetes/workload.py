@@ -1,6 +1,6 @@
 """The profile as a cluster sees it: equal replicas on nodes that the scheduler picks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
@@ -9,12 +9,12 @@ from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.kubernetes import Kubernetes
-from orchestrator.profile.schema.nodes import NodeEntry
-from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES, staging
+from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES, pinned_image
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.resolve.placement import Machine, Placed, Rank
-from orchestrator.resolve.servers import EngineServers
-from orchestrator.spec.deployment import Address, Probe
+from orchestrator.resolve.pool import Pool, RankPlace, ReplicaPlace, Surroundings
+from orchestrator.resolve.secrets import secret_files
+from orchestrator.spec.deployment import Probe
+from orchestrator.spec.layout import cache_folder
 from orchestrator.spec.server import ServerSpec
 from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
 
@@ -74,25 +74,30 @@ class KubernetesWorkload:
 
 def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkload:
     profile = loaded.profile
+    if loaded.other_pools:
+        message = "manifests for several pools are not built yet"
+        raise Refusal(
+            loaded.top.nearest(("pools",))[0].position.finding(
+                "not-built", message, "Make each pool a profile of its own."
+            )
+        )
     sizes = [len(replica["hosts"]) for replica in deployment.spec["replicas"] if replica["role"] == "engine"]
     # A Service's name has to start with a letter.
     name = profile.name if profile.name[0].isalpha() else f"m3-{profile.name}"
     _refuse_what_a_cluster_lacks(loaded, name, sizes)
-    in_cluster = _in_cluster(loaded)
-    weights = staging(in_cluster)
-    devices = list(range(profile.parallel.devices // sizes[0]))
-    address = Address(hostname="pod", user=None, port=None, local=False)
-    pod = Machine("pod", address, NodeEntry(host="pod"), devices, ("nodes",))
-    servers = EngineServers(in_cluster, weights).of(Placed([Rank(pod, devices)] * sizes[0]))
+    image = pinned_image(loaded, profile.kubernetes.image or profile.engine.image or "")
+    pool = Pool(loaded, Surroundings(image, "0.0.0.0", WEIGHTS), secret_files(loaded)[loaded.pool])
+    # A pod sees only its own devices, and has every port to itself.
+    pod = RankPlace(list(range(profile.parallel.devices // sizes[0])), profile.serving.port)
     return KubernetesWorkload(
         loaded=loaded,
         name=name,
         platform=platform_of(loaded),
         replicas=len(sizes),
-        ranks=[server for _, server in servers],
-        checkpoints=[_for_a_pod(loaded, checkpoint) for checkpoint in weights["checkpoints"]],
-        probe=deployment.spec["probe"],
-        busy_gauges=deployment.spec["rollout"]["busy_gauges"],
+        ranks=pool.servers(ReplicaPlace([pod] * sizes[0], cache_folder(profile.name))),
+        checkpoints=[_for_a_pod(loaded, checkpoint) for checkpoint in pool.spec["checkpoints"]],
+        probe=pool.spec["probe"],
+        busy_gauges=pool.spec["rollout"]["busy_gauges"],
     )
 
 
@@ -102,19 +107,6 @@ def _for_a_pod(loaded: LoadedProfile, checkpoint: CheckpointSpec) -> CheckpointS
     if origin.hub != "modelscope":
         return checkpoint
     return {**checkpoint, "revision": origin.revision or DEFAULT_BRANCHES["modelscope"]}
-
-
-def _in_cluster(loaded: LoadedProfile) -> LoadedProfile:
-    profile = loaded.profile
-    image = profile.kubernetes.image or profile.engine.image
-    changes = {
-        "engine": profile.engine.model_copy(update={"runtime": "docker", "image": image}),
-        "serving": profile.serving.model_copy(update={"bind": "0.0.0.0"}),
-        "storage": profile.storage.model_copy(update={"weights": WEIGHTS, "image_archives": []}),
-        "nodes": [],
-        "gateway": None,
-    }
-    return replace(loaded, profile=profile.model_copy(update=changes))
 
 
 def _refuse_what_a_cluster_lacks(loaded: LoadedProfile, name: str, sizes: list[int]) -> None:

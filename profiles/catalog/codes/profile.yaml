@@ -12,3 +12,7 @@ profile-not-found: The name is neither a file nor a bundled profile.
 same-machine: Two names of the deployment lead to one machine.
 too-large: An input is past a stated limit.
 tp-exceeds-devices: A replica needs more devices than its nodes have.
+pool-needed: The profile has several pools, and this needs --pool to say which.
+pool-unknown: The profile has no pool of that name.
+pool-entangled: With --pool, the change could not leave the other pools as they are.
+not-built: The profile asks for something that m3deploy does not do yet.

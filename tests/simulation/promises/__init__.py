@@ -82,6 +82,7 @@ class Promises:
         )
         self.scene.stops.on_stop(container)
         self.engines.on_stop(container)
+        self.servers.on_stop(container)
 
     def on_unverified_weights(self, folder):
         if self.scene.run.op == "servers.lifecycle.start":

@@ -17,6 +17,7 @@ class Endings:
             it["name"]: it
             for it in document["replicas"]
             if not set(it["hosts"]) & set(self.scene.run.excluded)
+            if self.scene.run.step.pool in (None, it["pool"])
         }
         for name, replica in replicas.items():
             for host in replica["hosts"]:

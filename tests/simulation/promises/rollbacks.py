@@ -29,7 +29,7 @@ class Rollbacks:
         if (
             run.step.verb == "rollback"
             and self.scene.team in self.can_roll_back
-            and not (run.fired or run.excluded)
+            and not (run.fired or run.excluded or run.step.pool)
         ):
             release, authorities = succeeded[-2]
             lacks_secret = re.search("several keys|no longer refers", run.findings.get("secret-unset", ""))

@@ -2,12 +2,21 @@
 
 from orchestrator.node.state import record, stored
 from orchestrator.node.system.context import Node
+from orchestrator.spec.deployment import pool_names
 from tests.simulation.watching import require
 
 
 class Servers:
     def __init__(self, scene):
         self.scene = scene
+
+    def on_stop(self, container):
+        run = self.scene.run
+        if run.step.pool and container.role != "gateway":
+            pools = pool_names(container.document) | pool_names(run.target[0])
+            require(
+                pools[container.replica] == run.step.pool, "only the chosen pool", f"{container} is stopped"
+            )
 
     def on_start(self, new):
         for other in new.machine.containers.values():

@@ -4,6 +4,7 @@ import re
 
 from orchestrator.node.gateway.slots import Slots
 from orchestrator.node.state import record
+from orchestrator.spec.deployment import pool_names
 from tests.simulation.watching import require
 from tests.simulation.world import LOAD_SECONDS
 
@@ -136,7 +137,10 @@ class Stops:
         # With no record, nothing says which devices a server holds, so all on its node make way at once.
         if "record of what runs" in self.run.said:
             return
-        limit = document["rollout"]["max_unavailable"]
+        pools = pool_names(document)
+        concerned = {pools.get(name) for group in groups for name in group}
+        limits = {name: pool["rollout"]["max_unavailable"] for name, pool in document["pools"].items()}
+        limit = max((limits.get(pool, max(limits.values())) for pool in concerned), default=1)
         require(len(groups) <= limit, "max_unavailable", f"{self.down} are down by our doing")
 
     def require_back(self):

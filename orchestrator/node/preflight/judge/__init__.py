@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 __all__ = ["CHECKS", "Verdict", "is_supplied", "judge", "replica_of"]
 
 
-def replica_of(deployment: DeploymentSpec, name: str) -> list[str]:
-    """The hosts of the replica that spans nodes and includes this one, if there is one."""
-    spanning = (replica["hosts"] for replica in deployment["replicas"] if len(replica["hosts"]) > 1)
-    return next((hosts for hosts in spanning if name in hosts), [])
+def replica_of(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
+    """The hosts of the replica that spans nodes and includes one of these servers, if there is one."""
+    names = {server["replica"] for server in host["servers"] if server["group"]}
+    return next((replica["hosts"] for replica in deployment["replicas"] if replica["name"] in names), [])
 
 
 def judge(
@@ -30,7 +30,10 @@ def judge(
     supplied: bool,
     for_staging: bool = False,
 ) -> Verdict:
-    """`supplied`: some node has the weights or can get them. Staging needs no free device, port or peer."""
+    """Judge one pool's part of a host. Staging needs no free device, port or peer.
+
+    `supplied`: some node has the pool's weights or can get them.
+    """
     verdict = Verdict(deployment, spec, surveys[spec["host"]])
     if verdict.engines and verdict.vendor["reader"] and devices.check_presence(verdict):
         devices.check_numbers(verdict)
@@ -51,6 +54,6 @@ def judge(
     if verdict.spans_nodes and verdict.begin("fabric", "fabric"):
         peers.check_fabric(verdict)
         if not for_staging:
-            replica = {name: surveys.get(name) for name in replica_of(deployment, spec["host"])}
+            replica = {name: surveys.get(name) for name in replica_of(deployment, spec)}
             peers.check_peers(verdict, replica, calls)
     return verdict

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, Verdict, listed, named
-from orchestrator.spec.deployment import DeploymentSpec, vendor_of
+from orchestrator.spec.requirements import Requirements
 from orchestrator.spec.text import binary_size_text
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
@@ -195,7 +195,7 @@ def check_links(verdict: Verdict) -> None:
 
 
 def check_imex(verdict: Verdict) -> None:
-    if not (verdict.spans_nodes and verdict.needs.get("imex")):
+    if not (verdict.spans_nodes and verdict.needs["imex"]):
         return
     verdict.begin("links")
     found, container = verdict.facts["accelerators"], verdict.engines[0]["container"]
@@ -245,7 +245,7 @@ def check_idle(verdict: Verdict) -> None:
             unknown.append(device["index"])
         elif held_mib >= NOTICEABLE_MIB:
             who = "; ".join(dict.fromkeys(map(named, others))) or "a process that the tool does not list"
-            blocks = held_mib > spare_mib(verdict.deployment, device)
+            blocks = held_mib > spare_mib(verdict.needs, device)
             busy.setdefault((who, blocks), {})[device["index"]] = held_mib
     for (who, blocks), held in busy.items():
         amount = f"{'up to ' * (len(held) > 1)}{binary_size_text(max(held.values()) << 20)}"
@@ -266,10 +266,10 @@ def _check_host_idle(verdict: Verdict, fix: str) -> None:
         verdict.add("idle", "gpu-busy", f"{left}, too little for a memory fraction of {fraction:g}", fix)
 
 
-def spare_mib(deployment: DeploymentSpec, device: Device) -> float:
+def spare_mib(needs: Requirements, device: Device) -> float:
     """How much of a device others can hold, and leave the engine its fraction."""
-    usable_mib = (device["memory_total_mib"] or 0) - vendor_of(deployment)["idle_mib"]
-    return usable_mib * (1 - deployment["requirements"]["memory_fraction"])
+    usable_mib = (device["memory_total_mib"] or 0) - needs["vendor"]["idle_mib"]
+    return usable_mib * (1 - needs["memory_fraction"])
 
 
 def _held_by_others(device: Device, idle_mib: int, runs_ours: bool) -> int | None:

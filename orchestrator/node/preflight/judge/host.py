@@ -124,7 +124,7 @@ def check_proxy(verdict: Verdict) -> None:
             message = f"the engine's {engine['variables'][0]} would catch its calls to {', '.join(caught)}"
             fix = f"Set engine.env.no_proxy to {','.join(local)}."
             # SGLang calls itself before it reports ready.
-            fatal = verdict.deployment["engine"] == "sglang"
+            fatal = verdict.pool["engine"] == "sglang"
             verdict.add("proxy", "proxy", message, fix, "error" if fatal else "warning")
         elif caught := _caught(login, local):
             message = (

@@ -1,11 +1,11 @@
-"""What the checks of one node are given, and where they leave their results."""
+"""What the checks of one pool on one node are given, and where they leave their results."""
 
 from __future__ import annotations
 
 import re
 from typing import TYPE_CHECKING, Iterable, Literal
 
-from orchestrator.spec.deployment import DeploymentSpec, HostSpec, vendor_of
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec, pool_of
 from orchestrator.spec.findings import NodeFinding
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ class Verdict:
 
     def __init__(self, deployment: DeploymentSpec, host: HostSpec, facts: Facts) -> None:
         self.deployment, self.host, self.facts = deployment, host, facts
-        self.needs = deployment["requirements"]
-        self.vendor = vendor_of(deployment)
+        self.pool = pool_of(deployment, host["servers"][0]["replica"])
+        self.needs = self.pool["requirements"]
+        self.vendor = self.needs["vendor"]
         self.engines = [server for server in host["servers"] if server["role"] == "engine"]
         self.indexes = sorted({index for server in self.engines for index in server["devices"]})
         self.spans_nodes = any(server["group"] for server in self.engines)

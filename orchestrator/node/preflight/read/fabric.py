@@ -8,13 +8,12 @@ import socket
 import subprocess
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Mapping, Sequence
 
 from orchestrator.node.preflight.read import hccn, rdma
 from orchestrator.node.preflight.read.machine import bound
 from orchestrator.node.system import network
 from orchestrator.node.system.tools import text_of, together
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.findings import Fault
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ _listeners: list[socket.socket] = []
 def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
     hostname = socket.gethostname()
     resolved, unread = together({"name": partial(_resolve, hostname)}, RESOLVE_SECONDS)
-    kind = vendor_of(node.deployment)["network"]
+    kind = node.pool["requirements"]["vendor"]["network"]
     fabric: FabricFacts = {
         "fault": None,
         "address": "",
@@ -84,12 +83,13 @@ def listen(facts: Facts, ports: list[int], detach: bool) -> None:
     ).pid
 
 
-def hang_up(keeper_pid: int | None) -> None:
+def hang_up(keeper_pids: Sequence[int]) -> None:
     while _listeners:
         _listeners.pop().close()
-    if keeper_pid and text_of(f"/proc/{keeper_pid}/cmdline").split("\0")[:-1] == KEEPER:
-        with suppress(ProcessLookupError):
-            os.kill(keeper_pid, signal.SIGKILL)
+    for pid in keeper_pids:
+        if text_of(f"/proc/{pid}/cmdline").split("\0")[:-1] == KEEPER:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
 
 def call(host: str, replica: Mapping[str, Facts], timeout_seconds: float) -> Calls:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import text_of
-from orchestrator.spec.deployment import vendor_of
 from orchestrator.spec.placeholders import NODE_FACT, STATE
 
 if TYPE_CHECKING:
@@ -22,12 +21,12 @@ if TYPE_CHECKING:
 
 def read(node: Node, timeout_seconds: float) -> MachineFacts:
     containers = [server["container"] for server in node.host["servers"] if server["container"]]
-    staged = [entry["folder"] for entry in node.deployment["staging"]["checkpoints"]]
+    staged = [entry["folder"] for entry in node.pool["checkpoints"]]
     staged += [STATE, node.deployment["staging"]["root"]]
     mounts = {mount["source"] for container in containers for mount in container["mounts"]}
     given = [str(node.path(path)) for path in mounts if not any(_within(path, own) for own in staged)]
     devices = {path for container in containers for path in container["devices"]}
-    control = vendor_of(node.deployment)["control_device"] or ""
+    control = node.pool["requirements"]["vendor"]["control_device"] or ""
     available = re.search(r"^MemAvailable: *(\d+)", text_of("/proc/meminfo"), re.MULTILINE)
     shm = os.statvfs("/dev/shm") if os.path.isdir("/dev/shm") else None
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]

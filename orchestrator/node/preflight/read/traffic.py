@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Iterator
 from urllib.parse import urlsplit
 
+from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.system import network
 from orchestrator.spec.addresses import EVERYWHERE
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
-from orchestrator.spec.staging import HUB_TOKEN
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
@@ -47,7 +47,7 @@ def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
         yield {"kind": "ranks", "address": FABRIC_ADDRESS}
     if "guard" in roles and "gateway" in elsewhere:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
-    if "engine" in roles and "engine" in elsewhere and any(it["managed"] for it in staging["checkpoints"]):
+    if "engine" in roles and "engine" in elsewhere and any(it["managed"] for it in checkpoints(node)):
         yield {"kind": "weights", "address": FABRIC_ADDRESS}
     if (staging["archives"] or copies_images) and elsewhere:
         yield {"kind": "archives", "address": FABRIC_ADDRESS}
@@ -73,11 +73,9 @@ def _dialled(bind: str) -> list[str]:
 
 
 def to_hub(node: Node) -> Iterator[Flow]:
-    token = node.deployment["secrets"].get(HUB_TOKEN)
-    if token and node.host["host"] in token["hosts"]:
-        for endpoint in {it["endpoint"] or "" for it in node.deployment["staging"]["checkpoints"]}:
-            for address in _plain_addresses(endpoint):
-                yield {"kind": "hub", "address": address}
+    for endpoint in {it["endpoint"] or "" for it in checkpoints(node) if it["token"]}:
+        for address in _plain_addresses(endpoint):
+            yield {"kind": "hub", "address": address}
 
 
 def _to_fallback(node: Node) -> Iterator[Flow]:

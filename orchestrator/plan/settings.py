@@ -1,0 +1,88 @@
+"""How the settings of two releases differ, pool by pool."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from orchestrator.plan.differences import Difference, differences
+from orchestrator.plan.names import ranges
+from orchestrator.plan.replicas import Snapshot
+from orchestrator.spec.deployment import DeploymentSpec, PoolSpec, engine_pools, pool_names
+
+
+class PoolPair(NamedTuple):
+    """One of a release's pools, and what it was in the release before."""
+
+    name: str
+    before: PoolSpec | None
+    after: PoolSpec
+    name_before: str | None
+    # For its keys. Empty where the deployment has only one pool.
+    prefix: str
+
+
+def pool_pairs(before: DeploymentSpec | None, after: DeploymentSpec) -> list[PoolPair]:
+    """A pool under a new name is known by its replicas, or by being the only one."""
+    old, new = engine_pools(before) if before else {}, engine_pools(after)
+    was_in = pool_names(before) if before else {}
+    pairs = []
+    for name, pool in new.items():
+        sources = [was_in.get(replica["name"]) for replica in after["replicas"] if replica["pool"] == name]
+        guesses = [name, *sources, *(old if len(old) == len(new) == 1 else ())]
+        earlier = next((guess for guess in guesses if guess in old), None)
+        prefix = f"pools.{name}." if len(new) > 1 else ""
+        pairs.append(PoolPair(name, old[earlier] if earlier else None, pool, earlier, prefix))
+    return pairs
+
+
+def without_pool(key: str) -> str:
+    return re.sub(r"^pools\.[^.]+\.", "", key)
+
+
+def setting_differences(before: Snapshot, after: Snapshot) -> list[Difference]:
+    found = differences(before.spec["settings"], after.spec["settings"])
+    names = [", ".join(engine_pools(side.spec)) for side in (before, after)]
+    found += [Difference("pools", *names)] if names[0] != names[1] else []
+    pairs = pool_pairs(before.spec, after.spec)
+    for pair in pairs:
+        found += [it._replace(key=pair.prefix + it.key) for it in _of_pool(pair, before.spec, after.spec)]
+    found.sort(key=lambda change: (without_pool(change.key).startswith("locked "), change.key))
+    # A listed node on which nothing runs is no change to the list.
+    if before.hosts != after.hosts and before.spec["members"].keys() != after.spec["members"].keys():
+        found.append(Difference("nodes", *(", ".join(ranges(side.hosts)) for side in (before, after))))
+    return found
+
+
+def _of_pool(pair: PoolPair, before: DeploymentSpec, after: DeploymentSpec) -> Iterator[Difference]:
+    if pair.before is None:
+        return
+    changes = differences(pair.before["settings"], pair.after["settings"])
+    yield from changes
+    if not any(change.key.startswith(("model.", "serving.speculative")) for change in changes):
+        yield from differences(_pins(pair.before), _pins(pair.after))
+    was, now = _nodes(before, pair.name_before), _nodes(after, pair.name)
+    if pair.prefix and was != now:
+        yield Difference("nodes", was, now)
+
+
+def _nodes(spec: DeploymentSpec, pool: str | None) -> str:
+    return ", ".join(ranges({host for it in spec["replicas"] if it["pool"] == pool for host in it["hosts"]}))
+
+
+def _pins(pool: PoolSpec) -> dict[str, Any]:
+    return {f"locked {it['role']} revision": it["revision"] for it in pool["checkpoints"]}
+
+
+def recorded_differences(before: DeploymentSpec, after: DeploymentSpec) -> list[Difference]:
+    """In the parts that the nodes keep and act on, and which can change while no setting does."""
+
+    def dotted(spec: Mapping[str, Any], prefix: str, *parts: str) -> dict[str, Any]:
+        return {f"{prefix}{part}.{key}": value for part in parts for key, value in (spec[part] or {}).items()}
+
+    found = differences(*(dotted(spec, "", "secrets", "gateway") for spec in (before, after)))
+    for pair in pool_pairs(before, after):
+        if pair.before:
+            found += differences(
+                *(dotted(it, pair.prefix, "probe", "rollout") for it in (pair.before, pair.after))
+            )
+    return found

@@ -1,0 +1,113 @@
+"""--pool: a deployment in which one pool is new, and all else stays as it runs."""
+
+from collections.abc import Iterator, Mapping
+
+from orchestrator.findings import Finding, Refusal
+from orchestrator.resolve.deployment import Deployment, released, routes_of
+from orchestrator.spec.deployment import (
+    GATEWAY_POOL,
+    DeploymentSpec,
+    HostSpec,
+    ReplicaSpec,
+    SecretSpec,
+    gateway_pool,
+)
+from orchestrator.spec.server import ServerSpec
+
+# Each pool's replicas, with the release that they are taken from.
+Parts = Mapping[str, tuple[Deployment, list[ReplicaSpec]]]
+
+
+def with_pool(running: Deployment | None, source: Deployment, pool: str) -> Deployment:
+    """What runs, with `pool` as it is in `source`. Where nothing runs, that pool and the gateway alone."""
+    own = source.replicas_of(pool)
+    if not own:
+        raise needs_whole(f"that release has no pool {pool}")
+    if running is None:
+        return _combined(source, {pool: (source, own), **_others(source, {GATEWAY_POOL}, own)})
+    if bool(running.spec["gateway"]) != bool(source.spec["gateway"]):
+        raise needs_whole("a gateway comes or goes, which changes every pool")
+    elsewhere = {it["name"]: it["pool"] for it in source.spec["replicas"] if it["pool"] != pool}
+    if moved := [it["name"] for it in running.replicas_of(pool) if it["name"] in elsewhere]:
+        raise needs_whole(f"{moved[0]} moves from the pool {pool} to {elsewhere[moved[0]]}")
+    others = _others(running, running.spec["pools"].keys() - {pool}, own)
+    return _combined(running, {pool: (source, own), **others})
+
+
+def without_pool(running: Deployment, pool: str) -> Deployment:
+    return _combined(running, _others(running, running.spec["pools"].keys() - {pool}, []))
+
+
+def _others(deployment: Deployment, pools: set[str], taken: list[ReplicaSpec]) -> Parts:
+    """These pools, less the replicas that move to another."""
+    names = {replica["name"] for replica in taken}
+    left = {pool: [it for it in deployment.replicas_of(pool) if it["name"] not in names] for pool in pools}
+    return {pool: (deployment, replicas) for pool, replicas in left.items() if replicas}
+
+
+def _combined(base: Deployment, parts: Parts) -> Deployment:
+    """`base` gives what holds for every pool. The order is that of `resolve`, so equals get one name."""
+    parts = {pool: parts[pool] for pool in sorted(parts, key=lambda pool: (pool == GATEWAY_POOL, pool))}
+    pools = {pool: origin.spec["pools"][pool] for pool, (origin, _) in parts.items() if pool != GATEWAY_POOL}
+    routes, gateway, staging = routes_of(pools), base.spec["gateway"], base.spec["staging"]
+    if gateway and len(routes) > 1:
+        raise needs_whole("the gateway's pools would serve different names")
+    if gateway:
+        pools[GATEWAY_POOL] = gateway_pool(pools)
+        downloads = (it.spec["gateway"]["download"] for it, _ in parts.values() if it.spec["gateway"])
+        gateway = {**gateway, "download": gateway["download"] or next(filter(None, downloads), None)}
+    hosts = _hosts(parts)
+    members = {host: origin.spec["members"][host] for origin, host in _origins(parts)}
+    stagings = [origin.spec["staging"] for origin, _ in parts.values()]
+    archives = {image: path for it in stagings for image, path in it["archives"].items()}
+    architectures = {image: name for it in stagings for image, name in it.get("architectures", {}).items()}
+    document: DeploymentSpec = {
+        **base.spec,
+        "members": dict(sorted(members.items())),
+        "pools": dict(sorted(pools.items())),
+        "replicas": [replica for _, replicas in parts.values() for replica in replicas],
+        "routes": routes,
+        "secrets": _secrets(parts),
+        "staging": {**staging, "archives": archives, "architectures": architectures},
+        "gateway": gateway,
+    }
+    return released(document, hosts)
+
+
+def _origins(parts: Parts) -> Iterator[tuple[Deployment, str]]:
+    """Each host of each part, with that part's release."""
+    return ((origin, host) for origin, replicas in parts.values() for it in replicas for host in it["hosts"])
+
+
+def _hosts(parts: Parts) -> dict[str, HostSpec]:
+    hosts: dict[str, HostSpec] = {}
+    for origin, replicas in parts.values():
+        names = {replica["name"] for replica in replicas}
+        for host, server in origin.servers():
+            if server["replica"] in names:
+                beside = hosts.setdefault(host, {**origin.hosts[host], "servers": []})["servers"]
+                if other := next((it for it in beside if _collide(it, server)), None):
+                    message = f"{server['replica']} and {other['replica']} need the same device or port"
+                    raise needs_whole(message)
+                beside.append(server)
+    return dict(sorted(hosts.items()))
+
+
+def _collide(one: ServerSpec, other: ServerSpec) -> bool:
+    return bool({*one["devices"]} & {*other["devices"]} or {*one["ports"]} & {*other["ports"]})
+
+
+def _secrets(parts: Parts) -> dict[str, SecretSpec]:
+    secrets: dict[str, SecretSpec] = {}
+    for origin, host in _origins(parts):
+        for file, secret in origin.spec["secrets"].items():
+            if host in secret["hosts"]:
+                known = secrets.setdefault(file, {**secret, "hosts": []})
+                if (known["env"], known["file"]) != (secret["env"], secret["file"]):
+                    raise needs_whole(f"the secret {file} has a new source, and another pool has it too")
+                known["hosts"] = sorted({*known["hosts"], host})
+    return dict(sorted(secrets.items()))
+
+
+def needs_whole(reason: str) -> Refusal:
+    return Refusal(Finding("pool-entangled", f"one pool cannot change alone: {reason}", "Leave out --pool."))

@@ -1,0 +1,71 @@
+"""The file on the nodes that holds each secret, and the hosts that get it."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from orchestrator import engines
+from orchestrator.findings import Refusal
+from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.schema.base import Secret
+from orchestrator.profile.source import Key
+from orchestrator.spec.deployment import SecretSpec
+from orchestrator.spec.digest import digest
+from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.staging import HUB_TOKEN
+
+TOKEN_KEY = ("model", "token")
+
+
+def secret_files(loaded: LoadedProfile) -> dict[str, dict[Key, str]]:
+    """For each pool, the file of each of its own secrets, by the key that refers to it.
+
+    No name holds a pool's, since a server's spec names its secrets. Where pools take one secret from
+    several sources, the top level's keeps the plain name, or else the first pool's.
+    """
+    uses = [(pool, key, secret) for pool in loaded.pools for key, secret in _references(pool)]
+    inherited = [(key, it) for pool, key, it in uses if pool.top.nearest(key)[0].plain() == _written(it)]
+    plain: dict[Key, Secret] = {}
+    for key, secret in [*inherited, *((key, secret) for _, key, secret in uses)]:
+        plain.setdefault(key, secret)
+    files: dict[str, dict[Key, str]] = {pool.pool: {} for pool in loaded.pools}
+    for pool, key, secret in uses:
+        name = HUB_TOKEN if key == TOKEN_KEY else f"env-{key[-1]}"
+        files[pool.pool][key] = name if secret == plain[key] else f"{name}-{digest(_written(secret))[:8]}"
+    _refuse_two_files_of_one_name(uses)
+    return files
+
+
+def pool_secrets(
+    loaded: LoadedProfile, files: Mapping[Key, str], servers: list[tuple[str, ServerSpec]]
+) -> Iterator[tuple[str, SecretSpec]]:
+    """Those that a pool's engines read, and its hub token, each with this pool's hosts that need it."""
+    engine, api_key = engines.engine(loaded.profile.engine.name), loaded.profile.serving.api_key
+    needed: list[tuple[str, Secret, str | None]] = [(files[key], it, None) for key, it in _references(loaded)]
+    needed += [(engine.KEY_SECRET, api_key, engine.KEY_IN_CONFIG)] if api_key else []
+    for file, secret, json_key in needed:
+        hosts = {host for host, it in servers if file in it["secrets"] or file == files.get(TOKEN_KEY)}
+        if hosts:
+            yield file, SecretSpec(env=secret.env, file=secret.file, json_key=json_key, hosts=sorted(hosts))
+
+
+def _references(loaded: LoadedProfile) -> Iterator[tuple[Key, Secret]]:
+    profile = loaded.profile
+    if profile.model.token and (not profile.model.path or profile.serving.speculative):
+        yield TOKEN_KEY, profile.model.token
+    for variable, value in profile.engine.env.items():
+        if isinstance(value, Secret):
+            yield ("engine", "env", variable), value
+
+
+def _written(secret: Secret) -> dict[str, str]:
+    return secret.model_dump(exclude_none=True)
+
+
+def _refuse_two_files_of_one_name(uses: list[tuple[LoadedProfile, Key, Secret]]) -> None:
+    """A release knows a secret's file only as it is written, and so could not tell the two apart."""
+    paths: dict[str, str] = {}
+    for pool, key, secret in uses:
+        path = secret.file and os.path.abspath(pool.local_path((*key, "file")))
+        if secret.file and path and paths.setdefault(secret.file, path) != path:
+            message = f"{secret.file} means both {paths[secret.file]} and {path}"
+            raise Refusal(pool.finding("invalid-value", key, message, "Rename one of the two files."))
