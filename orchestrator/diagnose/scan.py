@@ -8,10 +8,10 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from orchestrator.diagnose.evidence import printable
-from orchestrator.diagnose.signatures import Marker, Signature, catalog, pattern, words
+from orchestrator.diagnose.signatures import Kind, Signature, catalog, pattern, words
 
 BLOCK_BYTES = 1 << 20
 # A block is read with this much of its neighbours, so that no phrase or context is cut at its edge.
@@ -21,7 +21,8 @@ REACH_BYTES = 2048
 # In a block with no start and no request served, more repeats of one error than this add nothing.
 MAX_REPEATS = 100
 MAX_WORD_BYTES = 200
-LINES_BEFORE, LINES_AFTER = 2, 3
+LINES_BEFORE = 2
+LINES_AFTER = 3
 
 DIGITS = string.digits.encode()
 # Each of these starts with plain text, which `re` finds many times faster than a choice.
@@ -33,14 +34,18 @@ TROUBLE = [re.compile(word) for word in (b"ERROR", b"CRITICAL", b"FATAL", rb"Tra
 # The last level before a match is the line's. A launcher that relays each line as "- INFO -" sets none.
 # PyTorch gives the reason why CUDA cannot start only as a warning.
 LEVEL = re.compile(
-    rb"(?P<loud>NCCL WARN|\b(?:ERROR|CRITICAL|FATAL)\b|Error: Warning:|Warning: CUDA init)"
+    rb"(?P<error>NCCL WARN|\b(?:ERROR|CRITICAL|FATAL)\b|Error: Warning:|Warning: CUDA init)"
     rb"|(?<![=_A-Z])(?:DEBUG|INFO(?! - )|WARNING|WARN)\b|Warning:|\[[WI]\d* |\b[WI]\d{4} \d"
 )
 
+# Of several matches on one line, the highest counts.
+SIGNATURE_PRIORITY = 3
+MARKER_PRIORITY = 2
+UNKNOWN_PRIORITIES = {Kind.EXCEPTION: 1, Kind.TROUBLE: 0}
 # The stronger comes first.
-SIGNS_OF_LIFE: tuple[Marker, ...] = ("answering", "serving")
-
-Kind = Marker | Literal["signature", "exception", "trouble"]
+SIGNS_OF_LIFE = (Kind.ANSWERING, Kind.SERVING)
+# These count at any log level. The rest are errors, and do not count where they are logged as less.
+AT_ANY_LEVEL = (Kind.PROGRESS, Kind.READY, Kind.STOPPING, Kind.HINT)
 
 
 class Block(NamedTuple):
@@ -57,6 +62,10 @@ class Block(NamedTuple):
         end = self.text.find(b"\n", position, high)
         return start, high if end < 0 else end
 
+    def is_below_error_level(self, line_start: int, position: int) -> bool:
+        levels = list(LEVEL.finditer(self.text, line_start, position + 1))
+        return bool(levels) and levels[-1]["error"] is None
+
     def has(self, phrases: Iterable[str], start: int, end: int) -> bool:
         return any(pattern(phrase).search(self.lowered, max(start, 0), end) for phrase in phrases)
 
@@ -71,8 +80,10 @@ class Event(NamedTuple):
     def evidence(self) -> str:
         text = self.block.text
         start, end = self.block.line_around(self.position)
-        # The outermost piece on each side may be part of a line, with a secret whose name was cut off.
-        before = text[max(start - CONTEXT_BYTES, 0) : start].splitlines()[start > CONTEXT_BYTES :]
+        before = text[max(start - CONTEXT_BYTES, 0) : start].splitlines()
+        if start > CONTEXT_BYTES:
+            # The first piece may be part of a line, with a secret whose name was cut off.
+            before = before[1:]
         after = text[end : end + CONTEXT_BYTES].splitlines()[1:]
         line = text[start:end] if end - start <= REACH_BYTES else text[max(start, self.position - 120) : end]
         if start and text[start - 1] not in b"\r\n":
@@ -84,7 +95,7 @@ class Event(NamedTuple):
 def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
     buffer, start = bytearray(), 0
     for chunk in chunks:
-        # Docker's stream headers and logs truncated in place hold NULs.
+        # NULs come with Docker's stream headers, logs truncated in place, and PowerShell's UTF-16.
         buffer += chunk.replace(b"\0", b"")
         if len(buffer) >= BLOCK_BYTES:
             text, limit = bytes(buffer), len(buffer) - CONTEXT_BYTES
@@ -97,12 +108,17 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
 
 
 class Match(NamedTuple):
-    # Of several matches on one line the greatest counts.
-    weight: tuple[int, ...]
     kind: Kind
     signature: Signature | None = None
+    phrase: str = ""
     position: int = 0
     line_start: int = 0
+
+    def priority(self) -> tuple[int, ...]:
+        """Rank this among the matches of its line. Of two signatures, the more specific one wins."""
+        if self.signature:
+            return SIGNATURE_PRIORITY, self.kind is Kind.CAUSE, bool(self.signature.near), len(self.phrase)
+        return (UNKNOWN_PRIORITIES.get(self.kind, MARKER_PRIORITY),)
 
 
 def events(chunks: Iterable[bytes]) -> Iterator[Event]:
@@ -128,7 +144,7 @@ class BlockReader:
         self.harmless = self.possible(catalog().harmless)
         self.markers = {marker: self.possible(phrases) for marker, phrases in catalog().markers.items()}
         self.signs = [(sign, pattern(phrase)) for sign in SIGNS_OF_LIFE for phrase in self.markers.pop(sign)]
-        is_eventful = self.signs or self.markers["starting"] or self.markers["ready"]
+        is_eventful = self.signs or self.markers[Kind.STARTING] or self.markers[Kind.READY]
         self.repeats = None if is_eventful else MAX_REPEATS
 
     def possible(self, phrases: list[str]) -> list[str]:
@@ -147,48 +163,45 @@ class BlockReader:
         text, lowered = self.block.text, self.block.lowered
         for signature in catalog().signatures:
             for phrase in self.possible(signature.phrases):
-                weight = (2, signature.rank == "cause", bool(signature.near), len(phrase))
-                yield self.search(pattern(phrase), lowered, Match(weight, "signature", signature))
+                yield self.search(pattern(phrase), lowered, Match(signature.rank, signature, phrase))
         for marker, phrases in self.markers.items():
             for phrase in phrases:
-                yield self.search(pattern(phrase), lowered, Match((1,), marker))
+                yield self.search(pattern(phrase), lowered, Match(marker))
         for wanted in EXCEPTIONS:
-            yield self.search(wanted, text, Match((0,), "exception"))
+            yield self.search(wanted, text, Match(Kind.EXCEPTION))
         for wanted in TROUBLE:
-            yield islice(self.search(wanted, text, Match((-1,), "trouble")), 1)
+            yield islice(self.search(wanted, text, Match(Kind.TROUBLE)), 1)
 
     def matches(self) -> list[Match]:
         best: dict[int, Match] = {}
         for search in self.searches():
             for match in islice(search, self.repeats):
-                if match.line_start not in best or match.weight > best[match.line_start].weight:
+                if match.line_start not in best or match.priority() > best[match.line_start].priority():
                     best[match.line_start] = match
         found = sorted(best.values(), key=lambda match: match.position)
         return sorted(found + self.signs_of_life(found), key=lambda match: match.position)
 
     def signs_of_life(self, found: list[Match]) -> list[Match]:
-        """Most lines of a healthy log are these, and only the first after any other match is news."""
+        """Find the first sign of life after each other match. Most lines of a healthy log are such signs."""
         edges = [self.block.start, *(match.position for match in found), self.block.end]
         signs = []
         for start, end in pairwise(edges):
             for sign, wanted in self.signs:
                 if hit := wanted.search(self.block.lowered, start, end):
-                    signs.append(Match((), sign, position=hit.start()))
+                    signs.append(Match(sign, position=hit.start()))
                     break
         return signs
 
     def counts(self, match: Match, start: int, position: int, end: int) -> bool:
         """False where the line only quotes the words, or logs them as something that the engine got over."""
-        block, signature = self.block, match.signature
-        if match.kind == "starting":
+        block = self.block
+        if match.kind is Kind.STARTING:
             return True
-        if match.kind not in ("progress", "ready", "stopping") and not (
-            signature and signature.rank == "hint"
+        if match.kind not in AT_ANY_LEVEL and (
+            block.is_below_error_level(start, position) or block.has(self.harmless, start, end)
         ):
-            levels = LEVEL.findall(block.text, start, position + 1)
-            if (levels and not levels[-1]) or block.has(self.harmless, start, end):
-                return False
+            return False
         if block.has(self.echoes, start, position):
             return False
-        context = position - CONTEXT_BYTES, position + REACH_BYTES
-        return not (signature and signature.near) or block.has(signature.near, *context)
+        near = match.signature.near if match.signature else ()
+        return not near or block.has(near, position - CONTEXT_BYTES, position + REACH_BYTES)

@@ -1,16 +1,34 @@
 """The known wordings, read from profiles/catalog/signatures."""
 
 import re
+from enum import Enum
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
 from orchestrator.resources import data_folder
 
-# A cause names the fault, a symptom follows from one, and a hint also shows on healthy servers.
-Rank = Literal["cause", "symptom", "hint"]
-Marker = Literal["starting", "progress", "ready", "answering", "serving", "stopping", "dead"]
+
+class Kind(Enum):
+    """What a line of a log shows."""
+
+    # A signature's rank. A cause names the fault, a symptom follows from one, and a hint also shows on
+    # healthy servers.
+    CAUSE = "cause"
+    SYMPTOM = "symptom"
+    HINT = "hint"
+    # Errors that no signature matches: an exception, or any other line at error level.
+    EXCEPTION = "exception"
+    TROUBLE = "trouble"
+    # The markers of course.yaml.
+    STARTING = "starting"
+    PROGRESS = "progress"
+    READY = "ready"
+    ANSWERING = "answering"
+    SERVING = "serving"
+    STOPPING = "stopping"
+    DEAD = "dead"
 
 
 class Signature(NamedTuple):
@@ -18,7 +36,7 @@ class Signature(NamedTuple):
     message: str
     fix: str
     phrases: list[str]
-    rank: Rank = "cause"
+    rank: Kind
     # If any are given, one of these phrases must stand within a few dozen lines.
     near: tuple[str, ...] = ()
     # A phrase with {} for a value, and the sentence that puts the value to use.
@@ -27,7 +45,7 @@ class Signature(NamedTuple):
 
 class Catalog(NamedTuple):
     signatures: list[Signature]
-    markers: dict[Marker, list[str]]
+    markers: dict[Kind, list[str]]
     echoes: list[str]
     harmless: list[str]
 
@@ -39,14 +57,18 @@ def catalog() -> Catalog:
         path.stem: yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in sorted(folder.glob("*.yaml"))
     }
     course = files.pop("course")
-    signatures = [
-        Signature(
-            **entry | {"near": tuple(entry.get("near", ())), "advice": tuple(entry.get("advice", {}).items())}
-        )
-        for entries in files.values()
-        for entry in entries
-    ]
-    return Catalog(signatures, course["markers"], course["echoes"], course["harmless"])
+    signatures = [_signature(entry) for entries in files.values() for entry in entries]
+    markers = {Kind(name): phrases for name, phrases in course["markers"].items()}
+    return Catalog(signatures, markers, course["echoes"], course["harmless"])
+
+
+def _signature(entry: dict[str, Any]) -> Signature:
+    converted: dict[str, Any] = {
+        "rank": Kind(entry.get("rank", "cause")),
+        "near": tuple(entry.get("near", ())),
+        "advice": tuple(entry.get("advice", {}).items()),
+    }
+    return Signature(**entry | converted)
 
 
 @cache

@@ -1,10 +1,11 @@
 """Follow a log through its starts, and pick the first real cause from under the errors that it set off."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from orchestrator.diagnose.evidence import advice_from
 from orchestrator.diagnose.scan import Event
+from orchestrator.diagnose.signatures import Kind
 from orchestrator.findings import Finding
 
 # An exception's message can run over this many lines.
@@ -12,123 +13,159 @@ MESSAGE_LINES = 4
 # A dying server still answers a few requests. An error this close before its death is the reason.
 DYING_LINES = 100
 # Lower is better evidence.
-CAUSE, SYMPTOM, DEATH, HINT = range(4)
-
-# The sorts of clue that each sign of life shows to have been harmless.
+WEAKNESS = {Kind.CAUSE: 0, Kind.EXCEPTION: 0, Kind.SYMPTOM: 1, Kind.DEAD: 2, Kind.TROUBLE: 2, Kind.HINT: 3}
+# The clues that each sign of life shows to have been harmless.
 OUTLIVES = {
-    "serving": ("exception",),
-    "answering": ("exception", "symptom", "cause"),
-    "progress": ("exception", "symptom", "cause"),
+    Kind.SERVING: (Kind.EXCEPTION,),
+    Kind.ANSWERING: (Kind.EXCEPTION, Kind.SYMPTOM, Kind.CAUSE),
+    Kind.PROGRESS: (Kind.EXCEPTION, Kind.SYMPTOM, Kind.CAUSE),
 }
 
+UNKNOWN = "unknown-failure"
 UNKNOWN_FIX = (
     "Read the lines shown: they are the first sign of trouble. For more, set VLLM_LOGGING_LEVEL: DEBUG under "
     "engine.env (SGLang: log-level: debug under engine.args), and on several nodes read every node's log."
 )
+INCONCLUSIVE = Finding(
+    "log-inconclusive",
+    "The log shows no failure, and no sign that the server became ready.",
+    "It may still be loading. If it has stopped, look for the reason in `dmesg` and on the other nodes.",
+    "note",
+)
 
 
 class Clue(NamedTuple):
-    strength: int
+    kind: Kind
     line: int
     finding: Finding
-
-
-def clue(event: Event, strength: int) -> Clue:
-    evidence, known = event.evidence(), event.signature
-    if known:
-        fix = " ".join([known.fix, *advice_from(evidence, known.advice)])
-        finding = Finding(known.code, known.message, fix, line=event.line, detail=evidence)
-    else:
-        message = "The server failed, and the cause is unknown: no signature matches its error."
-        finding = Finding("unknown-failure", message, UNKNOWN_FIX, line=event.line, detail=evidence)
-    return Clue(strength, event.line, finding)
-
-
-class Start:
-    """What one run of the server has shown so far: the first clue of each sort."""
-
-    def __init__(self) -> None:
-        self.clues: dict[str, Clue] = {}
-        # The latest clues after which the server went on.
-        self.survived: dict[str, Clue] = {}
-        self.stopping = False
-
-    def see(self, event: Event) -> None:
-        sort = event.signature.rank if event.signature else event.kind
-        if sort == "stopping":
-            self.stopping = True
-        elif sort in OUTLIVES:
-            if "dead" not in self.clues:
-                self.survived |= {old: self.clues.pop(old) for old in OUTLIVES[sort] if old in self.clues}
-        elif sort not in self.clues and (
-            sort == "cause" or self.clues.keys() - {"hint"} or not self.stopping
-        ):
-            strength = {"symptom": SYMPTOM, "dead": DEATH, "hint": HINT}.get(sort, CAUSE)
-            self.clues[sort] = clue(event, strength)
-            if sort == "dead":
-                for old in [
-                    old for old, found in self.survived.items() if event.line - found.line <= DYING_LINES
-                ]:
-                    self.clues.setdefault(old, self.survived.pop(old))
-
-    def verdict(self) -> list[Clue]:
-        cause, exception, symptom, dead, hint = map(
-            self.clues.get, ("cause", "exception", "symptom", "dead", "hint")
-        )
-        if cause:
-            return [cause]
-        if exception and symptom:
-            came_first = exception.line < symptom.line - MESSAGE_LINES
-            return [exception, symptom] if came_first else [symptom]
-        return [found for found in (symptom or exception or dead, hint) if found]
+    # For a known cause: an error before it that no signature matches.
+    earlier: Finding | None = None
 
 
 def judge(events: Iterable[Event]) -> list[Finding]:
-    # Keyed by code, so that a server that restarts for days costs no more memory than one that fails once.
-    current: dict[str, Clue] = {}
-    past: dict[str, Clue] = {}
-    start, has_served = Start(), False
-    trouble: Clue | None = None
+    """Give the log's cause as an error, then whatever else is worth knowing."""
+    log = WholeLog()
+    for start in _split_into_starts(events):
+        log.add(start)
+    return log.findings()
 
-    def close() -> None:
-        past.update({found.finding.code: found for found in start.survived.values()})
-        for found in start.verdict():
-            known = current.get(found.finding.code)
-            if known is None or found.strength < known.strength:
-                current[found.finding.code] = found
 
+class Start:
+    """What the server has shown since it last started or became ready: the first clue of each kind."""
+
+    def __init__(self) -> None:
+        self.clues: dict[Kind, Clue] = {}
+        # The latest clues after which the server went on.
+        self.survived: dict[Kind, Clue] = {}
+        # The first line at error level since the last progress.
+        self.trouble: Clue | None = None
+        self.seen: set[Kind] = set()
+
+    def see(self, event: Event) -> None:
+        self.seen.add(event.kind)
+        if event.kind is Kind.PROGRESS:
+            self.trouble = None
+        if event.kind is Kind.TROUBLE:
+            self.trouble = self.trouble or _clue(event)
+        elif event.kind in OUTLIVES and Kind.DEAD not in self.clues:
+            outlived = [kind for kind in OUTLIVES[event.kind] if kind in self.clues]
+            self.survived |= {kind: self.clues.pop(kind) for kind in outlived}
+        elif event.kind in WEAKNESS and event.kind not in self.clues and not self._is_shutdown_noise(event):
+            self.clues[event.kind] = _clue(event)
+            if event.kind is Kind.DEAD:
+                self._blame_recent_errors(event.line)
+
+    def _is_shutdown_noise(self, event: Event) -> bool:
+        had_failed = bool(self.clues.keys() - {Kind.HINT})
+        return Kind.STOPPING in self.seen and not had_failed and event.kind is not Kind.CAUSE
+
+    def _blame_recent_errors(self, death_line: int) -> None:
+        for kind, clue in list(self.survived.items()):
+            if death_line - clue.line <= DYING_LINES:
+                self.clues.setdefault(kind, self.survived.pop(kind))
+
+    def failures(self) -> list[Clue]:
+        """Pick the clues that explain how this start ended, and leave out the errors that they set off."""
+        exception = self.clues.get(Kind.EXCEPTION)
+        known = self.clues.get(Kind.CAUSE) or self.clues.get(Kind.SYMPTOM)
+        if known and exception and exception.line < known.line - MESSAGE_LINES:
+            if known.kind is Kind.CAUSE:
+                return [known._replace(earlier=exception.finding)]
+            return [exception, known]
+        if known and (exception or known.kind is Kind.CAUSE):
+            return [known]
+        failure = known or exception or self.clues.get(Kind.DEAD)
+        return [clue for clue in (failure, self.clues.get(Kind.HINT)) if clue]
+
+
+def _split_into_starts(events: Iterable[Event]) -> Iterator[Start]:
+    start = Start()
     for event in events:
-        has_served |= event.kind in ("ready", "answering", "serving")
-        if event.kind == "progress":
-            trouble = None
-        if event.kind == "trouble":
-            trouble = trouble or clue(event, DEATH)
-        elif event.kind in ("starting", "ready"):
-            close()
+        start.see(event)
+        if event.kind in (Kind.STARTING, Kind.READY):
+            yield start
             start = Start()
-            if event.kind == "ready":
-                past |= {code: found for code, found in current.items() if code not in past}
-                current.clear()
-        else:
-            start.see(event)
-    close()
-
-    clues = sorted(current.values())
-    known = [found for code, found in past.items() if code != "unknown-failure" and code not in current]
-    overcome = [remark(found, "The server got past this: ") for found in sorted(known)]
-    if has_served and clues and clues[0].strength == HINT:
-        return [remark(found, "The server is running, but: ") for found in clues]
-    if clues:
-        others = [found for found in clues[1:] if found.finding.code != "unknown-failure"]
-        return [clues[0].finding, *(remark(found, "Also in this log: ") for found in others), *overcome]
-    if has_served:
-        return overcome
-    if trouble:
-        return [trouble.finding, *overcome]
-    message = "The log shows no failure, and no sign that the server became ready."
-    fix = "It may still be loading. If it has stopped, look for the reason in `dmesg` and on the other nodes."
-    return [Finding("log-inconclusive", message, fix, "note"), *overcome]
+    yield start
 
 
-def remark(found: Clue, opening: str) -> Finding:
-    return found.finding._replace(severity="warning", message=opening + found.finding.message)
+class WholeLog:
+    """The clues of every start. They are kept by code, so that days of restarts take no more memory."""
+
+    def __init__(self) -> None:
+        self.standing: dict[str, Clue] = {}
+        self.overcome: dict[str, Clue] = {}
+        self.trouble: Clue | None = None
+        self.has_served = False
+
+    def add(self, start: Start) -> None:
+        if start.seen & {Kind.READY, Kind.ANSWERING, Kind.SERVING}:
+            self.has_served = True
+        if Kind.PROGRESS in start.seen or not self.trouble:
+            self.trouble = start.trouble
+        self.overcome |= {clue.finding.code: clue for clue in start.survived.values()}
+        for clue in start.failures():
+            best = self.standing.get(clue.finding.code)
+            if best is None or WEAKNESS[clue.kind] < WEAKNESS[best.kind]:
+                self.standing[clue.finding.code] = clue
+        if Kind.READY in start.seen:
+            self.overcome = self.standing | self.overcome
+            self.standing = {}
+
+    def findings(self) -> list[Finding]:
+        clues = _best_first(self.standing.values())
+        if self.has_served and clues and clues[0].kind is Kind.HINT:
+            return [_warning(clue.finding, "The server is running, but: ") for clue in clues]
+        past = [clue for code, clue in self.overcome.items() if code != UNKNOWN and code not in self.standing]
+        warnings = [_warning(clue.finding, "The server got past this: ") for clue in _best_first(past)]
+        return [*self._outcome(clues), *warnings]
+
+    def _outcome(self, clues: list[Clue]) -> Iterator[Finding]:
+        if clues:
+            cause, *others = clues
+            yield cause.finding
+            if cause.earlier:
+                message = "Before that came an error that no signature matches. It may be the real cause."
+                yield cause.earlier._replace(severity="warning", message=message)
+            known = [clue.finding for clue in others if clue.finding.code != UNKNOWN]
+            yield from (_warning(finding, "Also in this log: ") for finding in known)
+        elif not self.has_served:
+            yield self.trouble.finding if self.trouble else INCONCLUSIVE
+
+
+def _clue(event: Event) -> Clue:
+    evidence = event.evidence()
+    if known := event.signature:
+        fix = " ".join([known.fix, *advice_from(evidence, known.advice)])
+        finding = Finding(known.code, known.message, fix)
+    else:
+        message = "The server failed, and the cause is unknown: no signature matches its error."
+        finding = Finding("unknown-failure", message, UNKNOWN_FIX)
+    return Clue(event.kind, event.line, finding._replace(line=event.line, detail=evidence))
+
+
+def _best_first(clues: Iterable[Clue]) -> list[Clue]:
+    return sorted(clues, key=lambda clue: (WEAKNESS[clue.kind], clue.line))
+
+
+def _warning(finding: Finding, opening: str) -> Finding:
+    return finding._replace(severity="warning", message=opening + finding.message)

@@ -227,13 +227,11 @@ def _warnings(fleet: Fleet, rows: Collection[ReplicaStatus]) -> Iterator[Finding
 
 
 def _diagnosis(cluster: Cluster, replica: Replica) -> list[Finding]:
-    from orchestrator.diagnose import diagnose
+    from orchestrator.diagnose import causes_in
 
     found = []
     for server in replica.servers:
         if server.spec["role"] == "engine":
             log = cluster.gather(logs.tail.given(server.name), [server.host])[0].get(server.host, [])
-            found += [
-                it._replace(node=server.host, line=None) for it in diagnose(log) if it.severity == "error"
-            ]
+            found += [cause._replace(node=server.host, line=None) for cause in causes_in(log)]
     return found

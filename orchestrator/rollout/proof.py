@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from orchestrator.diagnose import diagnose
+from orchestrator.diagnose import causes_in
 from orchestrator.findings import Finding, Refusal
 from orchestrator.node.servers import logs, probe
 from orchestrator.node.state import stored
@@ -95,10 +95,11 @@ def explain(cluster: Cluster, replicas: Sequence[Replica], failed: Failures) -> 
         if fault:
             own = finding(server.host, fault)._replace(detail="\n".join(log[-LOG_END_LINES:]) or None)
             symptoms.append(ends.setdefault((own.code, own.message), own)._replace(node=server.host))
-        for cause in diagnose(log) if server.spec["role"] == "engine" else []:
-            if cause.severity == "error" and (fault or cause.code != "unknown-failure"):
+        for cause in causes_in(log) if server.spec["role"] == "engine" else []:
+            if fault or cause.code != "unknown-failure":
                 shared = causes.setdefault(cause.code, [cause._replace(line=None)])
                 shared.append(shared[0]._replace(node=server.host))
-    if len(causes) > 1:
-        causes.pop("unknown-failure", None)
+    # Beside one rank's known cause, another's unknown end is its result. An error before the cause is not.
+    if len(causes) > 1 and "unknown-failure" in causes and causes["unknown-failure"][0].severity == "error":
+        del causes["unknown-failure"]
     return [*symptoms, *(cause for found in causes.values() for cause in found[1:])]

@@ -1,10 +1,13 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -47,7 +50,7 @@ PREFIXES = {
 }
 
 
-def codes(lines):
+def error_codes(lines):
     return [finding.code for finding in diagnose(lines) if finding.severity == "error"]
 
 
@@ -55,16 +58,16 @@ def codes(lines):
 def test_each_field_report_is_named_under_the_cascade(field, prefix):
     records = yaml.load((field / "failures.yaml").read_text(), yaml.CSafeLoader)
     for record in (record for record in records if record["log"]):
-        assert codes(map(PREFIXES[prefix], record["log"])) == [record["kind"]], record["id"]
+        assert error_codes(map(PREFIXES[prefix], record["log"])) == [record["kind"]], record["id"]
         if record["kind"] != "disk-full":  # its only line is a warning that healthy servers print too
             log = map(PREFIXES[prefix], STARTING + record["log"] + CASCADE)
-            assert codes(log) == [record["kind"]], record["id"]
+            assert error_codes(log) == [record["kind"]], record["id"]
 
 
 @pytest.mark.parametrize("code", WORDINGS)
 def test_other_wordings(code):
     for text in WORDINGS[code]:
-        assert codes(STARTING + text.splitlines() + CASCADE) == [code], text
+        assert error_codes(STARTING + text.splitlines() + CASCADE) == [code], text
 
 
 def test_every_phrase_finds_its_own_signature():
@@ -101,7 +104,7 @@ def test_an_unknown_failure_says_so_and_shows_its_first_error():
     ["ERROR 12-25 [core.py:1] the flux ran out", CASCADE[0], "Exception: flux", "NVMLError_Flux: gone"],
 )
 def test_an_error_of_any_form_is_a_failure(line):
-    assert codes([*STARTING, line]) == ["unknown-failure"]
+    assert error_codes([*STARTING, line]) == ["unknown-failure"]
 
 
 def test_a_crash_is_not_excused_by_a_health_check_that_follows_it():
@@ -113,23 +116,25 @@ def test_an_error_that_requests_outlive_is_a_warning():
     template = "ERROR 12-25 [serving.py:1] ValueError: default chat template is no longer allowed"
     findings = diagnose([*SERVING, template, *SERVING])
     assert [(f.code, f.severity) for f in findings] == [("chat-template", "warning")]
-    assert codes([*SERVING, template, *SERVING * 200, OOM, *CASCADE]) == ["out-of-memory"]
+    assert error_codes([*SERVING, template, *SERVING * 200, OOM, *CASCADE]) == ["out-of-memory"]
 
 
 def test_health_checks_do_not_excuse_a_hung_engine():
     health = 'INFO:     192.0.2.1:4 - "GET /health HTTP/1.1" 200 OK'
-    assert codes([*SERVING, WORDINGS["nccl"][1], *[health] * 200]) == ["nccl"]
+    assert error_codes([*SERVING, WORDINGS["nccl"][1], *[health] * 200]) == ["nccl"]
 
 
 def test_an_error_that_the_load_got_past_does_not_hide_the_real_one():
     early = "n:1:1 [0] NCCL WARN Call to ibv_modify_qp failed with error Network is unreachable"
     loaded = "INFO 12-25 [gpu_model_runner.py:1] Model loading took 9 GiB"
-    assert codes([*STARTING, early, loaded]) == []
-    assert codes([*STARTING, early, loaded, OOM, *CASCADE]) == ["out-of-memory"]
+    assert error_codes([*STARTING, early, loaded]) == []
+    assert error_codes([*STARTING, early, loaded, OOM, *CASCADE]) == ["out-of-memory"]
 
 
 def test_one_rank_s_progress_does_not_excuse_another_s_failure():
-    assert codes([*STARTING, OOM, "[TP1] Load weight end. avail mem=3 GB", *CASCADE]) == ["out-of-memory"]
+    assert error_codes([*STARTING, OOM, "[TP1] Load weight end. avail mem=3 GB", *CASCADE]) == [
+        "out-of-memory"
+    ]
 
 
 def test_the_first_start_of_a_crash_loop_holds_the_cause():
@@ -155,7 +160,7 @@ def test_a_log_that_just_stops_is_inconclusive():
 
 
 def test_an_error_after_a_progress_bar_is_not_read_at_the_bar_s_level():
-    assert codes([f"INFO 12-25 loading: 10%\rINFO 12-25 loading: 20%\r{OOM}"]) == ["out-of-memory"]
+    assert error_codes([f"INFO 12-25 loading: 10%\rINFO 12-25 loading: 20%\r{OOM}"]) == ["out-of-memory"]
 
 
 def test_the_fix_uses_the_log_s_figures():
@@ -228,15 +233,24 @@ def test_the_command_reads_a_file_or_standard_input(cli, tmp_path):
     assert cli("diagnose", input=READY[0]).exit_code == 0
 
 
-def test_a_compressed_log_is_refused(cli):
-    result = cli("diagnose", "-", input=gzip.compress(OOM.encode()))
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, partial(bz2.compress, compresslevel=1)])
+@pytest.mark.parametrize("lines", [[OOM, *CASCADE], [*STARTING, OOM, *CASCADE] * 50])
+def test_a_compressed_log_is_refused(cli, compress, lines):
+    result = cli("diagnose", "-", input=compress("\n".join(lines).encode()))
     assert (result.exit_code, "zcat" in result.output) == (1, True)
 
 
-def test_a_utf16_log_is_refused(cli):
-    result = cli("diagnose", input="CUDA out of memory".encode("utf-16"))
-    assert result.exit_code == 1
-    assert "UTF-16" in result.stderr
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "gbk"])
+def test_a_log_in_another_encoding_is_read(encoding):
+    text = "\r\n".join(["加载模型", *STARTING, OOM, *CASCADE])
+    assert [found.code for found in diagnose_stream(io.BytesIO(text.encode(encoding)))] == ["out-of-memory"]
+
+
+def test_a_known_cause_does_not_hide_an_earlier_unknown_error():
+    cause, earlier = diagnose([*STARTING, "KeyError: 'rope'", *["..."] * 30, OOM, *CASCADE])
+    assert (cause.code, cause.severity) == ("out-of-memory", "error")
+    assert (earlier.code, earlier.severity, earlier.line) == ("unknown-failure", "warning", len(STARTING) + 1)
+    assert "KeyError: 'rope'" in earlier.detail
 
 
 @pytest.mark.parametrize("line", ["bash: vllm: command not found", "/usr/bin/python3: No module named vllm"])
