@@ -15,11 +15,16 @@ from orchestrator.importer.release import image_and_version
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import find_server
 from orchestrator.importer.shell.values import Word
+from orchestrator.profile.source import decoded
 from orchestrator.spec import placeholders
 
 MAX_BYTES = 256 << 10
 _OUR_HEADER = re.compile(
     r"^# Starts \S+ of (\S+)\. Rendered by m3deploy.*\n(?:# Image: (\S+)\n)?", re.MULTILINE
+)
+# What our own launch script does for the node, and will do again: it waits for mounts and raises a limit.
+_OUR_PREPARATIONS = re.compile(
+    r'^if \[ -s "[^"]*/\.mounted" \].*?^fi$|^ulimit -n [^\n]*', re.MULTILINE | re.DOTALL
 )
 # A terminal's second prompt, or a Markdown quotation. To a shell it would be a redirection.
 _QUOTE_MARK = re.compile(r"^[ \t]*>(?=[ \t]+(--|(vllm|sglang|docker|python[\d.]*) ))", re.MULTILINE)
@@ -67,6 +72,8 @@ def import_script(
     report = ImportReport(file)
     text = _script_text(content, report)
     ours = _OUR_HEADER.search(text)
+    if ours:
+        text = _OUR_PREPARATIONS.sub(lambda match: _line_breaks(match[0]), text)
     facts = {placeholders.fact_variable(fact[2:-1]): fact for fact in _FACTS} if ours else {}
     server = find_server(text, {**facts, **(variables or {})}, report)
     named = Word(ours[2], 0) if ours and ours[2] else server.container and server.container.image
@@ -90,10 +97,7 @@ def _script_text(content: bytes, report: ImportReport) -> str:
     if len(content) > MAX_BYTES:
         message = f"this is larger than {MAX_BYTES >> 10} KiB"
         report.refuse("too-large", None, message, "Give only the lines that start the server.")
-    try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        text = "\0"
+    text = decoded(content, report.file)
     if "\0" in text:
         report.refuse("file-unreadable", None, "this is not UTF-8 text", "Save it as UTF-8.")
     text = _QUOTE_MARK.sub("", text)
@@ -101,4 +105,8 @@ def _script_text(content: bytes, report: ImportReport) -> str:
     parts = re.split(r"^[ \t]*```.*$", text, flags=re.MULTILINE)
     if len(parts) < 3 or text.startswith("#!"):
         return text
-    return "".join(part if index % 2 else "\n" * part.count("\n") for index, part in enumerate(parts))
+    return "".join(part if index % 2 else _line_breaks(part) for index, part in enumerate(parts))
+
+
+def _line_breaks(text: str) -> str:
+    return "\n" * text.count("\n")

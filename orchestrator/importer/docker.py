@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.importer.shell.values import Word, gap, whole_gap
+from orchestrator.importer.shell.values import FLAG_WORDS, Word, gap, name_words, whole_gap
 
 _SHORT = {
     "a": "attach",
@@ -33,7 +33,7 @@ _SWITCHES = {
 }
 _DOCKER_WORD = re.compile(
     r"-[a-pr-z]$|-it|-p\d|--(rm|name|gpus|device|net|ipc|shm|env|volume|mount|privileged|entrypoint)"
-    r"|\S*(vllm|sglang)\S*:|\$\w*IMA?G",
+    r"|\S*(vllm|sglang)\S*:|\$\w*IMA?GE?(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -68,7 +68,7 @@ class DockerRun:
 
 
 def read_container(arguments: list[Word], host_variables: Mapping[str, Word]) -> DockerRun:
-    """`arguments` are those after `run` or `exec`."""
+    """Read the arguments that come after `run` or `exec`."""
     container, words = DockerRun(), deque(arguments)
     while words and container.image is None:
         word = words.popleft()
@@ -100,12 +100,17 @@ def _options(text: str, following: deque[Word]) -> list[tuple[str, str]]:
 
 
 def _stands_for_options(word: Word, following: deque[Word]) -> bool:
-    """An unknown variable is the image, unless more of Docker's own words follow it."""
-    source = (whole_gap(word.text) or "").upper()
-    if not source or re.search("IMA?G", source) or not following:
+    """Whether a word where the image could stand is an unknown variable that holds Docker's options."""
+    name = name_words(word.text)
+    if not whole_gap(word.text) or not following:
+        return False
+    option_words = {*FLAG_WORDS, "MOUNT", "MOUNTS"}
+    if option_words.intersection(name[-1:]):
+        return True
+    if any(part.endswith(("IMAGE", "IMG")) for part in name):
         return False
     after = whole_gap(following[0].text) or following[0].text
-    return bool(re.search("OPT|ARG|FLAG|MOUNT|@", source) or _DOCKER_WORD.match(after))
+    return bool(_DOCKER_WORD.match(after) or option_words.intersection(name))
 
 
 def _keep(container: DockerRun, option: DockerOption, host_variables: Mapping[str, Word]) -> None:

@@ -20,7 +20,11 @@ def take_layout(draft: ProfileDraft) -> None:
     draft.put("parallel.pipeline", pipeline if pipeline > 1 else None)
     draft.put("parallel.data", data if data > 1 else None)
     draft.put("parallel.expert", expert or None)
-    devices = tensor * pipeline * data
+    _take_nodes(draft, tensor * pipeline * data, data)
+
+
+def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
+    """Work out how many nodes the replica spans, and take the flags that say so."""
     stated = draft.take_count("nnodes")
     nodes = stated or max(1, data // (draft.take_count("data-parallel-size-local") or data))
     usual = draft.accelerator.devices_per_node if draft.accelerator else None

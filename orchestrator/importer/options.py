@@ -11,7 +11,7 @@ from orchestrator.engines.arguments import argument, overlaid, parsed_json
 from orchestrator.engines.flags import Flag, FlagTable, flag_table, versions
 from orchestrator.engines.moves import moved
 from orchestrator.importer.report import ImportReport
-from orchestrator.importer.shell.values import Word, gaps, has_gap, whole_gap
+from orchestrator.importer.shell.values import FLAG_WORDS, Word, gaps, has_gap, name_words, whole_gap
 
 MAX_KEY_DEPTH = 16
 _NAME = re.compile(r"[A-Za-z][\w-]{0,99}", re.ASCII)
@@ -25,16 +25,14 @@ class Option:
 
 
 def read_options(arguments: list[Word], table: FlagTable, report: ImportReport) -> dict[str, Option]:
-    """By long name. The last of a repeated flag counts, and a bare first word is the model."""
+    """Read the flags by long name, and a bare word as the model. The last of a repeated flag counts."""
     options: dict[str, Option] = {}
     model_flag = "model" if table.engine == "vllm" else "model-path"
     words = deque(arguments)
     strays = []
     while words:
         word = words.popleft()
-        if re.search("ARG|OPT|FLAG|EXTRA", whole_gap(word.text) or ""):
-            _report_stray(word, report)
-        elif not _is_flag(word.text):
+        if not _is_flag(word.text):
             strays.append(word)
         elif read := _option(word.text, words, table):
             name, value, extends = read
@@ -43,13 +41,26 @@ def read_options(arguments: list[Word], table: FlagTable, report: ImportReport) 
             options[name] = Option(value, word.line)
         else:
             strays.append(Word("-", word.line))
-    named_first = strays and strays[0] is arguments[0] and not has_gap(strays[0].text)
-    if strays and strays[0].text != "-" and (named_first or model_flag not in options):
-        model = strays.pop(0)
+    if strays and (model := _model_among(strays, arguments[0], has_model_flag=model_flag in options)):
+        strays.remove(model)
         options[model_flag] = Option(model.text, model.line)
     for word in strays:
         _report_stray(word, report)
     return options
+
+
+def _model_among(strays: list[Word], first: Word, has_model_flag: bool) -> Word | None:
+    """Pick the model from the words that belong to no flag. `first` is the command's first argument."""
+    leads = strays[0] is first
+    if leads and not has_gap(first.text):
+        return first
+    if has_model_flag:
+        return None
+    for word in strays:
+        if not FLAG_WORDS.intersection(name_words(word.text)):
+            return word if word.text != "-" else None
+    # Where the model belongs, $OPT_MODEL is one. Only a name that ends like $VLLM_ARGS is not.
+    return first if leads and name_words(first.text)[-1] not in FLAG_WORDS else None
 
 
 def _report_stray(word: Word, report: ImportReport) -> None:
@@ -78,8 +89,7 @@ def _option(text: str, words: deque[Word], table: FlagTable) -> tuple[str, Any, 
     written = _in_full(written.replace("_", "-"), table)
     name = argument(table, written, None).name
     flag = table.flags[name] if table.has(name) else _in_another_version(table, written)
-    is_switch = bool(re.fullmatch(r"O\d", written)) or bool(flag and flag["type"] == "switch")
-    values = [attached] if equals else [] if is_switch else _values(words, flag, is_json=bool(keys))
+    values = [attached] if equals else _take_values(words, written, flag, is_json=bool(keys))
     if not values and words and is_secret_flag(name, "-") and not words[0].text.startswith("--"):
         # A key may start with a dash, and must not be shown as the name of a flag.
         values = [words.popleft().text]
@@ -94,7 +104,7 @@ def _option(text: str, words: deque[Word], table: FlagTable) -> tuple[str, Any, 
 
 
 def _in_full(written: str, table: FlagTable) -> str:
-    """Both parsers take any start of a name that only one flag has."""
+    """Complete a shortened flag. Both parsers take any start of a name that only one flag has."""
     if written in table.spellings or written in moved(table.engine) or _in_another_version(table, written):
         return written
     completions = table.completions(written)
@@ -107,7 +117,7 @@ def _in_full(written: str, table: FlagTable) -> str:
 
 
 def _in_another_version(table: FlagTable, written: str) -> Flag | None:
-    """A flag that is gone, or yet to come, still takes as many words as it did."""
+    """Look up a flag that is gone or yet to come, to learn how many words it takes."""
     for version in versions(table.engine):
         other = flag_table(table.engine, version)
         if written in other.spellings and other.has(other.spellings[written].name):
@@ -118,7 +128,9 @@ def _in_another_version(table: FlagTable, written: str) -> Flag | None:
     return None
 
 
-def _values(words: deque[Word], flag: Flag | None, is_json: bool) -> list[str]:
+def _take_values(words: deque[Word], written: str, flag: Flag | None, is_json: bool) -> list[str]:
+    if re.fullmatch(r"O\d", written) or (flag and flag["type"] == "switch"):
+        return []
     count = flag.get("count") if flag and not is_json else None
     most = count if isinstance(count, int) else len(words) if count in ("+", "*") else 1
     values: list[str] = []

@@ -1,7 +1,7 @@
 """Finds the command that starts a server, through the wrappers, shells and containers around it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from orchestrator.importer.docker import DockerRun, read_container
@@ -20,25 +20,15 @@ _MODULES = {
 _VLLM_FLAGS = {"--tensor-parallel-size", "-tp", "--max-model-len", "--gpu-memory-utilization"}
 # Commands that only mention a server, or that have no lasting effect.
 _IDLE = {
-    ":",
-    "echo",
-    "printf",
-    "true",
-    "sleep",
-    "wait",
-    "exit",
-    "return",
-    "trap",
-    "tee",
-    "cat",
-    "grep",
-    "shift",
+    *("echo", "printf", "tee", "cat", "grep"),
+    *(":", "true", "sleep", "wait", "exit", "return", "trap", "shift"),
 }
 _NOT_WRAPPERS = {*_IDLE, "pkill", "pgrep", "killall", "pip", "pip3", "curl", "which"}
 # Wrappers whose work m3deploy does too.
 _PLAIN_WRAPPERS = re.compile(r"exec|nohup|sudo|env|setsid|time|stdbuf|command|(ba|z|da)?sh|python[\d.]*|uvx?")
 # As in `uv run --with vllm==0.27.1`, which sets no variable.
 _REQUIREMENT = re.compile(r"[a-z]\w*==\d\S*")
+_DOCKER_CALL = re.compile(r"(?:docker|podman|nerdctl)(?: container)? (run|create|exec)\b")
 # A stray word may be a pasted secret, so only what looks like a command is named.
 _COMMAND_NAME = re.compile(r"[a-z][a-z_.-]{0,19}3?|\.")
 
@@ -48,18 +38,18 @@ class ServerCommand(NamedTuple):
     arguments: list[Word]
     line: int
     env: dict[str, Word]
-    # Variables that the script itself expands.
-    script_variables: set[str]
     folder: str | None
-    container: DockerRun | None
-    wrapper: str | None
     reached: bool
+    container: DockerRun | None
+    wrapper: str | None = None
+    # Variables that the script itself expands.
+    script_variables: frozenset[str] = frozenset()
 
 
 def find_server(text: str, given: Mapping[str, str], report: ImportReport) -> ServerCommand:
     search = _Search(report)
     try:
-        servers = list(search.script(Script(report, given), text, 1, None))
+        servers = search.in_script(Script(report, given), text, 1, None)
     except ShellError as error:
         fix = "Give only the lines that start the server." if error.code == "too-large" else "Close it."
         report.refuse(error.code, error.line, f"the script cannot be read: {error.message}", fix)
@@ -95,92 +85,106 @@ def program(word: Word) -> str:
 
 
 class _Search:
+    """Each `in_` method returns the servers that one kind of thing starts. The kinds nest in any order."""
+
     def __init__(self, report: ImportReport) -> None:
         self.report = report
         self.unused: dict[str, int] = {}
-        # A container that was started with a shell or a sleep, for a later command to run in.
-        self.waiting: DockerRun | None = None
+        # The last container that was started with a shell or a sleep, for a later command to run in.
+        self.idle_container: DockerRun | None = None
         self.scripts = 0
 
-    def script(
+    def in_script(
         self, script: Script, text: str, line: int, container: DockerRun | None
-    ) -> Iterator[ServerCommand]:
+    ) -> list[ServerCommand]:
         self.scripts += 1
         if self.scripts > MAX_INNER_SCRIPTS:
             raise ShellError(f"it holds over {MAX_INNER_SCRIPTS} inner scripts", code="too-large")
-        for call in script.read(text, line):
-            waiting = self.waiting
-            # Tutorials open a shell in a container, and go on as if inside it.
-            inside = container or (waiting if waiting and waiting.values("interactive") else None)
-            env = {**inside.env, **call.env} if inside and not container else call.env
-            found = list(self.call(call._replace(env=env), inside))
-            yield from (
-                one._replace(script_variables=one.script_variables | script.variables.read) for one in found
-            )
-            name = program(call.words[0])
-            if not found and call.reached and name not in _IDLE and self.waiting is waiting:
-                self.unused.setdefault(name if _COMMAND_NAME.fullmatch(name) else "...", call.words[0].line)
+        return [
+            server._replace(script_variables=server.script_variables | script.variables.read)
+            for call in script.read(text, line)
+            for server in self.in_statement(call, container)
+        ]
 
-    def call(self, call: Invocation, container: DockerRun | None) -> Iterator[ServerCommand]:
-        words, env = call.words, dict(call.env)
-        first = program(words[0]) if words else ":"
-        if first in _NOT_WRAPPERS:
-            return
+    def in_statement(self, call: Invocation, container: DockerRun | None) -> list[ServerCommand]:
+        """Search one command of a script, and note it as unused if it starts no server and no container."""
+        idle = self.idle_container
+        if not container and idle and idle.values("interactive"):
+            # Tutorials open a shell in a container, and go on as if inside it.
+            servers = self.in_command(call._replace(env={**idle.env, **call.env}), idle)
+        else:
+            servers = self.in_command(call, container)
+        name = program(call.words[0])
+        if not servers and call.reached and name not in _IDLE and self.idle_container is idle:
+            self.unused.setdefault(name if _COMMAND_NAME.fullmatch(name) else "...", call.words[0].line)
+        return servers
+
+    def in_command(self, call: Invocation, container: DockerRun | None) -> list[ServerCommand]:
+        """Step over wrappers and their assignments, up to an engine, a container or an inner script."""
+        words = call.words
+        if not words or program(words[0]) in _NOT_WRAPPERS:
+            return []
+        call = call._replace(env=dict(call.env))
         for index, word in enumerate(words):
-            rest = words[index : index + 3]
-            wrapper = (
-                first
-                if index and not _PLAIN_WRAPPERS.fullmatch(first) and not has_gap(words[0].text)
-                else None
-            )
-            if started := _engine_start(rest):
+            opening = words[index : index + 3]
+            if started := _engine_start(opening):
                 engine, length = started
                 arguments = words[index + length :]
-                if not {"-h", "--help"} & {argument.text for argument in arguments}:
-                    yield ServerCommand(
-                        engine,
-                        arguments,
-                        word.line,
-                        env,
-                        set(),
-                        call.folder,
-                        container,
-                        wrapper,
-                        call.reached,
-                    )
-                return
-            if match := re.match(
-                r"(?:docker|podman|nerdctl)( container)? (run|create|exec)\b", " ".join(map(program, rest))
-            ):
-                inner = read_container(words[index + 2 + bool(match[1]) :], env)
-                yield from self.container(call, inner, is_new=match[2] != "exec")
-                return
-            if _REQUIREMENT.fullmatch(word.text):
-                continue
-            if index and (assignment := ASSIGNMENT.fullmatch(word.text)) and not _is_script(word.text):
-                env[assignment[1]] = Word(assignment[3], word.line)
-            elif index and _is_script(word.text):
-                found = self.script(Script(self.report, {}, env), word.text, word.line, container)
-                yield from (
-                    one._replace(wrapper=wrapper, reached=one.reached and call.reached) for one in found
-                )
-                return
+                if {"-h", "--help"} & {argument.text for argument in arguments}:
+                    return []
+                server = _server(engine, arguments, word.line, call, container)
+                return [server._replace(wrapper=_wrapper(words[:index]))]
+            if docker := _DOCKER_CALL.match(" ".join(map(program, opening))):
+                given = read_container(words[index + len(docker[0].split()) :], call.env)
+                if docker[1] == "exec":
+                    return self.in_container(call, given, self.idle_container or DockerRun())
+                return self.in_new_container(call, given)
+            if index and _is_script(word.text):
+                return self.in_inner_script(call, index, container)
+            if index and not _REQUIREMENT.fullmatch(word.text) and (pair := ASSIGNMENT.fullmatch(word.text)):
+                call.env[pair[1]] = Word(pair[3], word.line)
+        return []
 
-    def container(self, call: Invocation, given: DockerRun, is_new: bool) -> Iterator[ServerCommand]:
-        container = given if is_new else self.waiting or DockerRun()
-        env = {**container.env, **given.env}
+    def in_inner_script(
+        self, call: Invocation, index: int, container: DockerRun | None
+    ) -> list[ServerCommand]:
+        word = call.words[index]
+        servers = self.in_script(Script(self.report, {}, call.env), word.text, word.line, container)
+        wrapper = _wrapper(call.words[:index])
+        return [
+            server._replace(wrapper=wrapper, reached=server.reached and call.reached) for server in servers
+        ]
+
+    def in_container(self, call: Invocation, given: DockerRun, container: DockerRun) -> list[ServerCommand]:
+        """Search the command that `given`, a `docker run` or `docker exec`, runs in `container`."""
         line = call.words[0].line
         entrypoint = [Word(part, line) for value in given.values("entrypoint")[-1:] for part in value.split()]
-        inner = call._replace(words=[*entrypoint, *given.command], env=env)
-        servers = list(self.call(inner, container))
-        if not servers and is_new and not entrypoint and (engine := _by_entrypoint(given)):
-            arguments = given.command[given.command[0].text == "serve" :]
-            servers = [
-                ServerCommand(engine, arguments, line, env, set(), call.folder, container, None, call.reached)
+        inner = call._replace(words=[*entrypoint, *given.command], env={**container.env, **given.env})
+        return self.in_command(inner, container)
+
+    def in_new_container(self, call: Invocation, container: DockerRun) -> list[ServerCommand]:
+        if servers := self.in_container(call, container, container):
+            return servers
+        if engine := _by_entrypoint(container):
+            arguments = container.command[1:] if container.command[0].text == "serve" else container.command
+            return [
+                _server(engine, arguments, call.words[0].line, call._replace(env=container.env), container)
             ]
-        if not servers and is_new:
-            self.waiting = given
-        yield from servers
+        self.idle_container = container
+        return []
+
+
+def _server(
+    engine: str, arguments: list[Word], line: int, call: Invocation, container: DockerRun | None
+) -> ServerCommand:
+    return ServerCommand(engine, arguments, line, dict(call.env), call.folder, call.reached, container)
+
+
+def _wrapper(before: list[Word]) -> str | None:
+    """Name the program that the words before a server run it under, unless m3deploy does its work too."""
+    if not before or has_gap(before[0].text) or _PLAIN_WRAPPERS.fullmatch(program(before[0])):
+        return None
+    return program(before[0])
 
 
 def _engine_start(words: list[Word]) -> tuple[str, int] | None:
@@ -200,18 +204,16 @@ def _engine_start(words: list[Word]) -> tuple[str, int] | None:
 
 
 def _is_script(text: str) -> bool:
-    """As `sh -c`, ssh and tmux take one."""
+    """Whether one word holds a whole command that may start a server, as `sh -c`, ssh and tmux take it."""
     return bool(re.search(r"(vllm|sglang)\s+serve\s|(api|launch)_server\s|\bdocker\s+run\s", text))
 
 
 def _by_entrypoint(container: DockerRun) -> str | None:
-    """vLLM's own images start the server themselves, and are given only its arguments."""
+    """Name the engine if the image's own entrypoint starts it, as vLLM's do, and is given only arguments."""
     texts = [word.text for word in container.command]
-    if (
-        not container.image
-        or not texts
-        or re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", program(container.command[0]))
-    ):
+    if not container.image or not texts or "".join(container.values("entrypoint")[-1:]).strip():
+        return None
+    if re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", program(container.command[0])):
         return None
     flags = {text.partition("=")[0].replace("_", "-") for text in texts}
     if "--model-path" in flags:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal, closest
 from orchestrator.profile.merge import flag_spelling, merge
-from orchestrator.profile.source import MAX_BYTES, Position, Value, parse
+from orchestrator.profile.source import MAX_BYTES, Position, Value, decoded, parse
 from orchestrator.resources import data_folder
 
 MAX_PARENTS = 16
@@ -127,8 +127,4 @@ def read_text(path: Path, named_at: Position, read: Read, max_bytes: int) -> str
     if len(content) > max_bytes:
         message = f"{path} is larger than {max_bytes >> 20} MiB"
         raise Refusal(named_at.finding("too-large", message, "Check that it is the right file."))
-    try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        position = Position(str(path), content[: error.start].count(b"\n") + 1)
-        raise Refusal(position.finding("file-unreadable", "this is not UTF-8", "Save it as UTF-8.")) from None
+    return decoded(content, str(path))

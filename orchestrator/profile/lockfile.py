@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Json, PlainSerializer, StringConstraints, T
 
 from orchestrator.findings import Refusal
 from orchestrator.profile.schema.model import COMMIT
-from orchestrator.profile.source import Position, Value, parse
+from orchestrator.profile.source import Position, Value, decoded, parse
 from orchestrator.profile.yaml_text import block
 from orchestrator.spec.listing import Files, flaw, total_bytes
 
@@ -132,12 +132,11 @@ def read_lock(profile_path: Path, bundled: bool, read: Callable[[Path], bytes]) 
         content = read(path)
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
         raise _damaged(Position(str(path)), str(getattr(error, "strerror", None) or error)) from None
-    lock = parse_lock(text, path)
+    lock = parse_lock(decoded(content, str(path)), path)
     return lock if lock.bundled == bundled else None
 
 

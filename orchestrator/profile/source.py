@@ -267,3 +267,12 @@ def _scalar(event: Any, tag: str | None) -> str | None:
     if event.style or tag == "str":
         return str(event.value)
     return None if event.value in NULLS else Plain(event.value)
+
+
+def decoded(content: bytes, file: str) -> str:
+    """Decode a user's file, without the BOM and CRLF that editors add. Refuse one that is not UTF-8."""
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        position = Position(file, content[: error.start].count(b"\n") + 1)
+        raise Refusal(position.finding("file-unreadable", "this is not UTF-8", "Save it as UTF-8.")) from None

@@ -138,7 +138,7 @@ def test_of_several_servers_the_first_that_would_run_is_taken():
         (b"", "no-server-command", None),
         (b"docker run nginx\n# vllm serve a/b", "no-server-command", None),
         (b"A=1\nvllm serve a/b --x '{\n", "shell-syntax", 2),
-        ("vllm serve a/b".encode("utf-16"), "file-unreadable", None),
+        ("vllm serve a/b".encode("utf-16"), "file-unreadable", 1),
         (b"#" * (MAX_BYTES + 1), "too-large", None),
         (b"A=aaaaaaaa\n" + b"A=$A$A\n" * 60, "too-large", None),
         (b"A=(a a)\n" + b'A+=("${A[@]}")\n' * 60, "too-large", None),
@@ -198,3 +198,23 @@ def test_damaged_scripts_give_a_profile_or_a_refusal():
         except Refusal:
             outcomes.add("refused")
     assert outcomes == {False, "refused"}
+
+
+@pytest.mark.parametrize("name", ["TARGET_MODEL", "LARGE_MODEL", "OPT_MODEL", "BASE_MODEL", "FLAGSHIP"])
+@pytest.mark.parametrize("form", ["{}", "{} -tp 2 $EXTRA_ARGS"])
+def test_an_unknown_model_is_kept_whatever_its_variable_is_called(name, form):
+    result = imported("vllm serve " + form.format(f"${name}"))
+    assert list(result.document["model"].values()) == [f"${name}"]
+
+
+@pytest.mark.parametrize("arguments", ["$VLLM_ARGS org/model", "$opts org/model", "org/model $TARGET"])
+def test_a_variable_of_flags_is_not_the_model(arguments):
+    result = imported(f"vllm serve {arguments}")
+    assert result.document["model"] == {"repo": "org/model"}
+    assert "may hold more flags" in said(result)
+
+
+@pytest.mark.parametrize("image", ["$TARGET", "$LARGE_IMAGE", "$IMAGE_OPTS $IMG", "$X --rm $TARGET"])
+def test_an_unknown_image_is_not_taken_for_docker_s_options(image):
+    result = imported(f"docker run {image} org/model -tp 2")
+    assert (result.document["model"], result.document["parallel"]) == ({"repo": "org/model"}, {"tensor": 2})

@@ -33,9 +33,8 @@ class Variables:
 
     def __init__(self) -> None:
         self.values: dict[str, list[Word]] = {}
-        # The names that have been expanded, and how often one was not set.
+        # The names that have been expanded.
         self.read: set[str] = set()
-        self.misses = 0
         self._characters = 0
 
     def fields(self, raw: str) -> list[str]:
@@ -131,7 +130,6 @@ class Variables:
                 yield Piece("")
             return
         if items is None:
-            self.misses += 1
             yield Piece(gap(f"${name}"))
             return
         joined = "*" in (name, subscript)
@@ -146,7 +144,8 @@ class Variables:
             end = index
             while end < len(operand) and (quoted or not operand[end].isspace()):
                 is_opener = not quoted and opener_at(operand, end) not in (None, "(")
-                end = closed(operand, end) if is_opener else end + 1 + (operand[end] == "\\")
+                step = 2 if operand[end] == "\\" else 1
+                end = closed(operand, end) if is_opener else end + step
             yield from self._pieces(operand[index:end], quoted)
             yield from [_BETWEEN] if end < len(operand) else []
             index = end + 1

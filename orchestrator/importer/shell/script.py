@@ -99,6 +99,10 @@ class Script:
             message = "this condition was read with unknown variables unset, and every command succeeding"
             self.report.assumed(line, message, "Check what it sets, or decide it with --var NAME=VALUE.")
 
+    def doubt_if(self, is_guess: bool) -> None:
+        if is_guess:
+            self.doubts += 1
+
     def chain(self, links: list[tuple[str, syntax.Node]]) -> bool:
         succeeded, doubts = True, self.doubts
         for operator, node in links:
@@ -107,7 +111,7 @@ class Script:
                 succeeded = self.run(node)
                 continue
             with self.watching(node.words[0].line if isinstance(node, syntax.Simple) else 0):
-                self.doubts += self.doubts > doubts
+                self.doubt_if(self.doubts > doubts)
                 if succeeded == (operator == "&&"):
                     succeeded = self.run(node)
                 else:
@@ -119,13 +123,13 @@ class Script:
         for condition, body in branches:
             calls = len(self.calls)
             holds = not taken and self.run(condition)
-            self.doubts += len(self.calls) > calls
+            self.doubt_if(len(self.calls) > calls)
             (self.run if holds else self.run_aside)(body)
             taken = taken or holds
 
     def case(self, subject: Token, branches: list[tuple[list[Token], syntax.Chain]]) -> None:
         text, taken = self.variables.text(subject.text), False
-        self.doubts += has_gap(text)
+        self.doubt_if(has_gap(text))
         for patterns, body in branches:
             wanted = (self.variables.text(pattern.text) for pattern in patterns)
             holds = not taken and any(fnmatchcase(without_gaps(text), pattern) for pattern in wanted)
@@ -214,9 +218,8 @@ class Script:
         elif name == "cd" and arguments:
             values["PWD"] = [Word(posixpath.join(self.variables.text("$PWD"), arguments[-1]), words[0].line)]
         elif name == "shift" and "@" in values:
-            values["@"] = values["@"][
-                int(arguments[0]) if re.fullmatch(r"\d{1,3}", "".join(arguments)) else 1 :
-            ]
+            count = int(arguments[0]) if re.fullmatch(r"\d{1,3}", "".join(arguments)) else 1
+            values["@"] = values["@"][count:]
         elif name == "set":
             self.set_options(words[1:])
         elif name.startswith("-") and self.calls:
@@ -239,7 +242,7 @@ class Script:
             arguments = [*arguments[:1], "-ne", "0"]
         operands = [word for word in arguments if word not in ("]", "]]")]
         result = tested(operands)
-        self.doubts += result is None or any(map(has_gap, operands))
+        self.doubt_if(result is None or any(map(has_gap, operands)))
         return operands[:1] != ["!"] if result is None else result
 
     def call(self, name: str, arguments: list[Word]) -> None:

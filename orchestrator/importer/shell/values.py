@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # No script holds a NUL, and in hex the source passes unharmed through `eval` and `sh -c`.
 _GAP = re.compile("\0([0-9a-f]*)\0")
+# In a variable's name, these say that it holds several arguments.
+FLAG_WORDS = {"ARG", "ARGS", "ARGUMENTS", "OPT", "OPTS", "OPTION", "OPTIONS", "FLAG", "FLAGS", "EXTRA", "@"}
 
 
 class Word(NamedTuple):
@@ -19,7 +21,7 @@ class ShellError(Exception):
 
 
 def gap(source: str) -> str:
-    """`source` is how it is shown: $NAME, $(cat FILE) or $(...)."""
+    """Make a gap that is shown as `source`: $NAME, $(cat FILE) or $(...)."""
     return f"\0{shown(source).encode().hex()}\0"
 
 
@@ -34,6 +36,11 @@ def gaps(text: str) -> list[str]:
 def whole_gap(text: str) -> str | None:
     """The source of a text that is one gap and nothing else."""
     return gaps(text)[0] if _GAP.fullmatch(text) else None
+
+
+def name_words(text: str) -> list[str]:
+    """The words in the name of an unknown variable: EXTRA and ARGS for $extra_args. Other text has none."""
+    return re.findall(r"[A-Z]+|@", (whole_gap(text) or "").upper())
 
 
 def shown(text: str) -> str:
