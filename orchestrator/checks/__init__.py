@@ -89,11 +89,13 @@ def fit(loaded: LoadedProfile) -> Fit:
     return estimate(subject(loaded))
 
 
-def changes_that_fit(loaded: LoadedProfile) -> list[Suggestion]:
-    def problems(changed: LoadedProfile) -> list[Finding]:
-        found = _inspect(changed)
-        return [*found.about_starting[changed.pool], *found.about_access[changed.pool], *found.obstacles]
+def problems(pool: LoadedProfile) -> list[Finding]:
+    """What the rules find in one pool by itself, before any waiver."""
+    found = _inspect(pool)
+    return [*found.about_starting[pool.pool], *found.about_access[pool.pool], *found.obstacles]
 
+
+def changes_that_fit(loaded: LoadedProfile) -> list[Suggestion]:
     now = subject(loaded)
     changes = suggestions(now, estimate(now), problems)
     return [it._replace(sets=[loaded.for_set(text) for text in it.sets]) for it in changes]

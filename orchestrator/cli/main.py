@@ -14,7 +14,18 @@ from orchestrator.cli import output
 from orchestrator.findings import Finding, Refusal, closest
 
 SECTIONS = {
-    "Offline": ["init", "profiles", "schema", "validate", "fit", "render", "diff", "import", "diagnose"],
+    "Offline": [
+        "init",
+        "profiles",
+        "schema",
+        "validate",
+        "fit",
+        "size",
+        "render",
+        "diff",
+        "import",
+        "diagnose",
+    ],
     "With the hub and the registry": ["lock", "pack"],
     "Reading the nodes": [
         "preflight",

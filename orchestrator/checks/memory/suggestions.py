@@ -1,7 +1,7 @@
 """The smallest changes that make a profile fit. Each is tried against every rule before it is offered."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,22 +36,24 @@ class Suggestion(NamedTuple):
 
 def suggestions(now: Subject, fit: Fit, inspect: Inspect) -> list[Suggestion]:
     """The cheapest first: other settings, a shorter context, less precision, and last more devices."""
-    trials = _Trials(now, inspect)
+    trials = Trials(now, inspect)
     found = [trials.first([change]) for change in _other_settings(now, fit)]
     found.append(trials.first(_shorter(Suggestion("", []), now)))
-    if fp8 := _fp8_cache(now):
+    if fp8 := fp8_cache(now):
         found.append(trials.first([fp8]) or trials.first(_shorter(fp8, subject(trials.changed(fp8)))))
-    found += [trials.first(_checkpoints(now)), trials.first(_more_devices(now))]
+    found += [trials.first(other_checkpoints(now)), trials.first(_more_devices(now))]
     if not any(found):
-        found = [trials.first(_both(a, b) for b in _more_devices(now) for a in _checkpoints(now))]
+        found = [trials.first(both(a, b) for b in _more_devices(now) for a in other_checkpoints(now))]
     return [suggestion for suggestion in found if suggestion]
 
 
-class _Trials:
-    def __init__(self, now: Subject, inspect: Inspect) -> None:
+class Trials:
+    """Tries changes to a profile against the rules."""
+
+    def __init__(self, now: Subject, inspect: Inspect, to_mend: Collection[str] = SHORTFALLS) -> None:
         self.now, self.inspect = now, inspect
         # What is wrong already, and has nothing to do with memory, is reported by itself.
-        known = (finding for finding in inspect(now.loaded) if finding.code not in SHORTFALLS)
+        known = (finding for finding in inspect(now.loaded) if finding.code not in to_mend)
         self.tolerated = {(finding.code, finding.severity) for finding in known}
 
     def changed(self, suggestion: Suggestion) -> LoadedProfile:
@@ -76,15 +78,19 @@ class _Trials:
         # Where the cache is not modelled, the weights are all that can be made to fit.
         if not (fit.fits or (fit.fits is None and (fit.cache or 0) > fit.band)):
             return False
-        return all(
-            finding.severity == "note"
-            or finding.code in _HARMLESS
-            or (finding.code, finding.severity) in self.tolerated
-            for finding in self.inspect(loaded)
+        return not self.are_new(self.inspect(loaded))
+
+    def are_new(self, findings: Iterable[Finding]) -> bool:
+        """Whether any of these is a fault that the profile did not have."""
+        return any(
+            finding.severity != "note"
+            and finding.code not in _HARMLESS
+            and (finding.code, finding.severity) not in self.tolerated
+            for finding in findings
         )
 
 
-def _both(first: Suggestion, second: Suggestion) -> Suggestion:
+def both(first: Suggestion, second: Suggestion) -> Suggestion:
     change = " and ".join(filter(None, [first.change, second.change]))
     return Suggestion(change, first.sets + second.sets, first.nodes or second.nodes)
 
@@ -95,10 +101,10 @@ def _shorter(base: Suggestion, changed: Subject) -> Iterator[Suggestion]:
     step = max(SHORTEST_CONTEXT, 1 << max(0, tokens.bit_length() - 4))
     if tokens >= step:
         context = tokens // step * step
-        yield _both(base, Suggestion(f"a context of {context:,} tokens", [f"serving.max_context={context}"]))
+        yield both(base, Suggestion(f"a context of {context:,} tokens", [f"serving.max_context={context}"]))
 
 
-def _fp8_cache(now: Subject) -> Suggestion | None:
+def fp8_cache(now: Subject) -> Suggestion | None:
     if now.profile.serving.kv_cache_dtype == "fp8":
         return None
     sets = ["serving.kv_cache_dtype=fp8"]
@@ -155,13 +161,14 @@ def _more_devices(now: Subject) -> Iterator[Suggestion]:
             yield Suggestion(change, [*sets, "parallel.expert=true"], more_nodes)
 
 
-def _checkpoints(now: Subject) -> Iterator[Suggestion]:
-    """The same model's smaller checkpoints, the most precise first."""
+def other_checkpoints(now: Subject, below_bytes: float = math.inf) -> Iterator[Suggestion]:
+    """The same model's other checkpoints, the most precise first."""
     model, stated = now.model, now.profile.model
     if not (model and model.entry and model.checkpoint) or stated.path or stated.source or stated.config:
         return
     for other in sorted(model.entry.checkpoints, key=lambda known: -known.weights_bytes):
-        if other != model.checkpoint and other.format not in now.accelerator.absent:
+        is_usable = other.format not in now.accelerator.absent and other.weights_bytes < below_bytes
+        if other != model.checkpoint and is_usable:
             sets = [f"model.repo={other.repo}", f"model.revision={other.revision or 'null'}"]
             sets += [f"model.hub={other.hub}"] if other.hub != stated.hub else []
             sets += ["model.weights_bytes=null"] if stated.weights_bytes else []

@@ -54,3 +54,9 @@ class Parallel(Section):
     def devices(self) -> int:
         """How many devices one replica takes."""
         return self.tensor * self.pipeline * self.data
+
+    @property
+    def words(self) -> list[str]:
+        """As in `TP4 DP2 EP`."""
+        sizes = {"TP": self.tensor, "PP": self.pipeline, "DP": self.data}
+        return [f"{name}{size}" for name, size in sizes.items() if size > 1] + (["EP"] if self.expert else [])

@@ -1,0 +1,110 @@
+import math
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrator.cli import output
+from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.findings import Refusal
+
+if TYPE_CHECKING:
+    from orchestrator.checks.sizing import SizeOption
+
+HOURS_A_MONTH = 730
+CAVEAT = "This sizes by memory alone, with every request at full length. Speed is for `bench` to measure."
+
+
+def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
+    from pydantic import TypeAdapter, ValidationError
+
+    from orchestrator.profile.schema.base import Tokens
+
+    try:
+        return None if value is None else TypeAdapter(Tokens).validate_python(value)
+    except ValidationError:
+        raise click.BadParameter("Give a number of tokens, such as 8000 or 64k.") from None
+
+
+@click.command()
+@pool_options
+@click.option("--users", type=click.IntRange(1, 10**7), required=True, help="How many requests run at once.")
+@click.option(
+    "--context", callback=_tokens, metavar="TOKENS", help="The length of each. Default: the profile's."
+)
+@click.option("--hourly-price", type=click.FloatRange(min=0), help="What one node costs an hour.")
+@format_option()
+def command(
+    source: Source, users: int, context: int | None, hourly_price: float | None, output_format: str
+) -> None:
+    """Find the layout and the fewest nodes for a number of users.
+
+    The first option keeps the profile's checkpoint and cache precision. Those that save nodes by giving up
+    precision follow. It sizes by memory: speed is for `bench` to measure.
+
+    \b
+    Example:
+      m3deploy size m3-bf16-h200 --users 200 --context 64k --hourly-price 28
+    """
+    from orchestrator import catalog, checks
+    from orchestrator.checks.sizing import size_options
+
+    if not math.isfinite(hourly_price or 0):
+        raise click.BadParameter("must be a number", param_hint="--hourly-price")
+    pool, *others = source.chosen(source.load())
+    if others:
+        raise click.UsageError("This profile has several pools. Choose one with --pool.")
+    context = context or pool.profile.serving.max_context
+    if context is None:
+        raise click.UsageError("The profile has no serving.max_context. Give --context.")
+    # The options repeat the command line's own --set.
+    if secrets := [finding for finding in checks.problems(pool) if finding.code == "literal-secret"]:
+        raise Refusal(*secrets)
+    options = [it._replace(sets=[*source.sets, *it.sets]) for it in size_options(pool, users, context)]
+    if not options:
+        message = f"no layout that passes the rules holds a request of {context:,} tokens"
+        fix = "Ask for a shorter --context, or choose a larger accelerator or a smaller checkpoint."
+        raise Refusal(pool.finding("kv-cache-too-small", "hardware.accelerator", message, fix))
+    if output_format == "json":
+        listed = [_as_json(option, source.reference, hourly_price) for option in options]
+        output.print_json({"users": users, "context": context, "options": listed, "note": CAVEAT})
+    else:
+        part = catalog.accelerator(pool)
+        where = f"nodes of {part.devices_per_node} x {part.title}"
+        click.echo(output.outline(f"{users:,} requests of {context:,} tokens at once, on {where}") + "\n")
+        _print_text(options, hourly_price)
+
+
+def _as_json(option: "SizeOption", profile: str, hourly_price: float | None) -> dict[str, Any]:
+    return {
+        "nodes": option.nodes,
+        "nodes_with_spare": option.nodes_with_spare,
+        "devices": option.devices,
+        "replicas": option.replicas,
+        "requests": option.requests,
+        "parallel": option.parallel.model_dump(),
+        "gives_up": option.gives_up or None,
+        "hourly_cost": None if hourly_price is None else round(option.nodes * hourly_price, 2),
+        "profile": profile,
+        "set": option.sets,
+    }
+
+
+def _print_text(options: "list[SizeOption]", hourly_price: float | None) -> None:
+    costs = [] if hourly_price is None else ["AN HOUR", "A MONTH"]
+    rows = []
+    for number, option in enumerate(options, 1):
+        replicas = f"{option.replicas:,} x {' '.join(option.parallel.words) or '1 device'}"
+        hourly = option.nodes * (hourly_price or 0)
+        cost = [f"{hourly:,.2f}", f"{hourly * HOURS_A_MONTH:,.0f}"] if costs else []
+        counts = [f"{count:,}" for count in (option.nodes, option.nodes_with_spare, option.requests)]
+        rows.append([str(number), *counts, replicas, *cost, "LOWER" if option.gives_up else "kept"])
+    output.print_table(["#", "NODES", "WITH A SPARE", "REQUESTS", "REPLICAS", *costs, "PRECISION"], rows)
+    click.echo()
+    for number, option in enumerate(options, 1):
+        sets = " ".join(f"--set {shlex.quote(text)}" for text in option.sets)
+        lower = f"With {option.gives_up}:\n   " if option.gives_up else ""
+        click.echo(output.printable(f"{number}. {lower}{sets}"))
+    if any(option.spans_nodes for option in options):
+        click.echo("\nA replica across nodes needs a fast network, and a `group` for its nodes.", nl=False)
+    click.echo(f"\n{CAVEAT}")
