@@ -9,6 +9,7 @@ from orchestrator.node.staging import claims, ops
 from orchestrator.node.staging.chain import arrange
 from orchestrator.node.staging.progress import JobStatus
 from orchestrator.remote.cluster import finding
+from orchestrator.spec.deployment import engine_pools
 from orchestrator.spec.staging import Missing, is_complete
 from orchestrator.spec.text import transfer_text
 
@@ -53,10 +54,12 @@ def stage(change: "Change", verify: bool = False, offline: bool = False) -> list
 
 
 def _needs_hub(change: "Change", missing: dict[str, Missing]) -> bool:
-    """Whether no node has the weights to give."""
-    servers = {host: change.deployment.hosts[host]["servers"] for host in missing}
-    engines = [host for host in missing if any(server["role"] == "engine" for server in servers[host])]
-    return all(missing[host]["hub"] for host in engines)
+    """Whether for some pool, no node has the weights to give."""
+    by_pool = change.deployment.pool_hosts
+    return any(
+        all(missing[host]["hub"] for host in by_pool[pool] if host in missing)
+        for pool in engine_pools(change.deployment.spec)
+    )
 
 
 def _round(change: "Change", verify: bool, offline: bool, probe_hub: bool) -> dict[str, JobStatus]:

@@ -245,3 +245,22 @@ def test_update_mends_a_merge_conflict_and_spares_a_strangers_file(cli, profile,
     spared = refusal("lock", path, "--update")
     assert spared["code"] == "lock-damaged" and "Move it away" in spared["fix"]
     assert lock.read_text() == "[[package]]\n"
+
+
+def test_pools_share_pins_and_neither_their_names_nor_their_order_is_locked(cli, hub, profile):
+    hub.add("lab/other", tiny_model(seed=1))
+    own = {"repo": "lab/other", "revision": "main", "endpoint": hub.url}
+    other = {"extends": "quickstart", "model": own}
+    path = profile(pools={"a": {}, "b": {"serving": {"max_context": 512}}, "c": other})
+    assert cli("lock", path).exit_code == 0
+    lock, text = load_profile(str(path)).lock, path.with_suffix(".lock").read_text()
+    assert ([pin.origin.repo for pin in lock.weights], list(lock.parents)) == (
+        ["lab/other", TINY],
+        ["quickstart"],
+    )
+    assert pin_findings(load_profile(str(profile(pools={"z": other, "y": {}})))) == []
+    assert cli("lock", path, "--update").exit_code == 0
+    assert path.with_suffix(".lock").read_text() == text
+    moved = other | {"model": own | {"revision": "v2"}}
+    (stale,) = pin_findings(load_profile(str(profile(pools={"z": moved, "y": {}}))))
+    assert stale.message.endswith("model.revision was main, and is now v2")

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from orchestrator.profile.load import load_profile
-from orchestrator.resolve.checkpoints import pin_findings, pinned_image, pool_checkpoints
+from orchestrator.resolve.checkpoints import pin_findings, pinned_image, pool_checkpoints, staging
 from tests.lab.models import TINY, tiny_model
 
 CONFIG = b'{"architecture": "amd64"}'

@@ -222,7 +222,7 @@ spec:
           name: m3-bf16-h200-helper
       - name: settings
         configMap:
-          name: m3-bf16-h200-settings-4a0a8f1d
+          name: m3-bf16-h200-settings-f684393f
       - name: files
         configMap:
           name: m3-bf16-h200-files-81de2dd7

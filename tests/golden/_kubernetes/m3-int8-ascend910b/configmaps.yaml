@@ -17,7 +17,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-int8-ascend910b-settings-d394b717
+  name: m3-int8-ascend910b-settings-fd5f3dec
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-int8-ascend910b
@@ -30,20 +30,21 @@ data:
     ,\n      \"files\": null,\n      \"folder\": \"/models/Eco-Tech--MiniMax-M3-w8a8-0626/unpinned\"\
     ,\n      \"hub\": \"modelscope\",\n      \"include\": [],\n      \"managed\":\
     \ true,\n      \"repo\": \"Eco-Tech/MiniMax-M3-w8a8-0626\",\n      \"revision\"\
-    : \"master\",\n      \"role\": \"model\",\n      \"source\": null,\n      \"total_bytes\"\
-    : 441000000000\n    },\n    {\n      \"endpoint\": \"https://modelscope.cn\",\n\
-    \      \"files\": null,\n      \"folder\": \"/models/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned\"\
+    : \"master\",\n      \"role\": \"model\",\n      \"source\": null,\n      \"token\"\
+    : null,\n      \"total_bytes\": 441000000000\n    },\n    {\n      \"endpoint\"\
+    : \"https://modelscope.cn\",\n      \"files\": null,\n      \"folder\": \"/models/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned\"\
     ,\n      \"hub\": \"modelscope\",\n      \"include\": [],\n      \"managed\":\
     \ true,\n      \"repo\": \"Inferact/MiniMax-M3-EAGLE3-GQA\",\n      \"revision\"\
-    : \"master\",\n      \"role\": \"draft\",\n      \"source\": null,\n      \"total_bytes\"\
-    : 6149993396\n    }\n  ],\n  \"drain_seconds\": 600,\n  \"format\": 1,\n  \"key_file\"\
-    : \"/etc/m3deploy-key/api-key\",\n  \"port\": 8000,\n  \"probe\": {\n    \"answer_timeout_seconds\"\
-    : 300,\n    \"expect\": \"Paris\",\n    \"request\": {\n      \"chat_template_kwargs\"\
-    : {\n        \"thinking_mode\": \"disabled\"\n      },\n      \"max_tokens\":\
-    \ 2048,\n      \"messages\": [\n        {\n          \"content\": \"What is the\
-    \ capital of France? Answer in one short sentence.\",\n          \"role\": \"\
-    user\"\n        }\n      ],\n      \"model\": \"Eco-Tech/MiniMax-M3-w8a8-0626\"\
-    ,\n      \"temperature\": 0\n    }\n  }\n}\n"
+    : \"master\",\n      \"role\": \"draft\",\n      \"source\": null,\n      \"token\"\
+    : null,\n      \"total_bytes\": 6149993396\n    }\n  ],\n  \"drain_seconds\":\
+    \ 600,\n  \"format\": 1,\n  \"key_file\": \"/etc/m3deploy-key/api-key\",\n  \"\
+    port\": 8000,\n  \"probe\": {\n    \"answer_timeout_seconds\": 300,\n    \"expect\"\
+    : \"Paris\",\n    \"request\": {\n      \"chat_template_kwargs\": {\n        \"\
+    thinking_mode\": \"disabled\"\n      },\n      \"max_tokens\": 2048,\n      \"\
+    messages\": [\n        {\n          \"content\": \"What is the capital of France?\
+    \ Answer in one short sentence.\",\n          \"role\": \"user\"\n        }\n\
+    \      ],\n      \"model\": \"Eco-Tech/MiniMax-M3-w8a8-0626\",\n      \"temperature\"\
+    : 0\n    }\n  }\n}\n"
 ---
 apiVersion: v1
 kind: ConfigMap

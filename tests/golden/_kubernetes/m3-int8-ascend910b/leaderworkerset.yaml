@@ -286,7 +286,7 @@ spec:
             name: m3-int8-ascend910b-helper
         - name: settings
           configMap:
-            name: m3-int8-ascend910b-settings-d394b717
+            name: m3-int8-ascend910b-settings-fd5f3dec
         - name: files
           configMap:
             name: m3-int8-ascend910b-files-81de2dd7
@@ -519,7 +519,7 @@ spec:
             name: m3-int8-ascend910b-helper
         - name: settings
           configMap:
-            name: m3-int8-ascend910b-settings-d394b717
+            name: m3-int8-ascend910b-settings-fd5f3dec
         - name: files
           configMap:
             name: m3-int8-ascend910b-files-81de2dd7
