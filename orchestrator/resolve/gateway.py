@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from orchestrator import engines
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.hosts import Target, expand
 from orchestrator.profile.loaded import LoadedProfile
@@ -38,8 +39,6 @@ from orchestrator.spec.server import Container, Mount, ServerSpec
 GUARD_PORT_OFFSET = 100
 # An upper bound. Caddy's own wait is rollout.drain_seconds, which can thus change with no restart.
 GATEWAY_STOP_SECONDS = 600
-# SGLang's /health generates a token, which is too much to ask each second.
-HEALTH_PATHS = {"vllm": "/health", "sglang": "/v1/models"}
 
 
 class GatewayParts(NamedTuple):
@@ -168,6 +167,11 @@ class _Proxies:
         self.program = caddy_path(download) if download else "caddy"
         self.verdicts = verdict_folder(self.profile.name)
         self.watcher_files = watcher_files()
+        engine = engines.engine(self.profile.engine.name)
+        self.health_path, self.progress_metrics = (
+            engine.HEALTH_PATH,
+            engine.traits(loaded)["progress_metrics"],
+        )
 
     def gateway_on(self, host: str) -> ServerSpec:
         folder, port = gateway_folder(self.profile.name), _port(self.gateway)
@@ -197,7 +201,7 @@ class _Proxies:
             replica=engine["replica"],
             port=port,
             engine_port=engine_port,
-            health_path=HEALTH_PATHS[self.profile.engine.name],
+            health_path=self.health_path,
             verdict=engine["name"],
             scrapers=self.gateway.metrics_allow or list(PRIVATE_NETWORKS),
         )
@@ -208,7 +212,13 @@ class _Proxies:
         """It needs a Python, so it runs in the engine's image or environment, without the devices."""
         verdict = f"{self.verdicts}/{engine['name']}"
         statuses = f"{self.verdicts}/{status_log(engine['name'])}"
-        arguments = [str(engine["port"]), verdict, statuses, str(self.gateway.hang_seconds)]
+        arguments = [
+            str(engine["port"]),
+            verdict,
+            statuses,
+            str(self.gateway.hang_seconds),
+            *self.progress_metrics,
+        ]
         name = engine["name"].replace("engine", "watch")
         # It imports from its own folder and the standard library, and from nowhere else.
         argv = ["python3", "-BEsS", f"{server_folder(self.profile.name, name)}/watch.py", *arguments]

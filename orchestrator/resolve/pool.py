@@ -94,6 +94,7 @@ class Pool:
             role="serve",
             engine=profile.engine.name,
             engine_version=profile.engine.version,
+            engine_traits=engine.traits(loaded),
             platform=catalog.accelerator(loaded).platform,
             runtime="process" if self.around.image is None else "docker",
             settings={key: value for key, value in settings(loaded) if not is_deployment_setting(key)},

@@ -9,6 +9,7 @@ from orchestrator.spec.server import (
 )
 
 if TYPE_CHECKING:
+    from orchestrator.spec.engine_traits import EngineTraits
     from orchestrator.spec.gateway import GatewaySpec
     from orchestrator.spec.network import NetworkSpec
     from orchestrator.spec.requirements import Requirements
@@ -95,6 +96,7 @@ class PoolSpec(_OfOlderReleases):
     role: Literal["serve", "gateway"]
     engine: str
     engine_version: str
+    engine_traits: EngineTraits
     platform: str
     runtime: Literal["docker", "process"]
     # The pool's merged keys, dotted, without its nodes: what diffs speak in.
@@ -153,6 +155,7 @@ def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
         role="gateway",
         engine="caddy",
         engine_version="",
+        engine_traits=first["engine_traits"],
         platform="cpu",
         runtime="docker" if any(pool["runtime"] == "docker" for pool in pools) else "process",
         settings={},

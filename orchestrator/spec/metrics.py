@@ -3,17 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import Iterable
 
 _SAMPLE = re.compile(r"^([\w:]+)(?:\{.*\})? (\S+)", re.MULTILINE)
-# These move with each step of the scheduler, a long prefill's too, and not when a request only arrives.
-_PROGRESS = (
-    "vllm:generation_tokens_total",
-    "vllm:prompt_tokens_total",
-    "vllm:kv_cache_usage_perc",
-    "sglang:generation_tokens_total",
-    "sglang:realtime_tokens_total",
-    "sglang:num_used_tokens",
-)
 
 
 def totals(text: str) -> dict[str, float]:
@@ -24,6 +16,6 @@ def totals(text: str) -> dict[str, float]:
     return found
 
 
-def progress(metrics: dict[str, float]) -> dict[str, float]:
-    """Those of an engine's metrics that stand still only if it does no work."""
-    return {name: metrics[name] for name in _PROGRESS if name in metrics}
+def progress(metrics: dict[str, float], names: Iterable[str]) -> dict[str, float]:
+    """Those of an engine's metrics that stand still only if it does no work, as `names` lists them."""
+    return {name: metrics[name] for name in names if name in metrics}

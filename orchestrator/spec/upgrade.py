@@ -13,6 +13,7 @@ from orchestrator.spec.deployment import (
     gateway_pool,
     is_deployment_setting,
 )
+from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.requirements import MEMORY_WAIT_SECONDS
 from orchestrator.spec.staging import HUB_TOKEN
@@ -66,8 +67,28 @@ def _main_pool(old: dict[str, Any]) -> PoolSpec:
         **{key: old[key] for key in _NOW_IN_A_POOL},
         "from_format": 1,
         "role": "serve",
+        "engine_traits": _engine_traits(old["engine"], old["engine_version"]),
         "settings": {key: value for key, value in old["settings"].items() if not is_deployment_setting(key)},
         "requirements": {**unstated, **old["requirements"]},
         "checkpoints": [{**checkpoint, "token": token} for checkpoint in old["staging"]["checkpoints"]],
     }
     return cast(PoolSpec, pool)
+
+
+def _engine_traits(engine: str, version: str) -> EngineTraits:
+    """Format 1 names only its engine. No engine is ever added here."""
+    if engine == "vllm":
+        progress = ["generation_tokens_total", "prompt_tokens_total", "kv_cache_usage_perc"]
+        bench = f"vllm bench serve --ignore-eos --save-result --result-filename {BENCH_RESULT}"
+        bench += " --dataset-name=random --random-range-ratio=0 --num-warmups=1"
+    else:
+        progress = ["generation_tokens_total", "realtime_tokens_total", "num_used_tokens"]
+        module = "bench_serving" if version.lstrip("vV").startswith("0.") else "benchmark.server_traffic"
+        bench = f"python3 -m sglang.{module} --tokenize-prompt --output-file {BENCH_RESULT}"
+        bench += " --backend=sglang --dataset-name=random-ids --random-range-ratio=1"
+    return EngineTraits(
+        progress_metrics=[f"{engine}:{name}" for name in progress],
+        cache_size_pattern=r"(?:KV cache size: |max_total_num_tokens=)(\d[\d,]*)",
+        calls_itself=engine == "sglang",
+        bench_command=bench.split(),
+    )

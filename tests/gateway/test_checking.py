@@ -70,7 +70,11 @@ def test_the_report_names_the_replicas_own_devices_and_driver(tmp_path, monkeypa
 
 
 def test_a_benchmark_ends_with_the_session_that_started_it():
-    order = {"argv": ["sh", "-c", "echo started; exec sleep 600"], "env": {}, "result": node_bench.RESULT}
+    order = {
+        "argv": ["sh", "-c", "echo started; exec sleep 600"],
+        "env": {},
+        "result": node_bench.BENCH_RESULT,
+    }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", node_code()[node_bench.RUNNER]], **pipes) as runner:
         print(json.dumps(order), file=runner.stdin, flush=True)

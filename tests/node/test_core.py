@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator import engines
 from orchestrator.node.servers import health
 from orchestrator.node.servers.engine import EngineClient, cache_tokens
 from orchestrator.node.state import lock, record, secrets
 from orchestrator.node.system import context
 from orchestrator.node.system.web import TIMED_OUT, Reply
+from orchestrator.profile.load import load_profile
 from orchestrator.resources import node_code
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.protocol import ENTRY, PYTHON_OPTIONS
@@ -138,9 +140,14 @@ def test_only_a_correct_answer_proves_a_server(reply, code):
 
 
 def test_the_cache_pool_is_read_in_each_wording():
-    assert cache_tokens(["(EngineCore) INFO GPU KV cache size: 237,312 tokens"]) == 237_312
-    assert cache_tokens(["[TP0] max_total_num_tokens=9000, chunked", "max_total_num_tokens=8000"]) == 8000
-    assert cache_tokens(["loading"]) is None
+    loaded = load_profile("quickstart")
+    vllm, sglang = (engines.engine(name).traits(loaded)["cache_size_pattern"] for name in ("vllm", "sglang"))
+    assert cache_tokens(["(EngineCore) INFO GPU KV cache size: 237,312 tokens"], vllm) == 237_312
+    assert (
+        cache_tokens(["[TP0] max_total_num_tokens=9000, chunked", "max_total_num_tokens=8000"], sglang)
+        == 8000
+    )
+    assert cache_tokens(["loading"], vllm) is None
 
 
 def test_the_secret_of_a_failed_change_is_masked_until_the_change_ends(node):
@@ -167,6 +174,7 @@ def test_one_machine_under_two_names_is_told_from_a_colleagues_lock(node, monkey
 def test_progress_excuses_a_late_answer_and_no_other_failure(node, monkeypatch, reply, healthy):
     engine, tokens = object.__new__(EngineClient), count()
     engine.probe, engine.request = {"request": {}, "expect": "Paris"}, lambda *_: reply
-    engine.metrics, engine.load = lambda: dict.fromkeys(health.PROGRESS, next(tokens)), lambda _: [1, 0]
+    engine.metrics, engine.load = lambda: {"steps": next(tokens)}, lambda _: [1, 0]
+    engine.pool = {"engine_traits": {"progress_metrics": ["steps"]}}
     monkeypatch.setattr(health, "EngineClient", lambda *_: engine)
     assert (health._engine(node, "engine-0", 1)["problem"] is None) == healthy

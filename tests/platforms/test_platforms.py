@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from orchestrator import catalog, platforms
+from orchestrator import catalog, engines, platforms
 from orchestrator.checks import check
 from orchestrator.node.runtimes.docker.containers import create_arguments
 from orchestrator.platforms.base import Share
@@ -116,3 +116,12 @@ def test_a_release_that_names_only_its_platform_is_judged_alike(name):
     old = upgraded(json.loads(FORMAT_1["deployment.json"]) | {"platform": today["platform"]})["pools"]["main"]
     for key in ("reader", "idle_mib", "known_by", "counts_ecc", "network", "runs_cuda"):
         assert old["requirements"]["vendor"][key] == today["requirements"]["vendor"][key]
+
+
+@pytest.mark.parametrize(("name", "version"), [("vllm", "0.27.1"), ("sglang", "0.5.23"), ("sglang", "1.0.1")])
+def test_a_release_that_names_only_its_engine_is_watched_and_measured_alike(name, version):
+    today = engines.engine(name).traits(bundled("quickstart", f"engine.version={version}"))
+    stored = json.loads(FORMAT_1["deployment.json"]) | {"engine": name, "engine_version": version}
+    old = upgraded(stored)["pools"]["main"]["engine_traits"]
+    for key in ("progress_metrics", "calls_itself", "bench_command"):
+        assert old[key] == today[key]

@@ -1,8 +1,8 @@
 """Marks an engine that hangs or fails, so that its guard turns the gateways away.
 
 This file runs beside the engine, with a copy of spec/metrics.py and nothing else of m3deploy:
-watch.py PORT VERDICT_FILE STATUS_LOG HANG_SECONDS. Clients' requests only raise a doubt, since they may be
-bad themselves. The watcher's own request for one token decides.
+watch.py PORT VERDICT_FILE STATUS_LOG HANG_SECONDS METRIC... Clients' requests only raise a doubt, since
+they may be bad themselves. The watcher's own request for one token decides.
 
 An engine hangs if its counters stand still and it does not answer that request. It fails if it answers that
 request with a server error.
@@ -48,7 +48,11 @@ class StatusLog:
 
 
 class Watch:
-    def __init__(self, port: int, verdict: Path, statuses: StatusLog, hang_seconds: float) -> None:
+    def __init__(
+        self, port: int, verdict: Path, statuses: StatusLog, hang_seconds: float, metrics: list[str]
+    ) -> None:
+        # The names of the engine's counters.
+        self.metrics = metrics
         self.port, self.verdict, self.statuses, self.hang_seconds = port, verdict, statuses, hang_seconds
         self.moved_at = self.well_at = time.monotonic()
         # None until the engine has loaded.
@@ -70,7 +74,7 @@ class Watch:
         has_served, self.has_served = self.has_served, False
         try:
             status, text = self.fetch("/metrics", None, self.hang_seconds / 4)
-            self.counters = progress(totals(text.decode())) if status == HTTPStatus.OK else {}
+            self.counters = progress(totals(text.decode()), self.metrics) if status == HTTPStatus.OK else {}
         except ConnectionRefusedError:
             # Loading or dead, which the guard sees for itself.
             self.counters = None
@@ -132,4 +136,5 @@ class Watch:
 if __name__ == "__main__":
     # As a container's first process, it would ignore a signal that has no handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    Watch(int(sys.argv[1]), Path(sys.argv[2]), StatusLog(Path(sys.argv[3])), float(sys.argv[4])).run()
+    port, verdict, statuses, hang_seconds, *metrics = sys.argv[1:]
+    Watch(int(port), Path(verdict), StatusLog(Path(statuses)), float(hang_seconds), metrics).run()

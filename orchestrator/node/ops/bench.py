@@ -15,10 +15,10 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout, placeholders
 from orchestrator.spec.bench import BenchLoad, Measured
 from orchestrator.spec.deployment import PoolSpec
+from orchestrator.spec.engine_traits import BENCH_RESULT
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.server import ServerSpec
 
-RESULT = "@result@"
 RUNNER = "node/ops/bench_runner.py"
 
 
@@ -37,11 +37,11 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
         python = runtimes.containers().exec_python_command(node, server)
     else:
         python = [f"{facts['virtualenv']}/bin/python"]
-    figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": RESULT})
+    figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": BENCH_RESULT})
     driver, devices = _hardware(pool, own)
     return Measured(
         figures=figures,
-        command=[word.replace(RESULT, "result.json") for word in argv],
+        command=[word.replace(BENCH_RESULT, "result.json") for word in argv],
         release=engine.node.deployment["release"],
         engine=pool["engine"],
         engine_version=pool["engine_version"],
@@ -65,14 +65,7 @@ def command(pool: PoolSpec, url: str, folder: str, model_name: str, workload: Be
         "max-concurrency": workload["concurrency"],
         "seed": workload["seed"],
     }
-    if pool["engine"] == "vllm":
-        start = ["vllm", "bench", "serve", "--ignore-eos", "--save-result", "--result-filename", RESULT]
-        options.update({"dataset-name": "random", "random-range-ratio": 0, "num-warmups": 1})
-    else:
-        is_before_1_0 = pool["engine_version"].lstrip("vV").startswith("0.")
-        module = "sglang.bench_serving" if is_before_1_0 else "sglang.benchmark.server_traffic"
-        start = ["python3", "-m", module, "--tokenize-prompt", "--output-file", RESULT]
-        options.update({"backend": "sglang", "dataset-name": "random-ids", "random-range-ratio": 1})
+    start = pool["engine_traits"]["bench_command"]
     return [*start, "--disable-tqdm", *(f"--{flag}={value}" for flag, value in options.items())]
 
 
@@ -88,7 +81,7 @@ def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
         assert runner.stdin and runner.stdout
         print(json.dumps(order), file=runner.stdin, flush=True)
         lines = runner.stdout.read().splitlines()
-    results = [json.loads(line[len(RESULT) :]) for line in lines if line.startswith(RESULT)]
+    results = [json.loads(line[len(BENCH_RESULT) :]) for line in lines if line.startswith(BENCH_RESULT)]
     if not results or not results[0].get("completed"):
         raise Fault(
             "bench-failed",
@@ -96,7 +89,7 @@ def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
             if results
             else "the engine's benchmark did not run",
             "Input and output tokens must fit the context. Some images lack the benchmark's own packages.",
-            "\n".join([line for line in lines if line.strip() and not line.startswith(RESULT)][-40:]),
+            "\n".join([line for line in lines if line.strip() and not line.startswith(BENCH_RESULT)][-40:]),
         )
     figures: dict[str, float] = results[0]
     return figures

@@ -16,7 +16,6 @@ from orchestrator.spec.findings import Fault
 from orchestrator.spec.metrics import totals
 from orchestrator.spec.server import own_address
 
-_CACHE_SIZE = re.compile(r"KV cache size: ([\d,]+) tokens|max_total_num_tokens=(\d+)")
 _SEE_LOG = "Read the server's log with `m3deploy logs`."
 
 
@@ -92,9 +91,9 @@ class EngineClient:
         raise Fault("wrong-answer", complaint, fix)
 
 
-def cache_tokens(log: Iterable[str]) -> int | None:
+def cache_tokens(log: Iterable[str], pattern: str) -> int | None:
     """The pool of one data-parallel group, as the engine logged it."""
-    sizes = [int((match[1] or match[2]).replace(",", "")) for match in map(_CACHE_SIZE.search, log) if match]
+    sizes = [int(match[1].replace(",", "")) for line in log if (match := re.search(pattern, line))]
     return min(sizes, default=None)
 
 

@@ -57,11 +57,12 @@ def _engine(node: Node, name: str, timeout_seconds: float) -> ServerHealth:
         engine.check_answer(timeout_seconds)
     except Fault as fault:
         # Our question may only be queued: an engine that makes progress meanwhile is busy, not hung.
-        if not isinstance(fault, Silence) or not _has_moved(before, engine.metrics()):
+        if not isinstance(fault, Silence) or not _has_moved(engine, before):
             problem = fault.finding
     running, waiting = engine.load(before)
     return ServerHealth(problem=problem, certificate=None, running=running, waiting=waiting)
 
 
-def _has_moved(before: dict[str, float], after: dict[str, float]) -> bool:
-    return any(before[name] != after[name] for name in progress(before) if name in after)
+def _has_moved(engine: EngineClient, before: dict[str, float]) -> bool:
+    after = progress(engine.metrics(), engine.pool["engine_traits"]["progress_metrics"])
+    return any(before[name] != after[name] for name in after if name in before)

@@ -77,7 +77,8 @@ def accept(node: Node, servers: list[str]) -> dict[str, Upstream]:
                 entry["proven"] = True
                 entry["proven_at"] = time.time()
                 if server["role"] == "engine":
-                    entry["kv_tokens"] = cache_tokens(logs.tail(node, name, 20_000))
+                    pattern = version.pool_of(name)["engine_traits"]["cache_size_pattern"]
+                    entry["kv_tokens"] = cache_tokens(logs.tail(node, name, 20_000), pattern)
             # What this has replaced can no longer be put back by itself.
             for other, release in list(changed["last_proven"].items()):
                 earlier = stored.find(node, release)

@@ -123,8 +123,7 @@ def check_proxy(verdict: Verdict) -> None:
         if caught := _caught(engine, local):
             message = f"the engine's {engine['variables'][0]} would catch its calls to {', '.join(caught)}"
             fix = f"Set engine.env.no_proxy to {','.join(local)}."
-            # SGLang calls itself before it reports ready.
-            fatal = verdict.pool["engine"] == "sglang"
+            fatal = verdict.pool["engine_traits"]["calls_itself"]
             verdict.add("proxy", "proxy", message, fix, "error" if fatal else "warning")
         elif caught := _caught(login, local):
             message = (

@@ -22,4 +22,4 @@ fi
 ulimit -n "$(ulimit -H -n)" || true
 
 
-exec python3 -BEsS "$M3_STATE"/deployments/demo/servers/watch-0/watch.py 8000 "$M3_STATE"/deployments/demo/hung/engine-0 "$M3_STATE"/deployments/demo/hung/engine-0.statuses.log 120
+exec python3 -BEsS "$M3_STATE"/deployments/demo/servers/watch-0/watch.py 8000 "$M3_STATE"/deployments/demo/hung/engine-0 "$M3_STATE"/deployments/demo/hung/engine-0.statuses.log 120 vllm:generation_tokens_total vllm:prompt_tokens_total vllm:kv_cache_usage_perc
