@@ -13,7 +13,7 @@ from cryptography import x509
 
 from orchestrator.findings import Refusal
 from orchestrator.node.gateway import certificates, credentials
-from orchestrator.node.ops import site
+from orchestrator.node.ops import site_secrets
 from orchestrator.node.system.files import write_file
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.build import resolve
@@ -152,17 +152,19 @@ def test_the_bundle_checks_half_a_pair_against_the_nodes_half(tmp_path):
     node = node_of(resolve(loaded(tmp_path, gateway={"tls": OWN, "names": "localhost"})), tmp_path / "state")
     held, expired = certificate(), certificate(days=(-9, -1))
     write_file(node.folder / "secrets/tls-certificate", held.public)
-    assert site.refusals(node, {"tls-certificate": False, "tls-key": held.key}, True) == []
-    assert "its key" in site.refusals(node, {"tls-certificate": False, "tls-key": expired.key}, True)[0]
+    assert site_secrets.refusals(node, {"tls-certificate": False, "tls-key": held.key}, True) == []
+    assert (
+        "its key" in site_secrets.refusals(node, {"tls-certificate": False, "tls-key": expired.key}, True)[0]
+    )
     write_file(node.folder / "secrets/tls-certificate", expired.public)
-    assert site.refusals(node, {"api-key": KEY}, False) == []
+    assert site_secrets.refusals(node, {"api-key": KEY}, False) == []
 
 
 def test_the_bundle_refuses_an_empty_secret_and_one_that_is_not_set(tmp_path):
     node = node_of(resolve(loaded(tmp_path)), tmp_path / "state")
-    assert "is not set" in site.refusals(node, {"api-key": False}, keep_unset=False)[0]
-    assert site.refusals(node, {"api-key": False}, keep_unset=True) == []
-    assert "is empty" in site.refusals(node, {"api-key": " \n"}, keep_unset=True)[0]
+    assert "is not set" in site_secrets.refusals(node, {"api-key": False}, keep_unset=False)[0]
+    assert site_secrets.refusals(node, {"api-key": False}, keep_unset=True) == []
+    assert "is empty" in site_secrets.refusals(node, {"api-key": " \n"}, keep_unset=True)[0]
 
 
 def test_names_fit_as_for_a_client():
