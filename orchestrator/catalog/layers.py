@@ -97,6 +97,11 @@ def _pattern(config: Config, layers: int, max_context: int | None) -> list[str]:
         return ["state" if layer + 1 in linear else "full" for layer in range(layers)]
     if count(config, "attention_chunk_size") and (marks := listed(config, "no_rope_layers")):
         return ["chunk" if mark else "full" for mark in marks]
+    return _periodic_pattern(config, layers, max_context)
+
+
+def _periodic_pattern(config: Config, layers: int, max_context: int | None) -> list[str]:
+    """Each layer's kind, where the config lists none and gives a period or a first windowed layer."""
     window = count(config, "sliding_window") if config.get("use_sliding_window") is not False else 0
     for kind, period in (
         ("state", count(config, "full_attention_interval")),

@@ -31,11 +31,6 @@ class Model(NamedTuple):
         return self.entry.engines.get(engine, Support()) if self.entry else Support()
 
     @property
-    def tool_parsers(self) -> dict[str, str]:
-        engines = self.entry.engines if self.entry else {}
-        return {name: support.tool_parser for name, support in engines.items() if support.tool_parser}
-
-    @property
     def multimodal(self) -> bool:
         return any(self.config.get(key) for key in ("vision_config", "audio_config", "thinker_config"))
 

@@ -9,6 +9,7 @@ from orchestrator.checks.memory.weights import is_widened
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
 from orchestrator.findings import Finding, Severity
+from orchestrator.spec.addresses import image_name_and_tag
 
 # Recipes run the other slower formats on such devices as a matter of course, so those get only a note.
 _RARELY_WIDENED = ("nvfp4", "quark-mxfp4")
@@ -108,7 +109,7 @@ def _other_checkpoints(subject: Subject, model: catalog.Model) -> str:
 def _image(subject: Subject, reference: str) -> Iterator[Finding]:
     """Only by its name, which anyone may give to any image: so only the makers' own can be errors."""
     loaded, accelerator, engine = subject.loaded, subject.accelerator, subject.profile.engine
-    name, tag = re.fullmatch(r"(.*?)(?::([\w.-]*))?", reference.partition("@")[0], re.DOTALL).groups("")  # type: ignore[union-attr]
+    name, tag = image_name_and_tag(reference)
     images = document("accelerators.yaml")["images"]
     known = next((entry for suffix, entry in images.items() if f"/{name}".endswith(f"/{suffix}")), None)
     if known is None:

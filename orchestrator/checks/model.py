@@ -26,7 +26,8 @@ _FIRST_TO_NEED_BLOCKS_OF_16 = "0.21.0"
 
 def model_findings(subject: Subject) -> Iterator[Finding]:
     yield from _block_size(subject)
-    yield from _inherited(subject)
+    yield from _inherited_revision(subject)
+    yield from _inherited_serving(subject)
     if (model := subject.model) is None:
         return
     yield from _versions(subject, model)
@@ -136,32 +137,31 @@ def _timeouts(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
             yield subject.loaded.finding("startup-timeout", key, message, fix, "warning")
 
 
-def _inherited(subject: Subject) -> Iterator[Finding]:
-    """What a profile keeps from a parent after it changes the model."""
-    loaded, stated, serving = subject.loaded, subject.profile.model, subject.profile.serving
+def _inherited_revision(subject: Subject) -> Iterator[Finding]:
+    """Warn of a commit that belongs to another repository, as when a profile changes its parent's model."""
+    stated = subject.profile.model
+    if not stated.revision or stated.path or stated.source:
+        return
     own = catalog.checkpoint(stated.repo)
+    for other in (checkpoint for entry in entries() for checkpoint in entry.checkpoints):
+        if other.revision == stated.revision and other != own:
+            message = f"model.revision is a commit of {other.repo}, not of {stated.repo}"
+            fix = f"Set model.revision to {own.revision}." if own and own.revision else _RELOCK
+            key = subject.blame("model.revision", "model.repo")
+            yield subject.loaded.finding("revision-mismatch", key, message, fix, "warning")
+
+
+def _inherited_serving(subject: Subject) -> Iterator[Finding]:
+    """Find parsers and drafts that the catalog has for another model than this one."""
+    serving = subject.profile.serving
     for entry in entries():
-        for other in entry.checkpoints:
-            is_kept = other.revision and other.revision == stated.revision and other != own
-            if is_kept and not (stated.path or stated.source):
-                message = f"model.revision is a commit of {other.repo}, not of {stated.repo}"
-                fix = f"Set model.revision to {own.revision}." if own and own.revision else _RELOCK
-                yield loaded.finding(
-                    "revision-mismatch",
-                    subject.blame("model.revision", "model.repo"),
-                    message,
-                    fix,
-                    "warning",
-                )
         if subject.model is None or subject.model.entry is entry:
             continue
         support = entry.engines.get(subject.engine, catalog.Support())
         kept = {
-            "tool_calls": serving.tool_calls == support.tool_parser != "auto",
-            "reasoning": serving.reasoning == support.reasoning_parser != "auto",
-            "speculative": bool(
-                serving.speculative and catalog.draft(serving.speculative.draft) in entry.drafts
-            ),
+            "tool_calls": serving.tool_calls != "auto" and serving.tool_calls == support.tool_parser,
+            "reasoning": serving.reasoning != "auto" and serving.reasoning == support.reasoning_parser,
+            "speculative": serving.speculative and catalog.draft(serving.speculative.draft) in entry.drafts,
         }
         for key in (key for key, is_kept in kept.items() if is_kept and entry.architectures):
             message = f"serving.{key} is for {entry.title}, and the model is {subject.model.title}"
@@ -169,7 +169,7 @@ def _inherited(subject: Subject) -> Iterator[Finding]:
             # Nobody chose it for this model, whose tool calls and reasoning would come back as plain text.
             is_fault = key != "speculative" and _is_from_bundled_parent(subject, ("serving", key))
             severity: Severity = "error" if is_fault else "warning"
-            yield loaded.finding("model-mismatch", f"serving.{key}", message, fix, severity)
+            yield subject.loaded.finding("model-mismatch", f"serving.{key}", message, fix, severity)
 
 
 def _is_from_bundled_parent(subject: Subject, key: Key) -> bool:

@@ -80,7 +80,9 @@ def _heading(report: FitReport) -> str:
     subject, parallel = report.subject, report.subject.profile.parallel
     model = f"{subject.model.title} {subject.model.quantization.format.upper()}" if subject.model else "Model"
     sizes = {"TP": parallel.tensor, "PP": parallel.pipeline, "DP": parallel.data}
-    layout = [f"{name}{size}" for name, size in sizes.items() if size > 1] + ["EP"] * parallel.expert
+    layout = [f"{name}{size}" for name, size in sizes.items() if size > 1] + (
+        ["EP"] if parallel.expert else []
+    )
     where = " ".join([f"{parallel.devices} x {subject.accelerator.title}", *layout])
     return output.outline(f"{model} on {where}, {subject.engine} {subject.profile.engine.version}")
 

@@ -114,28 +114,30 @@ def complete_profile(ctx: click.Context, param: click.Parameter, incomplete: str
     return [CompletionItem(name) for name in [*sorted(glob.glob(f"{glob.escape(incomplete)}*.y*ml")), *names]]
 
 
-def _source_options(callback: Callback, acts_on_pool: bool) -> Callback:
+def _source_options(callback: Callback, acts_on_pool: bool, visits_nodes: bool = True) -> Callback:
     about_pool = "Only this pool." if acts_on_pool else "The pool whose nodes --node gives."
 
     @click.argument("profile", shell_complete=complete_profile)
     @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node. Repeatable.")
     @click.option("--pool", metavar="NAME", help=about_pool)
     @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key. Repeatable.")
-    @click.option("--exclude", multiple=True, metavar="HOST", help="Leave a dead node out. Repeatable.")
     @functools.wraps(callback)
     def with_source(
         profile: str,
         nodes: tuple[str, ...],
         pool: str | None,
         sets: tuple[str, ...],
-        exclude: tuple[str, ...],
+        exclude: tuple[str, ...] = (),
         **others: Any,
     ) -> Any:
         if pool and not (nodes or acts_on_pool):
             raise click.UsageError("This command concerns every pool. Here --pool goes only with --node.")
         return callback(source=Source(profile, sets, nodes, exclude, pool), **others)
 
-    return with_source
+    exclude = click.option(
+        "--exclude", multiple=True, metavar="HOST", help="Leave a dead node out. Repeatable."
+    )
+    return exclude(with_source) if visits_nodes else with_source
 
 
 def profile_options(callback: Callback) -> Callback:
@@ -146,6 +148,11 @@ def profile_options(callback: Callback) -> Callback:
 def pool_options(callback: Callback) -> Callback:
     """As `profile_options`, for a command that can act on one pool."""
     return _source_options(callback, acts_on_pool=True)
+
+
+def offline_options(acts_on_pool: bool = False) -> Callable[[Callback], Callback]:
+    """As `profile_options`, for a command that visits no node and so has no --exclude."""
+    return functools.partial(_source_options, acts_on_pool=acts_on_pool, visits_nodes=False)
 
 
 def format_option(*further: str) -> Callable[[Callback], Callback]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.spec.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 FORMAT = "m3deploy.format"
 PRINTED = "m3deploy.printed"
 MAX_NAMED_NODES = 8
+COLUMN_GAP = "  "
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def console(stderr: bool = False) -> "Console":
@@ -30,22 +31,26 @@ def console(stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def printable(text: str) -> str:
-    """Another program's text, without what would steer the terminal."""
-    return _CONTROLS.sub("", text)
-
-
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay cells, which may be coloured, out in plain columns that no width cuts short and grep can read."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
+    )
+    return [COLUMN_GAP.join(cells).rstrip() for cells in padded]
+
+
+def _width(cell: str) -> int:
+    return len(click.unstyle(cell))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns, which no width cuts short and grep can read."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for index, cells in enumerate(lines):
-        line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
-        click.secho(line, bold=index == 0 or None)
+    heading, *lines = columns([[printable(cell) for cell in row] for row in (header, *rows)])
+    click.echo("\n".join([click.style(heading, bold=True), *lines]))
 
 
 def print_findings(findings: Iterable[Finding], err: bool = False) -> None:

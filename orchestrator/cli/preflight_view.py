@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from orchestrator.cli.output import COLUMN_GAP, columns
 from orchestrator.monitor.preflight import NodeReport, PreflightReport
 from orchestrator.spec.facts import CHECKS
+from orchestrator.spec.text import counted
 
 # Beyond this many, nodes with the same results share a row.
 MAX_SEPARATE_NODES = 16
 MAX_NAME_WIDTH = 30
-GAP = "  "
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "waived": "cyan", "unknown": "magenta"}
 
 
@@ -37,15 +38,13 @@ def table(nodes: Sequence[NodeReport], width: int) -> list[str]:
     }
     lines = []
     for block in _blocks(widths, width - first):
-        header = GAP.join(["node".ljust(first), *(check.ljust(widths[check]) for check in block)])
-        lines.append(click.style(header.rstrip(), bold=True))
-        for names, node in rows:
-            cells = [names[0].ljust(first)]
-            for check in block:
-                state = node.checks.get(check, "-")
-                cells.append(click.style(state, fg=_COLOURS.get(state)) + " " * (widths[check] - len(state)))
-            lines += [GAP.join(cells).rstrip(), *names[1:]]
-        lines.append("")
+        cells = [["node", *block]]
+        for (name, *more_names), node in rows:
+            states = [node.checks.get(check, "-") for check in block]
+            cells.append([name, *(click.style(state, fg=_COLOURS.get(state)) for state in states)])
+            cells += [[more, *("" for _ in block)] for more in more_names]
+        header, *body = columns(cells)
+        lines += [click.style(header, bold=True), *body, ""]
     return lines
 
 
@@ -54,8 +53,7 @@ def summary(report: PreflightReport) -> str:
     unknown = sum(
         list(node.checks.values()).count("unknown") for node in report.nodes if node.host not in failed
     )
-    count = len(report.nodes)
-    of = f"{count} node{'s' * (count != 1)}"
+    of = counted(len(report.nodes), "node")
     text = f"{len(failed)} of {of} failed preflight" if failed else f"{of} passed preflight"
     return text + (f"; {unknown} of the checks could not tell." if unknown else ".")
 
@@ -63,7 +61,7 @@ def summary(report: PreflightReport) -> str:
 def _blocks(widths: dict[str, int], room: int) -> Iterator[list[str]]:
     block: list[str] = []
     for check in widths:
-        if block and sum(len(GAP) + widths[name] for name in [*block, check]) > room:
+        if block and sum(len(COLUMN_GAP) + widths[name] for name in [*block, check]) > room:
             yield block
             block = []
         block.append(check)

@@ -9,6 +9,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.findings import Finding
+from orchestrator.spec.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -40,7 +41,7 @@ class Progress:
         output.print_early(findings)
 
     def progress(self, host: str, text: str) -> None:
-        text = output.printable(text)
+        text = printable(text)
         if sys.stderr.isatty():
             self._nodes = {**self._nodes, host: text}
             self._show()

@@ -3,11 +3,11 @@
 import re
 
 from orchestrator.diagnose.signatures import pattern
+from orchestrator.spec.text import printable
 
 MAX_LINE_CHARS = 600
-# Colours as a terminal, rsyslog and Docker's JSON files write them.
-COLOUR = re.compile(r"(?:\x1b|#033|\\u001b|\^\[)\[[0-9;?]*[A-Za-z]")
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# How rsyslog, Docker's JSON files and `cat -v` write the escape that starts a colour.
+SPELLED_ESCAPE = re.compile(r"(?:#033|\\u001b|\^\[)(?=\[)")
 SECRET_NAME = r"(?:api[_-]?key|access[_-]?key|password|passwd|secret|(?<![a-z])token|signature|credential)"
 VALUE = r"""\[[^\]]*\]?|'[^']*'?|\\?"[^"]*"?|[^\s,;&)}]+"""
 SECRETS = [
@@ -25,8 +25,8 @@ def masked(text: str) -> str:
     return text
 
 
-def printable(raw: bytes) -> str:
-    line = masked(CONTROL.sub("", COLOUR.sub("", raw.decode(errors="replace")))).rstrip()
+def shown_line(raw: bytes) -> str:
+    line = masked(printable(SPELLED_ESCAPE.sub("\x1b", raw.decode(errors="replace")))).rstrip()
     if len(line) <= MAX_LINE_CHARS:
         return line
     return f"{line[: MAX_LINE_CHARS * 2 // 3]} ... {line[-MAX_LINE_CHARS // 3 :]}"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from orchestrator.diagnose.evidence import printable
+from orchestrator.diagnose.evidence import shown_line
 from orchestrator.diagnose.signatures import Kind, Signature, catalog, pattern, words
 
 BLOCK_BYTES = 1 << 20
@@ -88,7 +88,7 @@ class Event(NamedTuple):
         line = text[start:end] if end - start <= REACH_BYTES else text[max(start, self.position - 120) : end]
         if start and text[start - 1] not in b"\r\n":
             before, line = [], b"... " + text[self.position : end]
-        lines = map(printable, [*before[-LINES_BEFORE:], line, *after[:LINES_AFTER]])
+        lines = map(shown_line, [*before[-LINES_BEFORE:], line, *after[:LINES_AFTER]])
         return "\n".join(filter(None, lines))
 
 

@@ -9,6 +9,7 @@ from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, has_gap, shown
 from orchestrator.profile.load import load_profile
+from orchestrator.spec.addresses import image_name_and_tag
 
 # Its profiles stand in where the accelerator is unknown, or has none for the engine.
 _COMMONEST_PLATFORM = "nvidia"
@@ -28,7 +29,7 @@ def image_and_version(
         server.engine, accelerator.platform if accelerator else _COMMONEST_PLATFORM
     )
     if image and not has_gap(image.text):
-        tag = image.text.partition("@")[0].rpartition("/")[2].partition(":")[2]
+        _, tag = image_name_and_tag(image.text)
         tagged = _TAG_VERSION.search(tag)
         if not (version or tagged):
             is_newest = tag.startswith(("latest", "nightly")) or (not tag and "@" not in image.text)
@@ -46,7 +47,7 @@ def image_and_version(
         report.left_out(server.line, f"{why}, and no bundled profile has one for this", "Set engine.image.")
         return None, chosen
     if release(chosen) != release(usual_version):
-        name, _, tag = usual_image.partition("@")[0].rpartition(":")
+        name, tag = image_name_and_tag(usual_image)
         usual_image = f"{name}:{tag.replace(usual_version, chosen)}"
     fix = "Check engine.image, or give another release with --engine-version."
     report.assumed(server.line, f"{why}, so the server runs in the usual one of {title} {chosen}", fix)

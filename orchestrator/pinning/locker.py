@@ -12,6 +12,7 @@ from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import ImagePin, Lock, WeightsOrigin, WeightsPin, lock_path
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.resolve import checkpoints
+from orchestrator.spec.addresses import image_name_and_tag
 from orchestrator.spec.listing import needed
 from orchestrator.spec.staging import ArchivedImage
 from orchestrator.spec.text import summary
@@ -219,5 +220,5 @@ def _not_found(origin: WeightsOrigin, folder: str) -> PinError:
 
 
 def _full_name(reference: str) -> str:
-    name = reference.partition("@")[0].removeprefix("docker.io/").removeprefix("library/")
-    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+    name, tag = image_name_and_tag(reference)
+    return f"{name.removeprefix('docker.io/').removeprefix('library/')}:{tag or 'latest'}"

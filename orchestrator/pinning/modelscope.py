@@ -59,12 +59,14 @@ def _commit(endpoint: str, repo: str, revision: str, token: str | None) -> str |
     return str(commits[0]["Id"]) if commits and COMMIT.fullmatch(commits[0]["Id"]) else None
 
 
-def _download(api: HubApi, repo: str, revision: str, path: str, attempt: int = 0) -> bytes:
-    """The client tries a listing again by itself, but not a stream."""
-    try:
-        return api.legacy.download_stream(repo, "model", path, revision).content
-    except errors.HubError as error:
-        if not error.retryable or attempt == len(RETRY_SECONDS):
-            raise
-        time.sleep(min(getattr(error, "retry_after", None) or RETRY_SECONDS[attempt], 300))
-        return _download(api, repo, revision, path, attempt + 1)
+def _download(api: HubApi, repo: str, revision: str, path: str) -> bytes:
+    """Fetch a file, with retries: the client tries a listing again by itself, but not a stream."""
+    pauses = list(RETRY_SECONDS)
+    while True:
+        try:
+            return api.legacy.download_stream(repo, "model", path, revision).content
+        except errors.HubError as error:
+            if not error.retryable or not pauses:
+                raise
+            pause = pauses.pop(0)
+            time.sleep(min(getattr(error, "retry_after", None) or pause, 300))

@@ -7,7 +7,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import requests
-from docker import auth, errors, utils
+from docker import auth, errors
 from docker.credentials.errors import StoreError
 from oras.auth import get_auth_backend
 
@@ -16,6 +16,7 @@ from orchestrator.pinning.web import session_for
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import DIGEST
 from orchestrator.resolve.checkpoints import login_registry, registry_of
+from orchestrator.spec.addresses import image_name_and_tag
 from orchestrator.spec.network import untrusted
 
 # Indexes first, so that one digest serves amd64 and arm64.
@@ -33,7 +34,7 @@ class Repository:
 
     def __init__(self, reference: str, login: Login | None, registries: Mapping[str, str]) -> None:
         """Without `login`, and at a mirror, it uses what `docker login` has stored for that host."""
-        repository, tag = utils.parse_repository_tag(reference.partition("@")[0])
+        repository, tag = image_name_and_tag(reference)
         try:
             self.registry, name = auth.resolve_repository_name(repository)
         except errors.InvalidRepository as error:

@@ -3,10 +3,10 @@
 from typing import Literal, NamedTuple
 
 from orchestrator.plan.changes import Changes
-from orchestrator.plan.names import counted
 from orchestrator.plan.replicas import Snapshot
 from orchestrator.plan.settings import pool_pairs
 from orchestrator.spec.deployment import engine_pools
+from orchestrator.spec.text import counted
 
 
 class EndpointEffect(NamedTuple):

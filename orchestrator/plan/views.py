@@ -10,8 +10,8 @@ from orchestrator.plan.changes import ACTIONS, Changes, ReplicaGroup
 from orchestrator.plan.differences import Difference
 from orchestrator.plan.downloads import PlannedDownload
 from orchestrator.plan.effects import CachePool, caches, endpoint
-from orchestrator.plan.names import counted, listed, ranges
-from orchestrator.spec.text import size_text
+from orchestrator.plan.names import listed, ranges
+from orchestrator.spec.text import counted, size_text
 
 FORMAT = 1
 _LONGEST_VALUE = 160

@@ -117,9 +117,9 @@ def pin(keys: Iterable[HostKey]) -> None:
             before = file.read_bytes() if file.exists() else b""
             if not _is_known_hosts(before):
                 raise OSError("it holds something other than host keys")
-            unended = before[-1:] not in (b"", b"\n")
+            missing_end = "\n" if before and not before.endswith(b"\n") else ""
             with file.open("a") as pinned:
-                pinned.write("\n" * unended + text)
+                pinned.write(missing_end + text)
         except OSError as error:
             message = f"cannot pin keys in {file}: {error.strerror or error}"
             raise Refusal(

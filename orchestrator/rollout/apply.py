@@ -8,7 +8,7 @@ from orchestrator.node.ops import releases
 from orchestrator.node.servers import lifecycle
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import DRIFT, Plan
-from orchestrator.plan.names import counted, listed, ranges
+from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import DeployedServer
 from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
@@ -19,6 +19,7 @@ from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.roller import Roller
 from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.network import is_staging_secret
+from orchestrator.spec.text import counted
 
 
 def apply(

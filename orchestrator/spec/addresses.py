@@ -1,4 +1,4 @@
-"""Network addresses, and how they are written."""
+"""Addresses of hosts and images, and how they are written."""
 
 from __future__ import annotations
 
@@ -21,6 +21,14 @@ PRIVATE_NETWORKS = (
 
 def host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def image_name_and_tag(reference: str) -> tuple[str, str]:
+    """Split an image's reference, less any digest. The tag is empty if it has none."""
+    named = reference.partition("@")[0]
+    name, colon, tag = named.rpartition(":")
+    # A colon before a slash is that of the registry's port.
+    return (name, tag) if colon and "/" not in tag else (named, "")
 
 
 def local_address(bind: str) -> str:

@@ -10,12 +10,11 @@ from orchestrator.spec.placeholders import STATE
 SYSTEM_STATE = "/var/lib/m3deploy"
 
 # What a node puts in a server's folder, beside the server's own `files`.
-SCRIPT, FACTS, LAUNCHER, VLLM_ACCESS = SERVER_FILES = (
-    "launch.sh",
-    "facts.env",
-    "launcher.py",
-    "vllm_access.py",
-)
+SCRIPT = "launch.sh"
+FACTS = "facts.env"
+LAUNCHER = "launcher.py"
+VLLM_ACCESS = "vllm_access.py"
+SERVER_FILES = (SCRIPT, FACTS, LAUNCHER, VLLM_ACCESS)
 # The devices and folders that it needs after a reboot, and those of them that its launch script checks.
 NEEDS, MOUNTED = ".needs.json", ".mounted"
 

@@ -1,6 +1,19 @@
-"""Sizes, durations and lists, as messages write them."""
+"""Sizes, durations, counts and lists, as messages write them."""
 
 from __future__ import annotations
+
+import re
+
+_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Another program's text, without what would steer the terminal."""
+    return _CONTROLS.sub("", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size_text(size: float) -> str:

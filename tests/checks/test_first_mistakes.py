@@ -98,10 +98,17 @@ def test_an_odd_path_is_refused_with_its_cause(cli, tmp_path, monkeypatch, argum
     assert cause in result.output
 
 
-def test_render_mends_a_script_that_lost_its_mode_and_owns_up_to_exclude(cli, tmp_path):
+def test_render_mends_a_script_that_lost_its_mode(cli, tmp_path):
     render = ("render", H200, "--node", "a", "--out", tmp_path)
-    assert "--exclude does not change" in cli(*render, "--exclude", "a").stderr
+    cli(*render)
     (tmp_path / "hosts/a/engine-0.sh").chmod(0o644)
     assert "not executable" in cli(*render, "--check").stdout
     cli(*render)
     assert cli(*render, "--check").exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["validate", "fit", "render", "diff", "pack"])
+def test_a_command_that_visits_no_node_has_no_exclude(cli, command):
+    result = cli(command, H200, "--exclude", "a")
+    assert result.exit_code == 2
+    assert "No such option" in result.stderr

@@ -52,10 +52,6 @@ class Fit(NamedTuple):
         return self.layout.bytes_per_token if self.layout else 0 if self.keeps_nothing else None
 
     @property
-    def is_hybrid(self) -> bool:
-        return self.layout is not None and self.layout.bytes_per_token is None
-
-    @property
     def needed(self) -> float:
         """The cache for one request of the full length."""
         return self.layout.needed(self.work.context) if self.layout and self.work and self.work.context else 0
@@ -175,7 +171,8 @@ def _unmodelled(subject: Subject, shape: Shape, work: Workload) -> str | None:
 def _stages(shape: Shape, count: int) -> list[range]:
     """As vLLM deals layers out: those left over go to the stages before the last."""
     each, extra = divmod(shape.layers, count)
-    sizes = [each + (count - 1 - extra <= stage < count - 1) for stage in range(count)]
+    longer_stages = range(count - 1 - extra, count - 1)
+    sizes = [each + 1 if stage in longer_stages else each for stage in range(count)]
     return [range(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 

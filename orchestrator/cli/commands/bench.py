@@ -8,6 +8,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.spec.text import printable
 
 COUNT = click.IntRange(min=1)
 
@@ -76,7 +77,7 @@ def command(
         output.print_json(report)
     else:
         for label, text in _lines(report):
-            click.echo(output.printable(f"{label:<11} {text}"))
+            click.echo(printable(f"{label:<11} {text}"))
     if not report["ok"]:
         raise SystemExit(1)
 

@@ -20,8 +20,9 @@ def command(source: Source, yes: bool, output_format: str) -> None:
     """
     from orchestrator.cli.progress import Progress
     from orchestrator.cli.site import confirm
-    from orchestrator.plan.names import counted, listed, ranges
+    from orchestrator.plan.names import listed, ranges
     from orchestrator.rollout.destroy import Removal, destroy
+    from orchestrator.spec.text import counted
 
     if source.pool and len(source.load().pools) > 1:
         _remove_pool(source, source.pool, yes, output_format)

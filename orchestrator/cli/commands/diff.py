@@ -7,6 +7,7 @@ from orchestrator.cli.options import Source, complete_profile, format_option
 from orchestrator.plan import offline, views
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.combine import with_pool
+from orchestrator.spec.text import printable
 
 
 @click.command()
@@ -15,7 +16,6 @@ from orchestrator.resolve.combine import with_pool
 @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node on both sides.")
 @click.option("--pool", metavar="NAME", help="Only this pool's changes.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key of NEW. Repeatable.")
-@click.option("--exclude", multiple=True, hidden=True, expose_value=False)
 @click.option("--files", is_flag=True, help="Show the unified diff of the rendered files.")
 @click.option(
     "--target", type=click.Choice(["ansible", "kubernetes"]), default="ansible", help="Which files those are."
@@ -90,5 +90,5 @@ def _print_patch(patch: str) -> None:
     if not sys.stdout.isatty():
         sys.stdout.buffer.write(patch.encode())
         return
-    for line in output.printable(patch).splitlines():
+    for line in printable(patch).splitlines():
         click.secho(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))

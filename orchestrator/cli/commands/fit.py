@@ -1,12 +1,12 @@
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.options import Source, format_option, offline_options
 from orchestrator.findings import has_errors
 
 
 @click.command()
-@pool_options
+@offline_options(acts_on_pool=True)
 @format_option()
 def command(source: Source, output_format: str) -> None:
     """Show how a device's memory divides, and the longest context that fits.

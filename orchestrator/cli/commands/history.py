@@ -2,6 +2,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.spec.text import printable
 
 
 @click.command()
@@ -26,6 +27,6 @@ def command(source: Source, output_format: str) -> None:
     for entry in entries if output_format == "text" else []:
         heading = f"{entry['generation']:>3}  {entry['at']}  {entry['action']} of {entry['release'][:8]}"
         click.echo(f"{heading}: {entry['outcome']}")
-        click.echo(output.wrapped(f"by {entry['by']}{entry['summary'] and ': '}{entry['summary']}", " " * 5))
+        click.echo(output.wrapped(": ".join(filter(None, [f"by {entry['by']}", entry["summary"]])), " " * 5))
     if holder and output_format == "text":
-        click.echo(output.printable(f"A change is in progress, by {holder}."))
+        click.echo(printable(f"A change is in progress, by {holder}."))

@@ -4,6 +4,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.spec.text import printable
 
 
 @click.command()
@@ -57,5 +58,5 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
         output.print_json({"ok": True, "changed": changed, "lock": str(lock.path), "pins": listed})
         return
     for pin in pins:
-        click.echo(output.printable(f"{pin.state:8}{pin.what}: {pin.pin}"))
+        click.echo(printable(f"{pin.state:8}{pin.what}: {pin.pin}"))
     click.echo(f"Wrote {lock.path}." if changed else f"{lock.path} is up to date.")

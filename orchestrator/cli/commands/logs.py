@@ -2,6 +2,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options, replica_option
+from orchestrator.spec.text import printable
 
 
 @click.command()
@@ -38,9 +39,7 @@ def command(
                 if output_format == "json":
                     click.echo(json.dumps({"node": host, "server": server, "line": line}))
                 else:
-                    click.echo(
-                        (f"{host} {server} | " if len(chosen.servers) > 1 else "") + output.printable(line)
-                    )
+                    click.echo((f"{host} {server} | " if len(chosen.servers) > 1 else "") + printable(line))
         except KeyboardInterrupt:
             return
     if cluster.unreachable or chosen.faults:

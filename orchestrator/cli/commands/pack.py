@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, offline_options
+from orchestrator.spec.text import printable
 
 
 def _python_versions(ctx: click.Context, _: click.Parameter, versions: tuple[str, ...]) -> tuple[str, ...]:
@@ -16,7 +17,7 @@ def _python_versions(ctx: click.Context, _: click.Parameter, versions: tuple[str
 
 
 @click.command()
-@profile_options
+@offline_options()
 @click.option(
     "--out",
     required=True,
@@ -73,5 +74,5 @@ def command(
         ("KIND", "SIZE", "NAME"), [(it.kind, size_text(it.bytes), it.name) for it in packed.contents]
     )
     for path in packed.left_out:
-        click.echo(output.printable(f"Not packed, since the profile expects it on the nodes: {path}"))
-    click.echo(output.printable(f"{out} is whole; {size_text(packed.written_bytes)} were written now."))
+        click.echo(printable(f"Not packed, since the profile expects it on the nodes: {path}"))
+    click.echo(printable(f"{out} is whole; {size_text(packed.written_bytes)} were written now."))

@@ -4,6 +4,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.spec.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.rollout.prune import Item
@@ -72,7 +73,7 @@ def _line(item: "Item") -> str:
     # Images can share layers.
     frees = f"frees {'up to ' if item.kind == 'image' else ''}{size_text(item.freed_bytes)}"
     verdict = "keep" if item.kept_for else "remove"
-    return output.printable(f"{verdict:7}{item.host}:{item.name}{remark}, {item.reason or frees}")
+    return printable(f"{verdict:7}{item.host}:{item.name}{remark}, {item.reason or frees}")
 
 
 def _entries(items: "list[Item]", kind: str, name_key: str) -> list[dict[str, Any]]:

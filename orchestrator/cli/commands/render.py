@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, offline_options
 from orchestrator.render.write import MANIFEST, lost_edits, stale, write_bundle
 
 
 @click.command()
-@profile_options
+@offline_options()
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder.")
 @click.option(
     "--target", type=click.Choice(["ansible", "kubernetes"]), default="ansible", help="What to write."
@@ -26,10 +26,6 @@ def command(source: Source, out: Path, target: str, check: bool, output_format: 
       m3deploy render m3-bf16-h200 --node gpu-01 --out bundle
     """
     loaded, deployment = source.checked()
-    if source.excluded:
-        click.echo(
-            "--exclude does not change what is rendered. To drop a node, remove it from `nodes`.", err=True
-        )
     if target == "kubernetes":
         from orchestrator.checks.kubernetes import require_safe_in_cluster
         from orchestrator.render.kubernetes import manifests

@@ -4,7 +4,6 @@ from orchestrator.cli import output
 
 
 @click.command()
-@click.option("--format", type=click.Choice(["text", "json"]), hidden=True, expose_value=False)
 def command() -> None:
     """Print the JSON Schema of a profile, for editors.
 

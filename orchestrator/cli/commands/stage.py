@@ -5,6 +5,7 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options
 from orchestrator.findings import Refusal
+from orchestrator.spec.text import counted, printable
 
 
 @click.command()
@@ -57,6 +58,6 @@ def command(source: Source, verify: bool, folder: Path | None, output_format: st
             f"{size_text(size)} from {origins[origin]}" for origin, size in sorted(node.received.items())
         ]
         summary = ", ".join(received) or "no weights to fetch"
-        click.echo(output.printable("\n  ".join([f"{node.host}: {summary}", *node.notes])))
+        click.echo(printable("\n  ".join([f"{node.host}: {summary}", *node.notes])))
     done = "verified" if verify else "staged" if staged else "already staged"
-    click.echo(f"{site.deployment.name} is {done} on {len(hosts)} node{'s' * (len(hosts) != 1)}.")
+    click.echo(f"{site.deployment.name} is {done} on {counted(len(hosts), 'node')}.")

@@ -7,6 +7,7 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
 from orchestrator.findings import Finding, Refusal
+from orchestrator.spec.text import counted
 
 if TYPE_CHECKING:
     from orchestrator.remote.ssh import SshRoute
@@ -67,9 +68,8 @@ def command(source: Source, install_key: bool, yes: bool, output_format: str) ->
 
 
 def _show(keys: "list[HostKey]", err: bool) -> None:
-    width = max((len(key.endpoint.label) for key in keys), default=0)
-    for key in keys:
-        click.echo(f"{key.endpoint.label:{width}}  {key.fingerprint}  {key.kind}  {key.state}", err=err)
+    for line in output.columns([(key.endpoint.label, key.fingerprint, key.kind, key.state) for key in keys]):
+        click.echo(line, err=err)
 
 
 def _install(keys: "list[HostKey]", route: "SshRoute") -> tuple[list[str], list[Finding]]:
@@ -118,7 +118,7 @@ def _report(keys: "list[HostKey]", installed: list[str], findings: list[Finding]
         return
     files = [key.endpoint.known_hosts[0] for key in keys if key.state == "new"]
     for file in dict.fromkeys(files):
-        click.echo(f"Pinned {files.count(file)} new key{'s' * (files.count(file) > 1)} in {file}.")
+        click.echo(f"Pinned {counted(files.count(file), 'new key')} in {file}.")
     if not files and not findings:
         click.echo("Every host is trusted already." if keys else "No node is reached over SSH.")
     if installed:

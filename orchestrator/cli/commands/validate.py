@@ -5,6 +5,7 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, complete_profile, format_option
 from orchestrator.findings import Finding, Refusal, has_errors
+from orchestrator.spec.text import counted, printable
 
 
 @click.command()
@@ -12,7 +13,6 @@ from orchestrator.findings import Finding, Refusal, has_errors
 @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node. Repeatable.")
 @click.option("--pool", metavar="NAME", help="The pool whose nodes --node gives.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key. Repeatable.")
-@click.option("--exclude", multiple=True, hidden=True, expose_value=False)
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @format_option("github")
 def command(
@@ -44,7 +44,7 @@ def command(
         else:
             output.print_findings(findings)
         for reference, found in results.items():
-            click.echo(output.printable(f"{reference}: {_summary(found)}").replace("\n", " "))
+            click.echo(printable(f"{reference}: {_summary(found)}").replace("\n", " "))
     if not ok:
         raise SystemExit(1)
 
@@ -60,6 +60,6 @@ def _findings(source: Source) -> list[Finding]:
 
 def _summary(findings: list[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
-    errors, warnings = (f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in ("error", "warning"))
+    errors, warnings = (counted(counts[kind], kind) for kind in ("error", "warning"))
     verdict = errors if counts["error"] else "valid"
     return f"{verdict}, {warnings}" if counts["warning"] else verdict

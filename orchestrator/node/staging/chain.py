@@ -121,7 +121,10 @@ def _links(
     stocked = [host for host in chain if holdings[host]["has_files"]][:SPARES]
     for place, host in enumerate(chain):
         if verify or not holdings[host]["is_whole"]:
-            before = dict.fromkeys([*chain[max(0, place - SPARES) : place][::-1], *chain[: min(place, 1)]])
+            earlier = chain[:place]
+            nearest_first = earlier[::-1][:SPARES]
+            # The head of the chain is the last resort.
+            before = dict.fromkeys([*nearest_first, *earlier[:1]])
             others = [peers[other] for other in stocked if other != host and other not in before]
             yield host, Link(place=place, upstream=[peers[other] for other in before], others=others)
 

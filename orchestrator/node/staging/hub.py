@@ -217,13 +217,17 @@ class Hub:
 
     def _persist(self, what: str, request: Callable[[_Client], Any], part: Part | None = None) -> Any:
         """Try until nothing new has come for the stall time."""
-        deadline, furthest, delay, limits = None, part.have if part else 0, 0.5, 0
+        deadline = None
+        furthest = part.have if part else 0
+        delay = 0.5
+        limits = 0
         while True:
             client = self._client()
             deadline = deadline or time.monotonic() + self._stall_seconds
             is_sound = False
             try:
-                answer, is_sound = request(client), True
+                answer = request(client)
+                is_sound = True
                 return answer
             except _ClientFailure as failure:
                 if part and (part.is_full or failure.status == 416):
@@ -232,8 +236,11 @@ class Hub:
                     furthest, delay = part.have, 0.5
                     deadline = time.monotonic() + self._stall_seconds
                 if failure.status == 429 and limits < MAX_RATE_LIMITS:
-                    limits, delay = limits + 1, min(max(delay, failure.wait_seconds), MAX_WAIT_SECONDS)
-                    deadline += failure.wait_seconds and delay
+                    limits += 1
+                    delay = min(max(delay, failure.wait_seconds), MAX_WAIT_SECONDS)
+                    if failure.wait_seconds:
+                        # A wait that the hub asks for is no stall.
+                        deadline += delay
                 if self._is_final(failure) or failure.kind == "stall" or time.monotonic() + delay > deadline:
                     raise self._refusal(what, failure) from None
             finally:

@@ -100,7 +100,7 @@ class Peers:
                 while length := response.readinto(buffer):
                     part.write(buffer[:length], "peers")
             if not part.is_full:
-                setbacks += part.have == start
+                setbacks += 1 if part.have == start else 0
             elif part.settle():
                 return True
             elif start == 0:

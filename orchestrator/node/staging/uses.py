@@ -98,7 +98,8 @@ def _named_paths(server: ServerSpec) -> Iterator[str]:
 
 def _state_roots(node: Node) -> list[Path]:
     homes = [Path.home(), *HOMES.glob("*")]
-    homes += [Path(it.pw_dir) for it in pwd.getpwall() if FIRST_USER_ID <= it.pw_uid != NOBODY_ID]
+    people = [user for user in pwd.getpwall() if user.pw_uid >= FIRST_USER_ID and user.pw_uid != NOBODY_ID]
+    homes += [Path(user.pw_dir) for user in people]
     return sorted({node.root, Path(layout.SYSTEM_STATE), *(home / ".local/state/m3deploy" for home in homes)})
 
 

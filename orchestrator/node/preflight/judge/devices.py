@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Callable, TypeVar
 
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, Verdict, listed, named
 from orchestrator.spec.requirements import Requirements
-from orchestrator.spec.text import binary_size_text
+from orchestrator.spec.text import binary_size_text, counted
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def check_presence(verdict: Verdict) -> bool:
         return False
     found = verdict.facts["accelerators"]
     count = len(found["devices"])
-    shown = f"{found['tool']} shows {count} device{'s' * (count != 1)}"
+    shown = f"{found['tool']} shows {counted(count, 'device')}"
     fix = "Find the missing ones (dmesg, lspci), or correct hardware.devices_per_node and the node's devices."
     if absent := sorted(set(verdict.indexes) - {device["index"] for device in found["devices"]}):
         message = (
@@ -146,7 +146,7 @@ def check_health(verdict: Verdict) -> None:
         )
     reset = "Reset the device or reboot once. If the errors return, replace it."
     for count, which in _by(verdict, lambda device: device["ecc_errors"]).items():
-        verdict.add("health", "ecc", f"{which}: {count} uncorrectable ECC error{'s' * (count != 1)}", reset)
+        verdict.add("health", "ecc", f"{which}: {counted(count or 0, 'uncorrectable ECC error')}", reset)
     for state, which in _by(verdict, lambda device: device["row_remapping"]).items():
         what = "has failed" if state == "failed" else "waits for a reset"
         verdict.add("health", "ecc", f"{which}: the remapping of faulty memory {what}", reset)
@@ -248,7 +248,7 @@ def check_idle(verdict: Verdict) -> None:
             blocks = held_mib > spare_mib(verdict.needs, device)
             busy.setdefault((who, blocks), {})[device["index"]] = held_mib
     for (who, blocks), held in busy.items():
-        amount = f"{'up to ' * (len(held) > 1)}{binary_size_text(max(held.values()) << 20)}"
+        amount = f"{'up to ' if len(held) > 1 else ''}{binary_size_text(max(held.values()) << 20)}"
         left = "too little" if blocks else "enough"
         share = f"which leaves {left} for a memory fraction of {verdict.needs['memory_fraction']:g}"
         message = f"{listed('device', held)}: {amount} held by {who}, {share}"

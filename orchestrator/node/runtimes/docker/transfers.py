@@ -20,9 +20,8 @@ from orchestrator.node.runtimes.docker import images
 from orchestrator.node.runtimes.interface import RegistryCredentials, TransferProgress
 from orchestrator.node.system.files import read_document, write_file
 from orchestrator.spec.findings import Fault
-from orchestrator.spec.text import size_text
+from orchestrator.spec.text import printable, size_text
 
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LAYER = re.compile(r"([0-9a-f]{12}): Downloading .*?([0-9.]+) ?([kMG]?)B/([0-9.]+) ?([kMG]?)B")
 _UNITS = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
 
@@ -99,7 +98,7 @@ def _docker(
                     return _failure(process.wait(), errors, seen)
                 *lines, unfinished = re.split("[\r\n]", text)
                 # The containerd store repeats itself ten times a second, even while it is stuck.
-                news = [line for line in (_ESCAPE.sub("", line) for line in lines) if line not in seen]
+                news = [line for line in map(printable, lines) if line not in seen]
                 seen.update(news)
                 heard = time.monotonic() if news else heard
                 for layer, done, unit, total, total_unit in _LAYER.findall("\n".join(news)):
