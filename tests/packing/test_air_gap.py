@@ -123,11 +123,15 @@ def test_damage_is_named_and_an_interrupted_copy_resumes(lab):
 
 
 @pytest.mark.slow
-def test_a_gateways_image_goes_to_its_own_node_and_prune_knows_packed_images(lab, caddy):
+def test_a_reinstalled_gateway_is_filled_by_an_engines_node_and_prune_knows_packed_images(lab, caddy):
     engine, front = hosts = bare_hosts(lab, "containerd", True)
-    path = lab.profile([engine], gateway=gateway.settings(lab, [front]))
+    lab.env["API_KEY"] = "k" * 32
+    serving = {"api_key": {"env": "API_KEY"}}
+    path = lab.profile([engine], gateway=gateway.settings(lab, [front]), serving=serving)
     pack = pack_and_close(lab, path)
     lab.m3deploy("stage", path, "--from", pack)
+    shutil.rmtree(pack)
+    front.reset()
     assert answer(lab, "preflight", path)["ok"]
     lab.m3deploy("apply", path)
     lab.m3deploy("prune", path, "--yes")

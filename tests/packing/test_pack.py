@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from orchestrator.packing.layout import INDEX, blob_path
 from orchestrator.packing.reading import Pack
 from orchestrator.profile.load import load_profile
 from tests.lab import models
+from tests.lab.hub import Hub
+from tests.lab.proxy import Proxy, private_authority
 
 SHARD = "model-00002-of-00002.safetensors"
 OUT = Path("usb")
@@ -67,6 +70,26 @@ def test_it_resumes_within_files_and_repairs_only_what_is_damaged(locked, pack, 
     flip_bit(weights / SHARD)
     assert pack(path)["written_bytes"] == len(models.tiny_model()[SHARD])
     assert held(OUT) == whole and whole["notes.txt"] == b"mine"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["huggingface", "modelscope"])
+def test_it_goes_through_the_profiles_proxy_and_trusts_its_authority(
+    locked, pack, tmp_path, monkeypatch, kind
+):
+    with closing(Hub("127.0.0.2")) as hub, Proxy([hub.name, hub.cdn.name]) as proxy:
+        hub.add(models.TINY, models.tiny_model(), ref="master")
+        hub.use_tls(private_authority(tmp_path, "127.0.0.2"))
+        monkeypatch.setenv("WAY_OUT", proxy.url)
+        path = locked(
+            model={"hub": kind, "endpoint": hub.url, "revision": "master"},
+            network={"proxy": {"env": "WAY_OUT"}, "ca": "ca.pem"},
+        )
+        proxy.asked.clear()
+        pack(path)
+    (weights,) = OUT.glob("weights/*/*")
+    assert held(weights) == models.tiny_model()
+    assert hub.name in proxy.asked
 
 
 def test_a_blob_that_keeps_arriving_damaged_is_not_packed(no_weights, pack, registry):
