@@ -45,7 +45,7 @@ def accelerators() -> dict[str, Accelerator]:
 
 
 def _part(**fields: object) -> Accelerator:
-    """With what it has from its architecture's family."""
+    """Build a catalog entry, with what it inherits from its architecture's family."""
     data = document("accelerators.yaml")
     family = data["architectures"][fields["architecture"]]
     return Accelerator(**fields, family=family, **data["families"][family])  # type: ignore[arg-type]
@@ -72,7 +72,7 @@ def _words(name: str) -> set[str]:
 
 
 def has_unified_memory(loaded: LoadedProfile) -> bool:
-    """Unlike `accelerator`, it refuses nothing."""
+    """Whether the accelerator shares the host's memory. Unlike `accelerator`, it refuses nothing."""
     try:
         return accelerator(loaded).unified_memory
     except Refusal:

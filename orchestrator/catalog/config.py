@@ -6,7 +6,7 @@ Config = dict[str, Any]
 
 
 def text_section(config: Config) -> Config:
-    """A multimodal model keeps its language model's keys one level down."""
+    """The language model's keys, which a multimodal model keeps one level down."""
     inner = (config.get(key) for key in ("text_config", "llm_config", "language_config"))
     return config | next((section for section in inner if isinstance(section, dict)), {})
 

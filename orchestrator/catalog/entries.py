@@ -92,7 +92,7 @@ def _entry(data: dict[str, Any]) -> Entry:
 
 
 def listing(repo: str | None) -> tuple[Entry, Checkpoint] | None:
-    """Hubs take a repository's name in any case."""
+    """Look a repository up by its name in any case, as hubs do."""
     for entry in entries():
         for known in entry.checkpoints:
             if (repo or "").lower() in (name.lower() for name in (known.repo, *known.aliases)):

@@ -72,7 +72,7 @@ class UnmodelledError(Exception):
 
 
 def layer_kinds(config: Config, layers: int, usual: Attention, max_context: int | None) -> tuple[Layer, ...]:
-    """`usual` is the attention that the config's plain keys describe."""
+    """Describe each layer. `usual` is the attention that the config's plain keys describe."""
     if other := next((name for name, keys in _OTHER_CACHES.items() if any(map(config.get, keys))), None):
         raise UnmodelledError(other)
     words = _pattern(config, layers, max_context)

@@ -41,7 +41,7 @@ class Model(NamedTuple):
 
 
 def model(loaded: LoadedProfile) -> Model | None:
-    """model.config comes first, then the lock, then the catalog. None if none of them knows the model."""
+    """Describe the profile's model from model.config, else the lock, else the catalog. None if all fail."""
     stated = loaded.profile.model
     entry, checkpoint = listing(stated.repo) or (None, None)
     pin = weights_pin(loaded, "model")

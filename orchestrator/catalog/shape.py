@@ -67,7 +67,7 @@ class Shape(NamedTuple):
 
 
 def shape(whole: Config) -> Shape | None:
-    """None if the config lacks the layer count, the heads or their width."""
+    """Read a model's dimensions from its config. None if it lacks the layers, the heads or their width."""
     config = text_section(whole)
     config = document("config-defaults.yaml")["model_types"].get(str(config.get("model_type")), {}) | config
     layers = count(config, "num_hidden_layers", "n_layer", "num_layers", "n_layers")
@@ -129,7 +129,7 @@ def shape(whole: Config) -> Shape | None:
 
 
 def _kinds(config: Config, layers: int, usual: Attention) -> tuple[tuple[Layer, ...], str | None]:
-    """With what is not modelled, if anything. Every layer then counts as a usual one, for its weights."""
+    """Each layer's kind, and what is not modelled. If anything is not, every layer counts as a usual one."""
     if section(config, "quantization_config").get("moe_quant_algo") and "sparse_attention_config" in config:
         return (usual,) * layers, "the cache of MiniMax-M3.1, which only shares M3's architecture name"
     try:
@@ -186,7 +186,7 @@ def _shared_expert_size(config: Config, expert_size: int) -> int:
 
 
 def _max_context(config: Config) -> int | None:
-    """As vLLM derives it: the smallest stated length, stretched by RoPE scaling."""
+    """Derive the context limit as vLLM does: the smallest stated length, stretched by RoPE scaling."""
     keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length")
     length = min(filter(None, (count(config, key) for key in keys)), default=0)
     rope = section(config, "rope_scaling") or section(config, "rope_parameters")

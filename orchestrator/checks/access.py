@@ -56,7 +56,7 @@ def access_findings(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def _keys_with_secrets(value: Value, key: Key) -> Iterator[Key]:
-    """Outside engine.args and engine.env, where a name counts too."""
+    """Find secrets in the keys outside engine.args and engine.env, where a name counts too."""
     if isinstance(value.data, str) and _SURE_SECRET.search(value.data):
         yield key
     elif isinstance(value.data, list):

@@ -82,7 +82,7 @@ def _is_usual(accelerator: catalog.Accelerator, name: str) -> bool:
 
 
 def _format_by_name(subject: Subject) -> Iterator[Finding]:
-    """Until a config.json is known, the name is all that tells the format."""
+    """Judge the weight format by the model's name, which is all there is until a config.json is known."""
     stated, accelerator = subject.profile.model, subject.accelerator
     words = re.split(r"[-_.]", (stated.repo or stated.path or "").rpartition("/")[2].lower())
     if name := next((word for word in words if not _is_usual(accelerator, word)), None):
@@ -107,7 +107,7 @@ def _other_checkpoints(subject: Subject, model: catalog.Model) -> str:
 
 
 def _image(subject: Subject, reference: str) -> Iterator[Finding]:
-    """Only by its name, which anyone may give to any image: so only the makers' own can be errors."""
+    """Check that the image suits the engine and accelerator, by name. Only the makers' own can be errors."""
     loaded, accelerator, engine = subject.loaded, subject.accelerator, subject.profile.engine
     name, tag = image_name_and_tag(reference)
     images = document("accelerators.yaml")["images"]

@@ -23,7 +23,7 @@ def require_safe_in_cluster(loaded: LoadedProfile) -> None:
 
 
 def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
-    """No waiver applies: the profile would go on promising what the cluster does not do."""
+    """Report the settings that the manifests would drop. No waiver applies: the cluster would not do them."""
     profile = loaded.profile
     if profile.gateway:
         message = "the manifests have no gateway, so its TLS, address list and routes would not apply"
@@ -42,7 +42,7 @@ def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def _unpinned(loaded: LoadedProfile) -> Iterator[Finding]:
-    """Each pod fetches for itself, so with a moving name the replicas could differ."""
+    """Report what is not pinned. Each pod fetches for itself, so the replicas could differ."""
     profile = loaded.profile
     own_image = profile.kubernetes.image
     for finding in pin_findings(loaded):

@@ -173,7 +173,7 @@ def _inherited_serving(subject: Subject) -> Iterator[Finding]:
 
 
 def _is_from_bundled_parent(subject: Subject, key: Key) -> bool:
-    """Also where the bundled profile is named by itself, and --set changes its model."""
+    """Whether a bundled profile sets this key, be it a parent or itself named on the command line."""
     parents, position = subject.loaded.bundled_parents.values(), subject.loaded.position(key)
     if not parents:
         return is_bundled(Path(position.file))

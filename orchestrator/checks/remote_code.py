@@ -118,7 +118,7 @@ def _origins(tree: Value, table: FlagTable) -> dict[Key, Origin]:
 
 
 def _at(settings: Any, *key: str) -> Any:
-    """A parent's settings are not validated by themselves, so any part may be missing or no map."""
+    """The value at a key of a parent's settings, which are not validated: any part may be missing."""
     for part in key:
         settings = settings.get(part) if isinstance(settings, dict) else None
     return settings

@@ -67,10 +67,12 @@ def size_options(loaded: LoadedProfile, users: int, context: int) -> list[SizeOp
                 options.append(option)
     # The profile's own layout, for comparison.
     own = _option(now, estimate(now), base, users)
-    if own and trials.works(base) and all(it.sets != own.sets for it in options):
+    if own and trials.works(base) and all(option.sets != own.sets for option in options):
         options.append(own)
     options.sort(key=lambda option: (bool(option.gives_up), option.nodes))
-    return [it._replace(sets=[loaded.for_set(text) for text in _ready(loaded, it)]) for it in options]
+    return [
+        option._replace(sets=[loaded.for_set(text) for text in _ready(loaded, option)]) for option in options
+    ]
 
 
 def _require_known(now: Subject) -> None:
@@ -106,12 +108,14 @@ def _best(about: Subject, trials: Trials, change: Suggestion, users: int) -> Ite
 
     found = (option for layout in {own, *_layouts(about)} for option in _tuned(about, layout, change, users))
     ranked = sorted(found, key=lambda option: (cost(option), option.sets))
-    best = next((it for it in ranked if trials.works(Suggestion("", it.sets, nodes=1))), None)
+    best = next((option for option in ranked if trials.works(Suggestion("", option.sets, nodes=1))), None)
     if best:
         yield best
     if best and best.spans_nodes:
         within = (
-            it for it in ranked if not it.spans_nodes and trials.works(Suggestion("", it.sets, nodes=1))
+            option
+            for option in ranked
+            if not option.spans_nodes and trials.works(Suggestion("", option.sets, nodes=1))
         )
         yield from filter(None, [next(within, None)])
 

@@ -67,7 +67,9 @@ class Commands(click.Group):
         for title, names in SECTIONS.items():
             commands = [(name, self.get_command(ctx, name)) for name in names]
             with formatter.section(title):
-                formatter.write_dl([(name, it.get_short_help_str(120)) for name, it in commands if it])
+                formatter.write_dl(
+                    [(name, command.get_short_help_str(120)) for name, command in commands if command]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -29,7 +29,7 @@ class Source(NamedTuple):
     pool: str | None = None
 
     def as_typed(self) -> str:
-        """For a command that m3deploy suggests. A --set may hold anything, and is left out."""
+        """The arguments for a command that m3deploy suggests. A --set may hold anything, and is left out."""
         import shlex
 
         nodes = [word for node in self.nodes for word in ("--node", node)]
@@ -56,13 +56,13 @@ class Source(NamedTuple):
             with suppress(Refusal):  # the profile may list no nodes of its own
                 whole = self._replace(nodes=()).connected(strict=False)
                 named = host_names(self.nodes, "--node")
-                if named <= whole.deployment.hosts.keys() and not any("@" in it for it in self.nodes):
+                if named <= whole.deployment.hosts.keys() and not any("@" in host for host in self.nodes):
                     return whole._replace(only=named)
         site = self.connected(strict=False)
         if not self.nodes and not any(setting.partition("=")[0].strip() == "nodes" for setting in self.sets):
             return site
         return site._replace(
-            only={it.name for pool in site.loaded.pools for it in listed_nodes(pool, pool.profile.nodes)}
+            only={node.name for pool in site.loaded.pools for node in listed_nodes(pool, pool.profile.nodes)}
         )
 
     def checked(self) -> "tuple[LoadedProfile, Deployment]":
@@ -71,7 +71,7 @@ class Source(NamedTuple):
         return loaded, deployment
 
     def inspected(self, may_defer: bool) -> "tuple[LoadedProfile, Deployment, dict[str, list[Finding]]]":
-        """With `may_defer`, errors that only keep a pool's engines from starting are returned, by pool."""
+        """Load and check the profile. With `may_defer`, return the errors that only stop engines starting."""
         from orchestrator.checks import review
 
         loaded = self.load()
@@ -79,7 +79,7 @@ class Source(NamedTuple):
         deferred = against_starting if may_defer else {}
         if deployment is None or (has_errors(findings) and not deferred):
             raise Refusal(*(finding for finding in findings if finding.severity != "note"))
-        output.print_findings([it for it in findings if it.severity == "warning"], err=True)
+        output.print_findings([finding for finding in findings if finding.severity == "warning"], err=True)
         return loaded, deployment, deferred
 
     def connected(self, strict: bool = True) -> "Site":

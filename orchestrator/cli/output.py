@@ -54,7 +54,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
-    """What several nodes share is printed once."""
+    """Print findings, and once only what several nodes share."""
     nodes: dict[Finding, list[str]] = defaultdict(list)
     for finding in findings:
         nodes[finding._replace(node=None)] += [finding.node] if finding.node else []
@@ -67,13 +67,13 @@ def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
 
 
 def print_early(findings: list[Finding]) -> None:
-    """For what should be read before the command ends. The refusal that ends it does not repeat them."""
+    """Print findings before the command ends. The refusal that ends it does not repeat them."""
     print_findings(findings, err=True)
     click.get_current_context().meta.setdefault(PRINTED, []).extend(findings)
 
 
 def each_fix_once(findings: Iterable[Finding]) -> list[Finding]:
-    """Worst first. Of the faults that one fix mends, only the last keeps it."""
+    """Sort findings, worst first. Of the faults that one fix mends, only the last keeps it."""
     groups: dict[tuple[str, str, str], list[Finding]] = defaultdict(list)
     for finding in sorted(findings, key=lambda finding: list(_COLOURS).index(finding.severity)):
         groups[finding.severity, finding.code, finding.fix].append(finding)
@@ -92,7 +92,9 @@ def print_refusal(refusal: Refusal, output_format: str) -> None:
     else:
         printed = click.get_current_context().meta.get(PRINTED, [])
         findings = [finding for finding in refusal.findings if finding not in printed]
-        print_findings(each_fix_once(findings) if all(it.node for it in findings) else findings, err=True)
+        print_findings(
+            each_fix_once(findings) if all(finding.node for finding in findings) else findings, err=True
+        )
 
 
 def github_annotation(finding: Finding) -> str:
@@ -106,7 +108,7 @@ def github_annotation(finding: Finding) -> str:
 
 
 def wrapped(text: str, indent: str = "  ", hanging: str | None = None) -> str:
-    """Folded for a terminal. In a pipe or a log, a message stays on one line for grep."""
+    """Indent text, and fold it for a terminal. In a pipe or a log, it stays on one line for grep."""
     if not sys.stdout.isatty():
         return textwrap.indent(printable(text), indent)
     wrapper = textwrap.TextWrapper(
@@ -120,7 +122,7 @@ def wrapped(text: str, indent: str = "  ", hanging: str | None = None) -> str:
 
 
 def outline(text: str) -> str:
-    """Titles and their indented entries. What is folded off stands further in than either."""
+    """Fold titles and their indented entries. What is folded off stands further in than either."""
     return wrapped(text, "", hanging="    ")
 
 

@@ -19,7 +19,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "waived": "cyan
 
 
 def table(nodes: Sequence[NodeReport], width: int) -> list[str]:
-    """Checks that do not fit side by side go on in another block."""
+    """Lay out nodes by checks. Checks that do not fit side by side go on in another block."""
     checks = [check for check in ("reach", *CHECKS) if any(check in node.checks for node in nodes)]
     shared = len(nodes) > MAX_SEPARATE_NODES
     groups: dict[object, list[NodeReport]] = defaultdict(list)

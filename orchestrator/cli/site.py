@@ -37,11 +37,14 @@ class Site(NamedTuple):
             raise Refusal(*naming_pools(errors))
 
     def check_plan(self, plan: "Plan") -> None:
-        """Such an error blocks only a plan that starts that engine, so it never holds up a new key."""
+        """Refuse a plan that starts an engine which the rules forbid. A new key is never held up."""
         self.require_startable(plan.pools_that_start)
         fix = "This plan starts no such engine. Mend it before one does: "
         output.print_findings(
-            [it._replace(severity="warning", fix=fix + it.fix) for it in naming_pools(self.against_starting)],
+            [
+                finding._replace(severity="warning", fix=fix + finding.fix)
+                for finding in naming_pools(self.against_starting)
+            ],
             err=True,
         )
 
@@ -54,7 +57,7 @@ class Site(NamedTuple):
 
     @contextmanager
     def reading(self, partial: bool = False, for_playbooks: bool = False) -> Iterator[Cluster]:
-        """Unless `partial`, a node that cannot be reached is an error."""
+        """Connect to the nodes. Unless `partial`, a node that cannot be reached is an error."""
         excluded = host_names(self.excluded, "--exclude")
         with Cluster(self.loaded, self.deployment, for_playbooks, excluded, self.pool) as cluster:
             connect(cluster, self.only)
@@ -65,7 +68,7 @@ class Site(NamedTuple):
 
     @contextmanager
     def changing(self, action: str, install: bool = True) -> "Iterator[Change]":
-        """With `install`, the nodes get the release and the secrets that staging needs."""
+        """Connect to the nodes and lock them. With `install`, they get the release and staging's secrets."""
         from orchestrator.cli.progress import Progress
         from orchestrator.rollout.apply import receive
         from orchestrator.rollout.change import locked

@@ -193,7 +193,7 @@ class BlockReader:
         return signs
 
     def counts(self, match: Match, start: int, position: int, end: int) -> bool:
-        """False where the line only quotes the words, or logs them as something that the engine got over."""
+        """Whether a match is real: not quoted, and not logged as something that the engine got over."""
         block = self.block
         if match.kind is Kind.STARTING:
             return True

@@ -27,12 +27,12 @@ def model_name(loaded: LoadedProfile) -> str:
 
 
 def start_limit_seconds(loaded: LoadedProfile) -> int:
-    """For the engine's own timers. With a floor, most edits of the health timeout restart nothing."""
+    """The limit for the engine's own timers. With a floor, most edits of the timeout restart nothing."""
     return max(MIN_START_LIMIT_SECONDS, loaded.profile.health.start_timeout_seconds)
 
 
 def tool_parser(loaded: LoadedProfile) -> str | None:
-    """None if tool calls are off, or the model's own parser is not known."""
+    """The tool parser's name. None if tool calls are off, or the model's own parser is not known."""
     wanted = loaded.profile.serving.tool_calls
     return _support(loaded).tool_parser if wanted is True else wanted or None
 
@@ -111,7 +111,7 @@ def asks_for_key(loaded: LoadedProfile) -> bool:
 
 
 def chosen(settings: list[Setting]) -> list[Setting]:
-    """Without those that are left to the engine."""
+    """Drop the settings that are left to the engine."""
     return [setting for setting in settings if setting.value is not None]
 
 

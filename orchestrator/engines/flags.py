@@ -77,7 +77,7 @@ def release(version: str) -> Release | None:
 
 
 def is_before(version: str, other: Release) -> bool:
-    """A version with no number counts as the newest."""
+    """Whether a version is older than a release. One with no number counts as the newest."""
     return (release(version) or other) < other
 
 
@@ -89,7 +89,7 @@ def versions(engine: str) -> list[str]:
 
 
 def has_data(engine: str, version: str) -> bool:
-    """A release candidate or a vendor's build has its release's flags. A development build may not."""
+    """Whether a version's flags are known. A candidate or a vendor's build has its release's flags."""
     return "dev" not in version and release(version) in map(release, versions(engine))
 
 

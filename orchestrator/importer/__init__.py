@@ -68,7 +68,7 @@ def import_script(
     version: str | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Imported:
-    """Raises a Refusal if there is no server in it. Whatever else goes amiss is a finding."""
+    """Make a profile from a script. Refuses one with no server; whatever else goes amiss is a finding."""
     report = ImportReport(file)
     text = _script_text(content, report)
     ours = _OUR_HEADER.search(text)

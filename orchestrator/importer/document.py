@@ -12,7 +12,7 @@ from orchestrator.profile.yaml_text import block
 
 
 def nested(settings: dict[str, Any]) -> dict[str, Any]:
-    """In the order of the profile's reference."""
+    """Turn dotted keys into nested maps, in the order of the profile's reference."""
     document: dict[str, Any] = {}
     for key, value in settings.items():
         *parents, last = key.split(".", 2)
@@ -33,7 +33,7 @@ def _ordered(values: dict[str, Any], section: type[BaseModel]) -> dict[str, Any]
 
 
 def profile_text(document: dict[str, Any], findings: list[Finding]) -> str:
-    """The warnings stay with the profile as comments, for whoever reviews it."""
+    """Write the profile as YAML, with the warnings as comments for whoever reviews it."""
     comments = []
     for finding in findings:
         if finding.severity == "warning":

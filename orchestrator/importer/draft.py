@@ -40,7 +40,7 @@ class ProfileDraft:
         return found
 
     def take_count(self, flag: str) -> int | None:
-        """A number above 0. Any other value stays a flag."""
+        """Take a flag's value if it is a number above 0. Any other value stays a flag."""
         number = size(self.table.engine, as_word(self.peek(flag, "")))
         if number is None or number < 1:
             return None

@@ -47,7 +47,7 @@ def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
 
 
 def _unknown_tensor(draft: ProfileDraft) -> str | None:
-    """Left out, it would make a profile for one device that might pass every check."""
+    """Keep an unknown tensor size as written: left out, it would mean one device, and might pass."""
     flag = "tensor-parallel-size" if draft.table.engine == "vllm" else "tp-size"
     if not has_gap(text := as_text(draft.peek(flag))):
         return None
@@ -56,7 +56,7 @@ def _unknown_tensor(draft: ProfileDraft) -> str | None:
 
 
 def _exceeds_one_node(draft: ProfileDraft, devices: int, usual: int | None) -> bool:
-    """A CPU node has as many "devices" as there are ranks to run."""
+    """Whether a CPU replica has more ranks than a CPU node usually counts as devices."""
     return draft.settings.get("hardware.accelerator") == "cpu" and devices > (usual or 1)
 
 

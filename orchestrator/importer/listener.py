@@ -80,7 +80,7 @@ def _reason_for_loopback(
 
 
 def _listened_everywhere(draft: ProfileDraft, host: str) -> bool:
-    """With no --host, vLLM does and SGLang does not."""
+    """Whether the old server listened on every address. With no --host, vLLM does and SGLang does not."""
     return bind_address(host) in EVERYWHERE if host else draft.table.engine == "vllm"
 
 

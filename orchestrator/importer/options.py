@@ -143,7 +143,7 @@ def _take_values(words: deque[Word], written: str, flag: Flag | None, is_json: b
 
 
 def _nested(keys: list[str], text: str) -> Any:
-    """vLLM's --flag.key.inner VALUE, where a key that ends in + takes a list."""
+    """Build the value of vLLM's --flag.key.inner VALUE, where a key that ends in + takes a list."""
     value = text.split(",") if keys[-1].endswith("+") else parsed_json(text)
     if value is text and (number := size("vllm", text)) is not None:
         value = number

@@ -58,7 +58,7 @@ _DOCKER_HANDLED = {
 
 
 def follow_moves(draft: ProfileDraft) -> None:
-    """Where this version has another place for an old flag's or variable's value, it goes there."""
+    """Move an old flag's or variable's value to the place that this version has for it."""
     table = draft.table
     if not has_data(table.engine, draft.settings["engine.version"]):
         return

@@ -24,7 +24,7 @@ class ImportReport:
         self.add("import-assumption", line, message, fix, "warning")
 
     def replaced(self, line: int | None, message: str, fix: str) -> None:
-        """For what m3deploy does in its own way."""
+        """Note something that m3deploy does in its own way."""
         self.add("import-replaced", line, message, fix, "note")
 
     def refuse(self, code: str, line: int | None, message: str, fix: str) -> NoReturn:

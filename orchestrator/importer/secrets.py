@@ -50,7 +50,7 @@ def _holds_pair(text: str) -> bool:
 def _take_reference(
     draft: ProfileDraft, key: str, flag: str, variables: tuple[str, ...], default: str
 ) -> list[str]:
-    """Gives the values that it took. As in the engines, the flag comes before the variables."""
+    """Replace a secret with a reference, and return the values taken. The flag wins over the variables."""
     line, value = draft.line(flag), draft.take(flag, [])
     texts = [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
     if len(texts) > 1:

@@ -53,7 +53,7 @@ def as_text(value: Any) -> str:
 
 
 def _take_name(draft: ProfileDraft, model: str, default: str) -> None:
-    """With no name given, the engines serve the model under its argument, and clients know it by that."""
+    """Keep the name that clients know the model by. With none given, the engines use the model's argument."""
     names = draft.peek("served-model-name") or model
     names = names if isinstance(names, list) else [names]
     name = as_word(names[0])
@@ -103,7 +103,7 @@ def _holds(volume: DockerVolume, path: str) -> bool:
 
 
 def take_eagle(draft: ProfileDraft) -> None:
-    """Other kinds of speculation stay flags."""
+    """Turn EAGLE's flags into serving.speculative. Other kinds of speculation stay flags."""
     if draft.table.engine == "vllm":
         config, line = draft.peek("speculative-config"), draft.line("speculative-config")
         if not isinstance(config, dict) or config.get("method") != "eagle3":
@@ -133,7 +133,7 @@ def take_eagle(draft: ProfileDraft) -> None:
 
 
 def take_caches(draft: ProfileDraft) -> None:
-    """Weights that the old server downloaded need not be fetched again."""
+    """Keep the old server's download caches, so that its weights need not be fetched again."""
     named = [draft.env.pop(name).text for name in _CACHE_VARIABLES if name in draft.env]
     folders = [_on_node(draft, folder) for folder in (*named, as_text(draft.take("download-dir"))) if folder]
     folders += [volume.source for volume in _volumes(draft) if "/.cache/huggingface" in volume.target]
@@ -165,7 +165,7 @@ def _volumes(draft: ProfileDraft) -> list[DockerVolume]:
 
 
 def _is_needed(draft: ProfileDraft, volume: DockerVolume) -> bool:
-    """m3deploy itself mounts the weights, the vendor's driver and a cache."""
+    """Whether a volume has to stay. m3deploy itself mounts the weights, the vendor's driver and a cache."""
     texts = [as_word(option.value) for option in draft.options.values()] + [
         w.text for w in draft.env.values()
     ]

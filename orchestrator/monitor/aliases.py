@@ -6,7 +6,7 @@ from orchestrator.findings import Finding, Refusal
 
 
 def refuse_aliases(machines: Mapping[str, str], listed: Collection[str]) -> None:
-    """`machines` has each host's identity. A host that is not `listed` is one that the nodes remember.
+    """Refuse two names for one of the `machines`. A host that is not `listed` is one that nodes remember.
 
     Two names would put two replicas on the same devices, and cleaning one would remove the other's servers.
     """

@@ -6,7 +6,7 @@ from orchestrator.remote.cluster import Cluster
 
 
 def root_certificates(cluster: Cluster, hosts: list[str]) -> str:
-    """In PEM, with one root for each of these hosts."""
+    """The root certificate of each of these hosts, as one PEM text."""
     if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
         raise Refusal(*lost)
     roots = cluster.call(root_certificate.given(), [host for host in hosts if host in cluster.hosts])

@@ -25,7 +25,7 @@ class Endpoint(NamedTuple):
 def _endpoint(
     cluster: Cluster, document: DeploymentSpec, servers: Sequence[tuple[str, ServerSpec]]
 ) -> Endpoint | None:
-    """The gateway's, or else that of the first of these servers that has one."""
+    """The gateway's endpoint, or else that of the first of these servers that has one."""
     if document["gateway"]:
         return Endpoint(document["gateway"]["endpoint"])
     for host, server in servers:
@@ -44,11 +44,13 @@ def _endpoint(
 def endpoints(
     cluster: Cluster, document: DeploymentSpec, servers: Sequence[tuple[str, ServerSpec]]
 ) -> dict[str, Endpoint | None]:
-    """Each pool's. With a gateway, it is the same for all."""
+    """Each pool's endpoint. With a gateway, it is the same for all."""
     pools, names = pool_names(document), list(engine_pools(document))
     return {
         name: _endpoint(
-            cluster, document, [it for it in servers if pools.get(it[1]["replica"], names[0]) == name]
+            cluster,
+            document,
+            [server for server in servers if pools.get(server[1]["replica"], names[0]) == name],
         )
         for name in names
     }
@@ -61,7 +63,7 @@ def shared(by_pool: Mapping[str, Endpoint | None]) -> Endpoint | None:
 
 
 def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: str) -> str:
-    """The key is named, never shown, and reaches curl on standard input."""
+    """A command that asks the endpoint. The key is named, never shown, and reaches curl on standard input."""
     document = cluster.deployment.spec
     gateway, probe = document["gateway"], document["pools"][pool]["probe"]
     words = ["curl", "-sS", "--noproxy", "*", f"{where.url}/chat/completions"]
@@ -72,7 +74,7 @@ def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: st
     if where.only_on is None:
         return f"{shlex.join(words)}{header} {shlex.join(body)}"
     remote = shlex.join([*words, *(["-H", "@-"] if name else []), *body])
-    quoted = '"' + "".join(f"\\{it}" if it in '\\"$`' else it for it in remote) + '"'
+    quoted = '"' + "".join(f"\\{letter}" if letter in '\\"$`' else letter for letter in remote) + '"'
     ssh = f"{shlex.join(cluster.route.shown(cluster.addresses[where.only_on]))} {quoted}"
     return f"echo{header.removeprefix(' -H')} | {ssh}" if name else ssh
 

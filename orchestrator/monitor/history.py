@@ -26,8 +26,8 @@ def read_history(cluster: Cluster) -> History:
     failures += cluster.unreachable.values()
     if not records:
         raise Refusal(*failures)
-    holder = next((lock.described(it) for it in holders.values() if it), None)
-    return History(merged([it for it in records.values() if it]), holder, failures)
+    holder = next((lock.described(holding) for holding in holders.values() if holding), None)
+    return History(merged([kept for kept in records.values() if kept]), holder, failures)
 
 
 def not_deployed(cluster: Cluster) -> Refusal:
@@ -38,7 +38,7 @@ def not_deployed(cluster: Cluster) -> Refusal:
 
 
 def rollback_target(fleet: Fleet, generation: int | None) -> HistoryEntry:
-    """By default, the last release before the one that runs. Asked twice, it goes further back."""
+    """The release to return to, by default the last before today's. Asked twice, it goes further back."""
     applied = [entry for entry in fleet.history if entry["outcome"] == "applied"]
     if generation is not None:
         if chosen := next((entry for entry in applied if entry["generation"] == generation), None):
@@ -57,15 +57,17 @@ def rollback_target(fleet: Fleet, generation: int | None) -> HistoryEntry:
 
 
 def _is_half_changed(fleet: Fleet) -> bool:
-    """A failed change puts back only what it changed itself, and not what a killed one had."""
-    outcome = next((it["outcome"] for it in reversed(fleet.history) if it["action"] != "restart"), None)
+    """Whether an unfinished change has left its mark. A failed one puts back only what it changed itself."""
+    outcome = next(
+        (entry["outcome"] for entry in reversed(fleet.history) if entry["action"] != "restart"), None
+    )
     return outcome in ("unfinished", "failed") or (outcome == "rolled back" and bool(fleet.mixed))
 
 
 def find_release(cluster: Cluster, release: str) -> Deployment | None:
     """A release, with the parts of as many hosts as the nodes keep."""
-    described = [it for it in cluster.call(stored.describe.given(release)).values() if it]
-    hosts = {host["host"]: host for it in described for host in it["hosts"]}
+    described = [answer for answer in cluster.call(stored.describe.given(release)).values() if answer]
+    hosts = {host["host"]: host for part in described for host in part["hosts"]}
     return Deployment(described[0]["deployment"], dict(sorted(hosts.items()))) if described else None
 
 

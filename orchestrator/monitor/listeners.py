@@ -18,7 +18,7 @@ class Listeners(NamedTuple):
     engines: dict[str, HostListener]
 
     def engine(self, replica: str | None) -> HostListener:
-        """That replica, or the first. A host's name stands for its only replica."""
+        """Find the named replica's engine, or the first. A host's name stands for its only replica."""
         if replica is None and self.engines:
             return next(iter(self.engines.values()))
         matching = [found for name, found in self.engines.items() if replica in (name, found.host)]
@@ -39,7 +39,9 @@ def serving(cluster: Cluster) -> Listeners:
     if not found and (reasons := [*findings, *cluster.unreachable.values()]):
         raise Refusal(*reasons)
     engines = [
-        it for it in found if it.listener["role"] == "engine" and cluster.pool in (None, it.listener["pool"])
+        each
+        for each in found
+        if each.listener["role"] == "engine" and cluster.pool in (None, each.listener["pool"])
     ]
     return Listeners(
         gateways=[each for each in found if each.listener["role"] == "gateway"],

@@ -25,7 +25,7 @@ class Chosen(NamedTuple):
 
 
 def choose(cluster: Cluster, names: Sequence[str], failed: bool) -> Chosen:
-    """Where nothing runs, the log of the start that failed is what one is after."""
+    """Pick the servers whose logs to read. Where nothing runs, those of the start that failed."""
     observed, faults = cluster.gather(observe.look.given())
     try:
         return _choose(cluster, Fleet(observed), faults, names, failed)
@@ -40,7 +40,10 @@ def _choose(
     if fleet.in_pool(cluster.pool) and not failed:
         replicas = named(fleet, names, cluster.pool) or fleet.in_pool(cluster.pool)
         servers = [
-            it for replica in replicas for it in replica.servers if names or it.spec["role"] != "guard"
+            server
+            for replica in replicas
+            for server in replica.servers
+            if names or server.spec["role"] != "guard"
         ]
         return Chosen([(server.host, server.name) for server in servers], failed=False, faults=faults)
     hosts = {name.partition(":")[0] for name in names} or cluster.hosts
@@ -49,9 +52,9 @@ def _choose(
     if cluster.pool:
         pools = pool_names(cluster.deployment.spec)
         own = {
-            (host, it["name"])
-            for host, it in cluster.deployment.servers()
-            if pools[it["replica"]] == cluster.pool
+            (host, spec["name"])
+            for host, spec in cluster.deployment.servers()
+            if pools[spec["replica"]] == cluster.pool
         }
         kept = [server for server in kept if server in own]
     if not kept and failed:

@@ -23,13 +23,17 @@ def host_names(entries: Iterable[str], option: str) -> set[str]:
 def connect(cluster: Cluster, only: Collection[str] | None = None) -> None:
     """Log in to the listed nodes and to those that they remember, or else to `only` these."""
     listed = {
-        host: it for host, it in cluster.deployment.spec["members"].items() if only is None or host in only
+        host: member
+        for host, member in cluster.deployment.spec["members"].items()
+        if only is None or host in only
     }
     met = _meet(cluster, listed, {})
-    refuse_strangers(cluster.deployment.name, {host: it["record"] for host, it in met.items()}, listed)
+    refuse_strangers(
+        cluster.deployment.name, {host: introduction["record"] for host, introduction in met.items()}, listed
+    )
     while only is None and (new := _remembered(cluster, met)):
         met = _meet(cluster, new, met)
-        for host in strangers({host: it["record"] for host, it in met.items()}, listed):
+        for host in strangers({host: introduction["record"] for host, introduction in met.items()}, listed):
             cluster.leave_alone(host)
             del met[host]
     if only is None:
@@ -48,15 +52,19 @@ def _meet(
 ) -> dict[str, Introduction]:
     cluster.connect(new)
     # A node that cannot read its record says so again, to the command that needs it.
-    answers, _ = cluster.gather(identity.introduce.given(), [it for it in cluster.hosts if it in new], 20)
+    answers, _ = cluster.gather(
+        identity.introduce.given(), [host for host in cluster.hosts if host in new], 20
+    )
     met = {**earlier, **answers}
-    refuse_aliases({host: it["machine"] for host, it in met.items()}, cluster.deployment.hosts)
+    refuse_aliases(
+        {host: introduction["machine"] for host, introduction in met.items()}, cluster.deployment.hosts
+    )
     return met
 
 
 def _remembered(cluster: Cluster, met: Mapping[str, Introduction]) -> dict[str, Address]:
     """The members that have not been visited yet."""
-    records = up_to_date([record for it in met.values() if (record := it["record"])])
+    records = up_to_date([record for introduction in met.values() if (record := introduction["record"])])
     return {
         host: address
         for record in records

@@ -37,12 +37,12 @@ def refuse_strangers(name: str, records: Records, listed_hosts: Collection[str])
 
 
 def _is_deployed(record: Record) -> bool:
-    """A node that has only been staged belongs to whichever deployment first begins a change on it."""
+    """Whether a change has begun on a node. One that was only staged belongs to no deployment yet."""
     return bool(record["id"] or record["history"] or record["servers"])
 
 
 def _are_one(host: str, record: Record, other_host: str, other: Record) -> bool:
-    """By their ids. A record of format 1, or of the bundle alone, has none, and is judged by the members."""
+    """Whether two records are of one deployment: by their ids, or by their members if one has no id."""
     knows, is_known = other_host in record["members"], host in other["members"]
     if record["id"] and other["id"]:
         # Each half may have been deployed while the other was excluded.

@@ -188,19 +188,21 @@ def _ask_hub(cluster: Cluster, pool: str, surveys: Mapping[str, Facts], limit_se
 def _node_reports(hosts: Sequence[str], judged: Mapping[str, list[_Judged]]) -> Iterable[NodeReport]:
     """A node with several pools shows the worst state of each check."""
     applied = [
-        it for it in CHECKS if any(it in one.verdict.decided for own in judged.values() for one in own)
+        check
+        for check in CHECKS
+        if any(check in one.verdict.decided for own in judged.values() for one in own)
     ]
     for host in hosts:
         if own := judged.get(host):
             states = {
-                it: [_state(verdict, it, waive) for verdict, waive in own if it in verdict.decided]
-                for it in applied
+                check: [_state(verdict, check, waive) for verdict, waive in own if check in verdict.decided]
+                for check in applied
             }
             checks = {check: min(found, key=_WORST_FIRST.index) for check, found in states.items() if found}
             read = [
-                it.verdict.facts["accelerators"]["devices"]
-                for it in own
-                if "accelerators" in it.verdict.facts
+                judgement.verdict.facts["accelerators"]["devices"]
+                for judgement in own
+                if "accelerators" in judgement.verdict.facts
             ]
             yield NodeReport(host, {"reach": "ok", **checks}, read[0] if read else [])
         else:

@@ -52,7 +52,11 @@ def named(fleet: Fleet, names: Sequence[str], pool: str | None = None) -> list[R
     """A host's name stands for every replica on it, or for those of one pool."""
     found: dict[str, Replica] = {}
     for name in names:
-        matching = {it.name: it for it in fleet.in_pool(pool) if name == it.name or name in it.hosts}
+        matching = {
+            replica.name: replica
+            for replica in fleet.in_pool(pool)
+            if name == replica.name or name in replica.hosts
+        }
         if not matching:
             guess = closest(name, fleet.running)
             fix = f"Did you mean {guess}?" if guess else f"The replicas are {listed(list(fleet.running))}."

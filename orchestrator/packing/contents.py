@@ -17,7 +17,7 @@ class PackContents(NamedTuple):
 
 
 def contents(loaded: LoadedProfile) -> PackContents:
-    """Refuses a profile that a pack cannot supply, or whose bytes no lock pins."""
+    """What a pack must hold. Refuses a profile that a pack cannot supply, or whose bytes no lock pins."""
     weights, images, left_out = {}, {}, []
     for pool in loaded.pools:
         _require_containers(pool)

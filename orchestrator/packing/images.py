@@ -37,7 +37,7 @@ class ImageBlobs(NamedTuple):
 
 
 def find_blobs(reference: str, architecture: str, read: ReadDocument) -> ImageBlobs | None:
-    """None if the image has no build for Linux on that processor."""
+    """List an image's blobs. None if the image has no build for Linux on that processor."""
     try:
         return _follow(reference.partition("@")[2], architecture, read)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -50,14 +50,16 @@ def _follow(digest: str, architecture: str, read: ReadDocument) -> ImageBlobs | 
     content = read("manifests", digest)
     manifest = json.loads(content)
     if "manifests" in manifest:
-        builds = [it for it in manifest["manifests"] if _runs_on(it.get("platform", {}), architecture)]
+        builds = [
+            build for build in manifest["manifests"] if _runs_on(build.get("platform", {}), architecture)
+        ]
         # The lowest variant runs on every processor of its kind.
-        plainest = min(builds, key=lambda it: it["platform"].get("variant", ""), default=None)
+        plainest = min(builds, key=lambda build: build["platform"].get("variant", ""), default=None)
         return _follow(_digest(plainest), architecture, read) if plainest else None
     config = _digest(manifest["config"])
     if not _runs_on(json.loads(read("blobs", config)), architecture):
         return None
-    sizes = {_digest(it): int(it["size"]) for it in (manifest["config"], *manifest["layers"])}
+    sizes = {_digest(blob): int(blob["size"]) for blob in (manifest["config"], *manifest["layers"])}
     return ImageBlobs(
         manifest=digest,
         media_type=manifest.get("mediaType", "application/vnd.oci.image.manifest.v1+json"),
@@ -72,7 +74,7 @@ def _runs_on(platform: dict[str, Any], architecture: str) -> bool:
 
 
 def _digest(descriptor: dict[str, Any]) -> str:
-    """Checked, since it becomes a path."""
+    """A descriptor's digest, checked, since it becomes a path."""
     if not DIGEST.fullmatch(descriptor["digest"]):
         raise ValueError(f"{descriptor['digest']!r} is not a digest")
     return str(descriptor["digest"])

@@ -41,7 +41,7 @@ class Packed(NamedTuple):
 def pack(
     loaded: LoadedProfile, out: Path, architectures: Sequence[str], pythons: Sequence[str], reporter: Reporter
 ) -> Packed:
-    """With no `architectures`, each that an image has. With no `pythons`, no wheels."""
+    """Write a pack. With no `architectures`, for each that an image has. With no `pythons`, no wheels."""
     wanted, progress = contents(loaded), JobProgress()
     items: list[PackedItem] = []
     files: dict[str, PackFile] = {}
@@ -69,7 +69,10 @@ def pack(
 
 
 def _builds(image: str, registry: RegistrySource, architectures: Sequence[str]) -> dict[str, ImageBlobs]:
-    found = {it: find_blobs(image, it, registry.read) for it in architectures or ARCHITECTURES.values()}
+    found = {
+        architecture: find_blobs(image, architecture, registry.read)
+        for architecture in architectures or ARCHITECTURES.values()
+    }
     builds = {architecture: build for architecture, build in found.items() if build}
     if not builds:
         message = f"{image} has no build for Linux on {' or '.join(found)}"
@@ -88,12 +91,15 @@ def _wheels(scratch: Path, pythons: Sequence[str]) -> dict[str, PackFile]:
     for python in pythons:
         for machine in ARCHITECTURES:
             wheels.download_dependencies(scratch, python, machine)
-    return {f"{WHEELS}/{it.name}": PackFile(*size_and_hash(it), it.name, copy) for it in scratch.iterdir()}
+    return {
+        f"{WHEELS}/{wheel.name}": PackFile(*size_and_hash(wheel), wheel.name, copy)
+        for wheel in scratch.iterdir()
+    }
 
 
 @contextmanager
 def _as_refusals(out: Path) -> Iterator[None]:
-    """The code that `pack` shares with `lock` and with the nodes has its own exceptions."""
+    """Turn the exceptions of the code that `pack` shares with `lock` and the nodes into refusals."""
     disk_fix = (
         "Check the folder's room and rights; FAT32 holds no file of over 4 GB. What was written is kept."
     )

@@ -33,7 +33,7 @@ def stage_from(change: Change, pack: Pack, verify: bool) -> list[Staged]:
 
 
 def _deliver(change: Change, pack: Pack) -> Counter[str]:
-    """Returns the bytes sent to each host."""
+    """Send each host its files, and return the bytes sent to each."""
     wants = change.cluster.call(inbox.wants.given(), change.hosts)
     images = list(_images(change, pack, wants))
     uploads: dict[str, list[Upload]] = defaultdict(list)
@@ -43,7 +43,9 @@ def _deliver(change: Change, pack: Pack) -> Counter[str]:
         uploads[host] += [
             _upload(path, f"{folder}/{path}", entry, wants[host]) for path, entry in blobs.files.items()
         ]
-    unsent = {host: [it for it in files if it.arrived != it.size] for host, files in uploads.items()}
+    unsent = {
+        host: [upload for upload in files if upload.arrived != upload.size] for host, files in uploads.items()
+    }
     if images or any(unsent.values()):
         # A job from before could be writing the same files, or waiting for the hub.
         change.cluster.call(ops.cancel.given(), change.hosts)
@@ -69,7 +71,7 @@ def _weights(pack: Pack, wants: dict[str, inbox.Wants]) -> Iterator[tuple[str, U
         }
         if uploads:
             host = min(uploads, key=lambda host: sum(upload.rest for upload in uploads[host]))
-            needed = {it.source: files[it.source] for it in uploads[host]}
+            needed = {upload.source: files[upload.source] for upload in uploads[host]}
             pack.require_files(needed, f"{checkpoint['repo']} at {checkpoint['revision']}")
             yield from ((host, upload) for upload in uploads[host])
 

@@ -35,7 +35,7 @@ class Uploader:
         self.progress = JobProgress()
 
     def send(self, uploads: list[Upload]) -> int:
-        """Returns the bytes sent. A damaged file is named, and does not hold the others up."""
+        """Send files to a node, and return the bytes sent. A damaged one is named, and holds up no other."""
 
         def show(text: str) -> None:
             self.change.stop_if_interrupted()

@@ -32,7 +32,7 @@ def download_dependencies(folder: Path, python: str, machine: str) -> None:
 
 
 def pins(python: str, machine: str) -> list[str]:
-    """Chosen here, since pip would choose for this machine, whatever it is told to download for."""
+    """The requirements for the target. pip would choose for this machine, whatever it is told."""
     target = {
         "python_version": python,
         "python_full_version": f"{python}.0",
@@ -41,7 +41,11 @@ def pins(python: str, machine: str) -> list[str]:
         "platform_machine": machine,
     }
     listed = map(Requirement, (data_folder("requirements") / "run.txt").read_text().splitlines())
-    return [f"{it.name}{it.specifier}" for it in listed if not it.marker or it.marker.evaluate(target)]
+    return [
+        f"{requirement.name}{requirement.specifier}"
+        for requirement in listed
+        if not requirement.marker or requirement.marker.evaluate(target)
+    ]
 
 
 def write_own_wheel(folder: Path) -> None:

@@ -82,7 +82,9 @@ def _proxy_variables(loaded: LoadedProfile, secret: str | None) -> dict[str, str
         fix = "Put the proxy's address in it. Where no proxy is needed, add --set network.proxy=null."
         raise Refusal(loaded.finding("secret-unset", "network.proxy", message, fix))
     # Desktops write socks://, which the clients know as socks5://.
-    inherited = {name: it.replace("socks://", "socks5://") for name, it in proxies_in(os.environ).items()}
+    inherited = {
+        name: proxy.replace("socks://", "socks5://") for name, proxy in proxies_in(os.environ).items()
+    }
     try:
         proxies = chosen_proxies(inherited, network(loaded), secret)
     except Fault as fault:

@@ -62,7 +62,9 @@ def _software(side: Snapshot) -> dict[tuple[Kind, str], set[str]]:
 
 
 def _engine_with(side: Snapshot, packages: str) -> str:
-    server = next(it for _, _, it in side.servers if json.dumps(it["virtualenv"], sort_keys=True) == packages)
+    server = next(
+        spec for _, _, spec in side.servers if json.dumps(spec["virtualenv"], sort_keys=True) == packages
+    )
     pool = pool_of(side.spec, server["replica"])
     return f"{pool['engine']} {pool['engine_version']}"
 
@@ -72,7 +74,11 @@ def _held(side: Snapshot) -> dict[str, list[CheckpointSpec]]:
     held: dict[str, dict[str, CheckpointSpec]] = defaultdict(dict)
     for name, pool in side.spec["pools"].items():
         for host in {host for replica in side.in_pool(name) for host in replica.hosts}:
-            held[host] |= {it["folder"]: it for it in pool["checkpoints"] if it["managed"]}
+            held[host] |= {
+                checkpoint["folder"]: checkpoint
+                for checkpoint in pool["checkpoints"]
+                if checkpoint["managed"]
+            }
     return {host: list(held[host].values()) for host in sorted(held)}
 
 
@@ -84,7 +90,7 @@ def _weights(before: Snapshot | None, after: Snapshot) -> Iterator[PlannedDownlo
     for host, checkpoints in _held(after).items():
         old = had.get(host, [])
         for new in checkpoints:
-            folders = (new["folder"], *(it["folder"] for it in old))
+            folders = (new["folder"], *(checkpoint["folder"] for checkpoint in old))
             if folders not in sizes:
                 sizes[folders] = _bytes_lacking(new, old)
             if sizes[folders] != 0:
@@ -96,9 +102,9 @@ def _weights(before: Snapshot | None, after: Snapshot) -> Iterator[PlannedDownlo
 
 def _bytes_lacking(new: CheckpointSpec, old: list[CheckpointSpec]) -> int | None:
     """A file that two revisions share is linked, not fetched."""
-    if any(new["folder"] == it["folder"] for it in old):
+    if any(new["folder"] == checkpoint["folder"] for checkpoint in old):
         return 0
     if not (old and new["files"]):
         return new["total_bytes"]
-    known = {checksum for it in old for _, checksum in (it["files"] or {}).values()}
+    known = {checksum for checkpoint in old for _, checksum in (checkpoint["files"] or {}).values()}
     return sum(length for length, checksum in new["files"].values() if checksum not in known)

@@ -109,7 +109,9 @@ def _scope(target: Deployment, survey: Survey) -> _Scope:
     desired = desired_replicas(target, survey.excluded)
     skipped = {replica["name"] for replica in target.spec["replicas"]} - desired.keys()
     running = _in_reach(fleet.running, skipped, desired, target)
-    desired = {name: it for name, it in desired.items() if name in running or name not in survey.spared}
+    desired = {
+        name: replica for name, replica in desired.items() if name in running or name not in survey.spared
+    }
     drift = [each for each in _drift(fleet, running, desired) if each.replica not in survey.spared]
     settled = {
         name

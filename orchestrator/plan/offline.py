@@ -66,7 +66,8 @@ def _of_old(refusal: Refusal, label: str) -> Refusal:
 def old_side(old: LoadedProfile, new: LoadedProfile, label: str) -> Side:
     """It takes the new name, since every path holds the name. Its errors may be what the change mends."""
     first, *others = (
-        replace(it, profile=it.profile.model_copy(update={"name": new.profile.name})) for it in old.pools
+        replace(pool, profile=pool.profile.model_copy(update={"name": new.profile.name}))
+        for pool in old.pools
     )
     findings, deployment = check(replace(first, other_pools=tuple(others)))
     if deployment is None:

@@ -45,7 +45,10 @@ def setting_differences(before: Snapshot, after: Snapshot) -> list[Difference]:
     found += [Difference("pools", *names)] if names[0] != names[1] else []
     pairs = pool_pairs(before.spec, after.spec)
     for pair in pairs:
-        found += [it._replace(key=pair.prefix + it.key) for it in _of_pool(pair, before.spec, after.spec)]
+        found += [
+            difference._replace(key=pair.prefix + difference.key)
+            for difference in _of_pool(pair, before.spec, after.spec)
+        ]
     found.sort(key=lambda change: (without_pool(change.key).startswith("locked "), change.key))
     # A listed node on which nothing runs is no change to the list.
     if before.hosts != after.hosts and before.spec["members"].keys() != after.spec["members"].keys():
@@ -66,11 +69,15 @@ def _of_pool(pair: PoolPair, before: DeploymentSpec, after: DeploymentSpec) -> I
 
 
 def _nodes(spec: DeploymentSpec, pool: str | None) -> str:
-    return ", ".join(ranges({host for it in spec["replicas"] if it["pool"] == pool for host in it["hosts"]}))
+    return ", ".join(
+        ranges({host for replica in spec["replicas"] if replica["pool"] == pool for host in replica["hosts"]})
+    )
 
 
 def _pins(pool: PoolSpec) -> dict[str, Any]:
-    return {f"locked {it['role']} revision": it["revision"] for it in pool["checkpoints"]}
+    return {
+        f"locked {checkpoint['role']} revision": checkpoint["revision"] for checkpoint in pool["checkpoints"]
+    }
 
 
 def recorded_differences(before: DeploymentSpec, after: DeploymentSpec) -> list[Difference]:
@@ -83,6 +90,6 @@ def recorded_differences(before: DeploymentSpec, after: DeploymentSpec) -> list[
     for pair in pool_pairs(before, after):
         if pair.before:
             found += differences(
-                *(dotted(it, pair.prefix, "probe", "rollout") for it in (pair.before, pair.after))
+                *(dotted(side, pair.prefix, "probe", "rollout") for side in (pair.before, pair.after))
             )
     return found

@@ -46,7 +46,7 @@ class Limits(NamedTuple):
         return cls(pool_names(target), limits)
 
     def pool(self, swap: Swap) -> str:
-        """Empty for a removal."""
+        """The pool that the step changes. Empty for a removal."""
         return self.pools.get(swap.new[0].name, "") if swap.new else ""
 
     def allow(self, batch: Batch, in_service: Collection[str]) -> bool:

@@ -26,7 +26,7 @@ class Commit:
         self.id = found.stdout.decode().strip()
 
     def read(self, path: Path) -> bytes:
-        """Serves `load_profile`. What lies outside the repository has no history, and is read as it is."""
+        """Read a file as of the revision. One outside the repository is read as it is now."""
         inside = self.relative(path)
         if inside is None:
             return read_disk(path)
@@ -42,7 +42,7 @@ class Commit:
         raise FileNotFoundError(2, f"commit {self.id[:12]} has no such file")
 
     def relative(self, path: Path) -> str | None:
-        """Links within the repository are left for git to follow, as they were then."""
+        """A path within the repository. Links inside it are left for git to follow, as they were then."""
         absolute = Path(os.path.abspath(path))
         for folder in reversed(absolute.parents):
             if folder.resolve().is_relative_to(self.root):

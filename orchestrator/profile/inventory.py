@@ -44,7 +44,7 @@ SSH_ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_ext
 
 
 def read_inventory(loaded: LoadedProfile, read: Callable[[Path], bytes] = Path.read_bytes) -> list[NodeEntry]:
-    """`read` gives the file's content, which may be that of a git revision."""
+    """Read the nodes of an Ansible inventory. `read` may give the file as of a git revision."""
     assert loaded.profile.inventory
     group = loaded.profile.inventory.group
     listing = _listing(loaded, read)

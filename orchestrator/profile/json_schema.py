@@ -43,7 +43,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def _pool(schema: dict[str, Any]) -> dict[str, Any]:
-    """A pool takes the profile's keys, but for those of the whole deployment."""
+    """A pool's schema: the profile's keys, but for those of the whole deployment."""
     left_out = {"version", "pools", *(key[0] for key in DEPLOYMENT_KEYS if len(key) == 1)}
     properties = {key: field for key, field in schema["properties"].items() if key not in left_out}
     return {
@@ -66,7 +66,7 @@ def _docstrings(section: type[Section]) -> dict[str, str]:
 
 
 def _as_written(field: dict[str, Any]) -> dict[str, Any]:
-    """Any value may be null, to remove a parent's, and text that looks like a number needs no quotes."""
+    """Loosen a schema: any value may be null, and text that looks like a number needs no quotes."""
     notes = {key: field[key] for key in ("description", "default") if field.get(key) is not None}
     bare = {key: value for key, value in field.items() if key not in ("description", "default", "title")}
     choices = [dict(choice) for choice in bare.get("anyOf", [bare])]

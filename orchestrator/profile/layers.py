@@ -31,7 +31,7 @@ def is_bundled(path: Path) -> bool:
 
 
 def locate(reference: str, folder: Path = Path(), at: Position | None = None) -> Path:
-    """A word with no slash or YAML suffix is a bundled name, unless it is a file here and names none."""
+    """Find a profile's file. A word with no slash or YAML suffix is a bundled name, or else a file here."""
     path = Path(os.path.normpath(folder / os.path.expanduser(reference)))
     if "/" in reference or reference.lower().endswith((".yaml", ".yml", ".json")):
         return path

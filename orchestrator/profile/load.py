@@ -87,7 +87,7 @@ def _validated(tree: Value) -> Profile:
 
 
 def _unknown_keys(top: Value) -> list[Finding]:
-    """Where no pool starts from the top level, it need not be a whole profile."""
+    """Report unknown top-level keys. Where no pool starts from there, it need not be a whole profile."""
     try:
         _validated(top.without("pools"))
     except Refusal as refusal:
@@ -111,7 +111,7 @@ def _with_nodes(tree: Value, nodes: Sequence[str]) -> Value:
 
 
 def _unusable_text(value: Value) -> Iterator[Finding]:
-    """No argument, variable or path can carry a NUL or half a character."""
+    """Report text with a NUL or half a character, which no argument, variable or path can carry."""
     if isinstance(value.data, dict | list):
         for item in value.data.values() if isinstance(value.data, dict) else value.data:
             yield from _unusable_text(item)

@@ -50,8 +50,8 @@ class LoadedProfile:
 
     def waivers(self, pool: str) -> dict[str, str]:
         """A pool's `waive`. For the gateway's, and any other that the profile lacks, what all pools waive."""
-        each = [it.profile.waive for it in self.pools if it.pool == pool] or [
-            it.profile.waive for it in self.pools
+        each = [loaded.profile.waive for loaded in self.pools if loaded.pool == pool] or [
+            loaded.profile.waive for loaded in self.pools
         ]
         return {code: reason for code, reason in each[0].items() if all(code in other for other in each)}
 

@@ -21,7 +21,7 @@ _NEEDS_VALUE = {
 
 
 def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value:
-    """Maps merge, anything else replaces, and null removes."""
+    """Lay one layer over another: maps merge, anything else replaces, and null removes."""
     if not isinstance(overlay.data, dict):
         return overlay
     if at[:-1] == ("engine", "args"):
@@ -43,7 +43,7 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
 
 
 def _merge_json(base: Value | None, overlay: Value, at: tuple[str, ...]) -> Value:
-    """Within a flag's JSON, null removes a parent's value. With none to remove, it is itself the value."""
+    """Merge a flag's JSON. Null removes a parent's value; with none to remove, it is itself the value."""
     if not isinstance(overlay.data, dict):
         return overlay
     data = dict(base.data) if base and isinstance(base.data, dict) else {}
@@ -70,7 +70,7 @@ def _no_value(at: tuple[str, ...], key: str, item: Value, fix: str) -> Refusal:
 
 
 def _is_section(inherited: Value | None, key: tuple[str, ...]) -> bool:
-    """A heading whose lines are all commented out changes nothing."""
+    """Whether a key names a section, whose bare heading changes nothing."""
     is_heading = len(key) == 1 or key in _NEEDS_VALUE
     return is_heading and inherited is not None and isinstance(inherited.data, dict)
 
@@ -112,7 +112,7 @@ def _refuse_beyond_json(value: Value) -> None:
 
 
 def _unpacked(item: Value) -> Value:
-    """A JSON object in quotes, as a shell needs it, merges like the map that it is."""
+    """Unpack a JSON object in quotes, as a shell needs it, so that it merges like a map."""
     if not (isinstance(item.data, str) and item.data.lstrip().startswith("{")):
         return item
     try:
@@ -122,7 +122,7 @@ def _unpacked(item: Value) -> Value:
 
 
 def _from_json(data: Any, position: Position, depth: int) -> Value:
-    """Its null becomes the unquoted word, which no merge takes for a removal."""
+    """Turn parsed JSON into values. Null becomes the unquoted word, which no merge takes for a removal."""
     if depth > MAX_DEPTH:
         raise ValueError("only text can carry JSON this deep")
     if isinstance(data, dict):

@@ -7,7 +7,7 @@ from orchestrator.profile.lockfile import ImagePin, WeightsOrigin, WeightsPin
 
 
 def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
-    """By role. A folder is used instead of a repository, which a parent may still name."""
+    """Where the weights come from, by role. A folder wins over a repository, which a parent may name."""
     model, speculative = loaded.profile.model, loaded.profile.serving.speculative
     include = tuple(model.include)
     if model.path or model.source:

@@ -98,7 +98,7 @@ def _layer(name: str, entry: Value) -> Value:
 
 
 def _refuse_mistyped_names(names: list[str], overrides: list[Value]) -> None:
-    """--set adds a pool to a profile's own only by saying where or what it runs."""
+    """Refuse a --set that would add a pool without saying where or what it runs."""
     for override in overrides if names else []:
         for name in {str(key[1]) for key in _leaves(override) if key[0] == "pools" and key[1:]} - {*names}:
             keys = [("pools", name, key) for key in ("nodes", "inventory", "extends")]
@@ -142,7 +142,7 @@ def _own_parent(layers: list[Value], child: Value, top: Value) -> Value:
 
 
 def _overlaid(tree: Value, layers: list[Value]) -> Value:
-    """A pool's `nodes` take the place of an inherited `inventory`, and the other way round."""
+    """Lay a pool's keys over inherited ones. Its `nodes` replace an `inventory`, and the reverse."""
     for layer in layers:
         for key, other in (("nodes", "inventory"), ("inventory", "nodes")):
             value, found = layer.nearest((key,))

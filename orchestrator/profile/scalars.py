@@ -52,7 +52,7 @@ def is_beyond_json(text: str) -> bool:
 
 
 def _keeps_its_word(text: str, meant: object) -> bool:
-    """A flag's own value is a word that the engine parses, so `no`, `1.10` and `12345e7` must reach it so."""
+    """Whether a flag's value survives being typed as `meant`. `no`, `1.10` and `12345e7` would not."""
     if isinstance(meant, bool):
         return text.lower() in _BOOLEANS
     return meant is not None and (json.dumps(meant) == text or bool(_GROUPED.fullmatch(text)))

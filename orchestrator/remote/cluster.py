@@ -101,7 +101,7 @@ class Cluster:
         return secrets.of(self.loaded, spec) if spec else None
 
     def connect(self, addresses: Mapping[str, Address]) -> None:
-        """Those that cannot be reached land in `unreachable`. A changed host key stops everything."""
+        """Log in to hosts. Those that fail land in `unreachable`. A changed host key stops everything."""
         self.addresses |= addresses
         _ = self.route.folder, self.route.options, self.route.env  # made once, before threads ask
         order = json.dumps({"name": self.deployment.name, "code": node_code()}).encode()
@@ -124,7 +124,9 @@ class Cluster:
             list(pool.map(log_in, sorted(addresses.keys() - self.excluded)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        if changed := [it for it in self.unreachable.values() if it.code == "host-key-changed"]:
+        if changed := [
+            finding for finding in self.unreachable.values() if finding.code == "host-key-changed"
+        ]:
             raise Refusal(*changed)
 
     def for_release(self, deployment: Deployment, built_on: str | None = None) -> Self:
@@ -217,7 +219,7 @@ class Cluster:
         return session
 
     def _multiplexing(self, host: str) -> list[str]:
-        """Where the user's own configuration shares connections, it stays in charge."""
+        """The ssh options that share a connection, unless the user's own configuration does so already."""
         if not self._for_playbooks:
             return []
         resolved = self.route.resolved(self.addresses[host])

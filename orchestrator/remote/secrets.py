@@ -28,7 +28,7 @@ def values(loaded: LoadedProfile, specs: Mapping[str, SecretSpec]) -> dict[str, 
 
 
 def as_typed(loaded: LoadedProfile, secret: SecretSpec) -> str:
-    """With any blank lines around it, so that a message can name a line."""
+    """A secret's text with any blank lines around it, so that a message can name a line."""
     found = reference_to(loaded, secret)
     return (_text(*found) if found else None) or ""
 
@@ -79,7 +79,7 @@ def _source(secret: SecretSpec) -> str:
 
 
 def _absence(secret: SecretSpec) -> tuple[str, str]:
-    """A message and a fix."""
+    """The message and fix for a secret that is not set."""
     if secret["env"]:
         return f"{_source(secret)} is not set", f"Run `export {secret['env']}=...` first."
     return f"{_source(secret)} is missing", "Put the secret in it."
@@ -89,12 +89,13 @@ def reference_to(loaded: LoadedProfile, secret: SecretSpec) -> tuple[LoadedProfi
     """The pool and key that refer to a secret. None for one that is generated."""
     wanted = ("env", secret["env"]) if secret["env"] else ("file", secret["file"])
     return next(
-        ((it, key) for it in loaded.pools for key, found in _references(it.tree) if found == wanted), None
+        ((pool, key) for pool in loaded.pools for key, found in _references(pool.tree) if found == wanted),
+        None,
     )
 
 
 def _text(loaded: LoadedProfile, key: Key) -> str | None:
-    """None if the key, its variable or its file is absent."""
+    """Read the secret at a key. None if the key, its variable or its file is absent."""
     for source in ("env", "file"):
         reference, found = loaded.tree.nearest((*key, source))
         if found:

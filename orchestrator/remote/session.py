@@ -113,7 +113,7 @@ class Session:
         self._process.wait()
 
     def _answer_sudo(self) -> None:
-        """Once only: further tries could lock the account."""
+        """Give sudo the password, once only: further tries could lock the account."""
         password, self._sudo_password = self._sudo_password, None
         if password is None:
             self._said.append("sudo: the password was not accepted")

@@ -67,7 +67,7 @@ class SshRoute:
 
     @cached_property
     def folder(self) -> Path:
-        """Private, and short: a control socket's path has 104 bytes on macOS, whose TMPDIR takes half."""
+        """A private folder with a short path: on macOS a socket's has 104 bytes, and TMPDIR takes half."""
         return self._private_folder(Path("/tmp"))
 
     @cached_property
@@ -131,7 +131,7 @@ class SshRoute:
         ]
 
     def _config_option(self) -> list[str]:
-        """A bastion's own ssh sees a configuration file, but none of our -o options."""
+        """Write our settings to a configuration file, since a bastion's own ssh sees no -o options."""
         own = [f"IdentityFile {_quoted(self.key)}"] if self.key else []
         if self.known_hosts:
             own += [f"UserKnownHostsFile {_quoted(self.known_hosts)}", "StrictHostKeyChecking yes"]

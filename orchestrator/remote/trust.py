@@ -58,7 +58,7 @@ def at_once(work: Callable[[T], R], items: Iterable[T], concurrency: int) -> tup
 
 
 def rounds(nodes: Sequence[SshHop]) -> Iterator[list[SshHop]]:
-    """Jump hosts come before what lies behind them: nothing logs in to a host that is not yet trusted."""
+    """Group the hosts so that jump hosts come first: nothing logs in to a host that is not yet trusted."""
     everyone = {(node.label, node.key_name): node for node in nodes}
     for node in nodes:
         hop = node.jump
@@ -70,7 +70,7 @@ def rounds(nodes: Sequence[SshHop]) -> Iterator[list[SshHop]]:
 
 
 def scan(target: SshHop, env: Mapping[str, str], timeout_seconds: int) -> HostKey:
-    """Raises a Refusal if the host shows another key than the one that is pinned."""
+    """Fetch a host's key and compare it with the pinned one. Raises a Refusal if they differ."""
     entries = list(_entries(target))
     pinned = [entry for entry in entries if not entry.marker]
     with handshake(target, env, timeout_seconds, [entry.kind for entry in pinned]) as transport:
@@ -83,7 +83,11 @@ def scan(target: SshHop, env: Mapping[str, str], timeout_seconds: int) -> HostKe
         return key._replace(state="known")
     if pinned:
         raise Refusal(changed(key, pinned[0].file, pinned[0].blob))
-    return key._replace(state="certified") if any(it.marker == "@cert-authority" for it in entries) else key
+    return (
+        key._replace(state="certified")
+        if any(entry.marker == "@cert-authority" for entry in entries)
+        else key
+    )
 
 
 def changed(key: HostKey, file: Path, pinned_blob: str) -> Finding:
@@ -97,7 +101,7 @@ def changed(key: HostKey, file: Path, pinned_blob: str) -> Finding:
 
 
 def pin(keys: Iterable[HostKey]) -> None:
-    """Lines are only ever added, and names are not hashed, so that a review can read the change."""
+    """Append the new keys to known_hosts. Names are not hashed, so that a review can read the change."""
     lines: dict[Path, dict[str, HostKey]] = {}
     for key in keys:
         file = key.endpoint.known_hosts[0]
@@ -134,7 +138,7 @@ def _is_known_hosts(content: bytes) -> bool:
 
 
 def _entries(target: SshHop) -> Iterator[KnownHost]:
-    """ssh-keygen knows hashed names and patterns, and skips a line that ssh would."""
+    """Look a host up with ssh-keygen, which knows hashed names and patterns, and skips what ssh would."""
     for file in filter(Path.is_file, target.known_hosts):
         search = ["ssh-keygen", "-F", target.key_name, "-f", str(file)]
         for line in subprocess.run(

@@ -88,7 +88,7 @@ def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> Ss
 
 
 def _jump(argv: Sequence[str], jumps: str, jumps_left: int) -> SshHop:
-    """Of its own options, ssh hands a jump host only -F."""
+    """The last jump host on the way to a node. Of its own options, ssh hands a jump host only -F."""
     earlier, _, last = jumps.rpartition(",")
     user, _, place = last.rpartition("@")
     host, port = place.rsplit(":", 1) if re.search(r":\d+$", place) else (place, "")

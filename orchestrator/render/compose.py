@@ -12,7 +12,7 @@ from orchestrator.spec.server import Container, ServerSpec, facts_in
 
 
 def compose_file(name: str, host: HostSpec) -> str:
-    """It runs the launch scripts that lie beside it in the bundle."""
+    """A host's Compose file, which runs the launch scripts that lie beside it in the bundle."""
     services = [_service(name, host, s, s["container"]) for s in host["servers"] if s["container"]]
     return render_template(
         "compose/compose.yaml.j2", name=name, services=services, log_limits=LOG_LIMITS, flow=flow

@@ -14,7 +14,7 @@ def inventory(name: str, hosts: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def connection(address: Address, ssh: Ssh) -> dict[str, Any]:
-    """Paths stand as the profile spells them. `apply` puts its own connections in their place."""
+    """A host's Ansible variables, with paths as the profile spells them. `apply` uses its own instead."""
     if address["local"]:
         return {"ansible_connection": "local", "ansible_become": ssh.become}
     options = ["-F", ssh.config] if ssh.config else []

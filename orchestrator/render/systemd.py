@@ -8,7 +8,7 @@ from orchestrator.spec.server import ServerSpec
 
 
 def unit(name: str, server: ServerSpec) -> str:
-    """The profile's text is all in the launch script, so none of it meets systemd's % and $."""
+    """A server's unit. The profile's text is all in the launch script, safe from systemd's % and $."""
     facts = {"state": SYSTEM_STATE}
     return render_template(
         "systemd/server.service.j2",

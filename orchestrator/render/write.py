@@ -49,7 +49,7 @@ def lost_edits(files: Mapping[str, str], folder: Path) -> list[Finding]:
 
 
 def write_bundle(files: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """Returns what was stale. Writes nothing if a file that it did not write is in the way."""
+    """Write the files, and return what was stale. Writes nothing if somebody else's file is in the way."""
     try:
         own, states, hashes = _own_files(folder), stale(files, folder), _hashes(files)
         if not states:

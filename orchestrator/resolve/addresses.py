@@ -28,7 +28,7 @@ class ListedHost(NamedTuple):
 
 
 def listed_nodes(loaded: LoadedProfile, entries: list[NodeEntry]) -> list[ListedHost]:
-    """One for each machine, with ranges expanded. A machine that is listed twice is refused."""
+    """The profile's nodes, with ranges expanded. A machine that is listed twice is refused."""
     from_inventory = loaded.profile.inventory is not None
     keyed: list[tuple[Key, NodeEntry]] = [
         (("inventory",) if from_inventory else ("nodes", index), entry) for index, entry in enumerate(entries)
@@ -120,7 +120,7 @@ def _refuse_repeats(loaded: LoadedProfile, hosts: list[ListedHost]) -> None:
 
 
 def _refuse_another_login(loaded: LoadedProfile, gateway: ListedHost, node: ListedHost) -> None:
-    """A machine gets one login, so an account or port that only the gateway's entry has would be dropped."""
+    """Refuse an account or port that only the gateway's entry has: a machine gets one login."""
     user, port = gateway.address["user"], gateway.address["port"]
     if user and user != (node.address["user"] or loaded.profile.ssh.user):
         difference = f"the account {user}"

@@ -31,7 +31,7 @@ _REFERENCE = re.compile(
 
 
 def images(loaded: LoadedProfile) -> dict[str, str]:
-    """By role, as the profile writes them."""
+    """The images by role, as the profile writes them."""
     engine, gateway = loaded.profile.engine, loaded.profile.gateway
     named = {"engine": engine.image, "gateway": gateway.image if gateway else None}
     return {role: reference for role, reference in named.items() if reference and engine.runtime == "docker"}

@@ -27,8 +27,10 @@ def with_pool(running: Deployment | None, source: Deployment, pool: str) -> Depl
         return _combined(source, {pool: (source, own), **_others(source, {GATEWAY_POOL}, own)})
     if bool(running.spec["gateway"]) != bool(source.spec["gateway"]):
         raise needs_whole("a gateway comes or goes, which changes every pool")
-    elsewhere = {it["name"]: it["pool"] for it in source.spec["replicas"] if it["pool"] != pool}
-    if moved := [it["name"] for it in running.replicas_of(pool) if it["name"] in elsewhere]:
+    elsewhere = {
+        replica["name"]: replica["pool"] for replica in source.spec["replicas"] if replica["pool"] != pool
+    }
+    if moved := [replica["name"] for replica in running.replicas_of(pool) if replica["name"] in elsewhere]:
         raise needs_whole(f"{moved[0]} moves from the pool {pool} to {elsewhere[moved[0]]}")
     others = _others(running, running.spec["pools"].keys() - {pool}, own)
     return _combined(running, {pool: (source, own), **others})
@@ -41,7 +43,10 @@ def without_pool(running: Deployment, pool: str) -> Deployment:
 def _others(deployment: Deployment, pools: set[str], taken: list[ReplicaSpec]) -> Parts:
     """These pools, less the replicas that move to another."""
     names = {replica["name"] for replica in taken}
-    left = {pool: [it for it in deployment.replicas_of(pool) if it["name"] not in names] for pool in pools}
+    left = {
+        pool: [replica for replica in deployment.replicas_of(pool) if replica["name"] not in names]
+        for pool in pools
+    }
     return {pool: (deployment, replicas) for pool, replicas in left.items() if replicas}
 
 
@@ -54,13 +59,15 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
         raise needs_whole("the gateway's pools would serve different names")
     if gateway:
         pools[GATEWAY_POOL] = gateway_pool(pools)
-        downloads = (it.spec["gateway"]["download"] for it, _ in parts.values() if it.spec["gateway"])
+        downloads = (part.spec["gateway"]["download"] for part, _ in parts.values() if part.spec["gateway"])
         gateway = {**gateway, "download": gateway["download"] or next(filter(None, downloads), None)}
     hosts = _hosts(parts)
     members = {host: origin.spec["members"][host] for origin, host in _origins(parts)}
     stagings = [origin.spec["staging"] for origin, _ in parts.values()]
-    archives = {image: path for it in stagings for image, path in it["archives"].items()}
-    architectures = {image: name for it in stagings for image, name in it.get("architectures", {}).items()}
+    archives = {image: path for staging in stagings for image, path in staging["archives"].items()}
+    architectures = {
+        image: name for staging in stagings for image, name in staging.get("architectures", {}).items()
+    }
     document: DeploymentSpec = {
         **base.spec,
         "members": dict(sorted(members.items())),
@@ -76,7 +83,12 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
 
 def _origins(parts: Parts) -> Iterator[tuple[Deployment, str]]:
     """Each host of each part, with that part's release."""
-    return ((origin, host) for origin, replicas in parts.values() for it in replicas for host in it["hosts"])
+    return (
+        (origin, host)
+        for origin, replicas in parts.values()
+        for replica in replicas
+        for host in replica["hosts"]
+    )
 
 
 def _hosts(parts: Parts) -> dict[str, HostSpec]:
@@ -86,7 +98,7 @@ def _hosts(parts: Parts) -> dict[str, HostSpec]:
         for host, server in origin.servers():
             if server["replica"] in names:
                 beside = hosts.setdefault(host, {**origin.hosts[host], "servers": []})["servers"]
-                if other := next((it for it in beside if _collide(it, server)), None):
+                if other := next((neighbour for neighbour in beside if _collide(neighbour, server)), None):
                     message = f"{server['replica']} and {other['replica']} need the same device or port"
                     raise needs_whole(message)
                 beside.append(server)

@@ -63,9 +63,9 @@ def gateway_parts(
         heads = [(host, engine) for host, engine in engines[pool.pool] if engine["port"]]
         servers[pool.pool] = [(host, server) for host, engine in heads for server in proxies.beside(engine)]
     # A gateway runs in Docker if any pool does.
-    like = next((it for it in loaded.pools if it.profile.engine.runtime == "docker"), loaded)
+    like = next((pool for pool in loaded.pools if pool.profile.engine.runtime == "docker"), loaded)
     servers[GATEWAY_POOL] = [(host, _Proxies(like, gateway, spec).gateway_on(host)) for host in members]
-    proxies_by_host = [it for own in servers.values() for it in own]
+    proxies_by_host = [placed for own in servers.values() for placed in own]
     for host, server in proxies_by_host:
         ledger.take_ports(loaded, host, server)
     secrets = {
@@ -209,7 +209,7 @@ class _Proxies:
         return server
 
     def _watcher(self, engine: ServerSpec) -> ServerSpec:
-        """It needs a Python, so it runs in the engine's image or environment, without the devices."""
+        """A watcher's spec. For a Python, it runs in the engine's image or environment, without devices."""
         verdict = f"{self.verdicts}/{engine['name']}"
         statuses = f"{self.verdicts}/{status_log(engine['name'])}"
         arguments = [

@@ -44,7 +44,7 @@ class Ledger:
                 raise Refusal(pool.finding("layout", node.key, message, "Give each its own nodes."))
 
     def take_ports(self, pool: LoadedProfile, host: str, server: ServerSpec) -> None:
-        """Two Caddys on one port would even both start, and share its connections."""
+        """Reserve ports, or refuse: two Caddys on one port would both start, and share its connections."""
         code, key, fix = _PORT_KEYS[server["role"]]
         for port in server["ports"]:
             owner = self._ports.setdefault((host, port), server["name"])
@@ -54,7 +54,7 @@ class Ledger:
                 raise Refusal(pool.finding(code, key, message, fix))
 
     def _admit(self, pool: LoadedProfile, node: ListedHost) -> None:
-        """Pools that share a machine must agree on its name, its login and its fabric."""
+        """Note a machine, and refuse pools that disagree on its name, its login or its fabric."""
         self.machines.setdefault(node.name, node)
         for identity in (node.name.lower(), node.socket):
             other, first = self._first.setdefault(identity, (pool, node))

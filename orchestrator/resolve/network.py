@@ -17,10 +17,12 @@ def network(loaded: LoadedProfile) -> NetworkSpec:
 
 
 def _certificates(loaded: LoadedProfile) -> str:
-    """Only those: a private key in the same file must not reach the bundle."""
+    """The certificates of network.ca, and nothing else: a private key there must not reach the bundle."""
     import ssl
 
-    found = "".join(f"{it}\n" for it in re.findall(CERTIFICATE, loaded.texts["network", "ca"], re.ASCII))
+    found = "".join(
+        f"{certificate}\n" for certificate in re.findall(CERTIFICATE, loaded.texts["network", "ca"], re.ASCII)
+    )
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
     except (ssl.SSLError, ValueError):

@@ -43,17 +43,17 @@ def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaP
 
 
 def _with_ports(loaded: LoadedProfile, replica: Placed, is_ipv6: bool) -> ReplicaPlace:
-    """A replica's ports follow from its first device, so no other replica or pool can move them."""
+    """Give a replica its ports. They follow from its first device, so no other replica can move them."""
     head = replica.ranks[0]
     return ReplicaPlace(
         ranks=[
             RankPlace(
-                it.devices,
-                loaded.profile.serving.port + it.devices[0],
-                it.machine.name,
-                _known_facts(it, head),
+                rank.devices,
+                loaded.profile.serving.port + rank.devices[0],
+                rank.machine.name,
+                _known_facts(rank, head),
             )
-            for it in replica.ranks
+            for rank in replica.ranks
         ],
         cache_folder=cache_folder(loaded.profile.name),
         rendezvous_port=RENDEZVOUS_PORT + PORTS_PER_DEVICE * head.devices[0],
@@ -71,7 +71,7 @@ def _known_facts(rank: Rank, head: Rank) -> dict[str, str]:
 
 
 def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Placed]:
-    """The order of `nodes` decides nothing, so reordering them moves no replica."""
+    """Deal the nodes' devices to replicas. The order of `nodes` decides nothing."""
     profile = loaded.profile
     size = profile.parallel.devices
     if size <= max(len(machine.devices) for machine in machines):

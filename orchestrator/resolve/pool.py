@@ -85,7 +85,7 @@ class Pool:
         }
 
     def servers(self, place: ReplicaPlace) -> list[ServerSpec]:
-        """One replica's, the head first."""
+        """One replica's servers, the head first."""
         return [self._server(place, index) for index in range(len(place.ranks))]
 
     def _spec(self) -> PoolSpec:
@@ -184,7 +184,7 @@ class Pool:
         )
 
     def _cache_env(self, cache_folder: str) -> dict[str, str]:
-        """Triton and Inductor keep their kernels outside ~/.cache, where a new container would lose them."""
+        """Variables that keep Triton's and Inductor's kernels where a new container finds them."""
         in_container = self.around.image is not None
         folder = "/root/.cache" if in_container else cache_folder
         caches = {"TRITON_CACHE_DIR": f"{folder}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}

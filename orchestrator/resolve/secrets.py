@@ -23,7 +23,9 @@ def secret_files(loaded: LoadedProfile) -> dict[str, dict[Key, str]]:
     several sources, the top level's keeps the plain name, or else the first pool's.
     """
     uses = [(pool, key, secret) for pool in loaded.pools for key, secret in _references(pool)]
-    inherited = [(key, it) for pool, key, it in uses if pool.top.nearest(key)[0].plain() == _written(it)]
+    inherited = [
+        (key, secret) for pool, key, secret in uses if pool.top.nearest(key)[0].plain() == _written(secret)
+    ]
     plain: dict[Key, Secret] = {}
     for key, secret in [*inherited, *((key, secret) for _, key, secret in uses)]:
         plain.setdefault(key, secret)
@@ -40,10 +42,14 @@ def pool_secrets(
 ) -> Iterator[tuple[str, SecretSpec]]:
     """Those that a pool's engines read, and its hub token, each with this pool's hosts that need it."""
     engine, api_key = engines.engine(loaded.profile.engine.name), loaded.profile.serving.api_key
-    needed: list[tuple[str, Secret, str | None]] = [(files[key], it, None) for key, it in _references(loaded)]
+    needed: list[tuple[str, Secret, str | None]] = [
+        (files[key], secret, None) for key, secret in _references(loaded)
+    ]
     needed += [(engine.KEY_SECRET, api_key, engine.KEY_IN_CONFIG)] if api_key else []
     for file, secret, json_key in needed:
-        hosts = {host for host, it in servers if file in it["secrets"] or file == files.get(TOKEN_KEY)}
+        hosts = {
+            host for host, server in servers if file in server["secrets"] or file == files.get(TOKEN_KEY)
+        }
         if hosts:
             yield file, SecretSpec(env=secret.env, file=secret.file, json_key=json_key, hosts=sorted(hosts))
 
@@ -62,7 +68,7 @@ def _written(secret: Secret) -> dict[str, str]:
 
 
 def _refuse_two_files_of_one_name(uses: list[tuple[LoadedProfile, Key, Secret]]) -> None:
-    """A release knows a secret's file only as it is written, and so could not tell the two apart."""
+    """Refuse two secret files that are written alike, which a release could not tell apart."""
     paths: dict[str, str] = {}
     for pool, key, secret in uses:
         path = secret.file and os.path.abspath(pool.local_path((*key, "file")))

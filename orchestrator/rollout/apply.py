@@ -29,7 +29,7 @@ def apply(
     action: str = "apply",
     forget: Collection[str] = (),
 ) -> Plan:
-    """`approve` shows a plan, and raises if it is not to be carried out. Returns the one that was."""
+    """Plan a change, carry it out and return the plan. `approve` shows it, and raises to stop it."""
     keys = Secrets(cluster, prefer_nodes=action != "apply")
     plan = _plan(cluster, keys, forget)
     approve(plan)
@@ -108,7 +108,11 @@ def _preflight(change: Change, plan: Plan) -> None:
     from orchestrator.monitor.preflight import preflight
 
     pools = pool_names(plan.target.spec)
-    starts = {(pools[it.spec["replica"]], it.host) for swap in plan.swaps for it in _servers_to_check(swap)}
+    starts = {
+        (pools[server.spec["replica"]], server.host)
+        for swap in plan.swaps
+        for server in _servers_to_check(swap)
+    }
     if starts:
         change.say(f"Checking {counted(len({host for _, host in starts}), 'node')}")
     hosts = {

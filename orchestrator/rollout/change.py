@@ -25,10 +25,10 @@ LOCK_SECONDS = 900
 
 class Reporter(Protocol):
     def say(self, text: str) -> None:
-        """A step of the change."""
+        """Announce a step of the change."""
 
     def progress(self, host: str, text: str) -> None:
-        """What a node is doing now."""
+        """Show what a node is doing now."""
 
     def findings(self, findings: list[Finding]) -> None: ...
 
@@ -141,7 +141,7 @@ def locked(cluster: Cluster, action: str, reporter: Reporter) -> Iterator[Change
 
 
 def _operator() -> str:
-    """In a pipeline, the person who set it off says more than the runner's account."""
+    """Who makes the change. In a pipeline, that is the person who set it off, not the runner's account."""
     names = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "SUDO_USER", "USER", "LOGNAME")
     user = next(filter(None, map(os.environ.get, names)), f"uid-{os.getuid()}")
     return f"{user}@{socket.gethostname()}"

@@ -122,7 +122,7 @@ class Moves:
         self.routes.require_reach(new_gateways, [name for name in routed if name not in outgoing])
 
     def _in_flight(self, replica: Replica) -> int:
-        """A gateway counts exactly. An engine's own gauges lag a little."""
+        """Count the open requests. A gateway counts exactly. An engine's own gauges lag a little."""
         head = replica.head
         behind_gateway = self.routes.gateways and replica.has_sidecars
         at_gateways = self.routes.in_flight(replica.name) if behind_gateway else None
@@ -152,7 +152,7 @@ def _able_to_talk(now: Fleet) -> list[Replica]:
 
 
 def _may_have_requests(replica: Replica, now: Fleet) -> bool:
-    """Judged by its head alone, as its other ranks may be on a node that is excluded."""
+    """Whether a replica may have requests, by its head alone: other ranks may be on an excluded node."""
     head = now.observed[replica.head.host]["servers"].get(replica.head.name)
     takes_requests = replica.head.spec["role"] == "engine" and replica.head.spec["port"] is not None
     return takes_requests and head is not None and head["proven"] and head["listening"]

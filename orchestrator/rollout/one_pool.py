@@ -41,7 +41,9 @@ def earlier_version(cluster: Cluster, fleet: Fleet, pool: str) -> HistoryEntry:
         if found is None or pool not in found.spec["pools"]:
             return None
         names = {replica["name"] for replica in found.replicas_of(pool)}
-        return found.spec["pools"][pool], [it for it in found.servers() if it[1]["replica"] in names]
+        return found.spec["pools"][pool], [
+            server for server in found.servers() if server[1]["replica"] in names
+        ]
 
     applied = [entry for entry in fleet.history if entry["outcome"] == "applied"]
     if applied and any(replica.name in fleet.mixed for replica in fleet.in_pool(pool)):
@@ -86,4 +88,6 @@ def _running(cluster: Cluster, fleet: Fleet) -> Deployment | None:
 
 
 def _applied(fleet: Fleet) -> str | None:
-    return next((it["release"] for it in reversed(fleet.history) if it["outcome"] == "applied"), None)
+    return next(
+        (entry["release"] for entry in reversed(fleet.history) if entry["outcome"] == "applied"), None
+    )

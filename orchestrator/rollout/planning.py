@@ -18,7 +18,7 @@ def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Pl
     fleet = examine_all(cluster, keys.salt)
 
     def needs_images(host: str) -> bool:
-        """Docker need not be asked for an image that a container runs."""
+        """Whether Docker has to be asked for images. It need not for one that a container runs."""
         sound = [seen["spec"] for seen in fleet.observed[host]["servers"].values() if not seen["drift"]]
         return any(server not in sound for server in target.hosts[host]["servers"])
 

@@ -42,7 +42,7 @@ def judge(surveys: dict[str, StoreSurvey], options: PruneOptions) -> list[Item]:
 
 
 def remove(cluster: Cluster, hosts: list[str], items: list[Item], options: PruneOptions) -> list[Item]:
-    """Returns what became of each. A node looks again first, and only one removes a shared revision."""
+    """Remove these, and say what became of each. A node looks again first; one removes what is shared."""
 
     def unused(kind: Kind, host: str) -> list[str]:
         return [item.name for item in items if (item.kind, item.host) == (kind, host) and not item.kept_for]

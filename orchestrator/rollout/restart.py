@@ -53,7 +53,10 @@ def restart(
         desired_replicas(cluster.deployment, cluster.excluded),
     )
     require_serving(
-        cluster, {it: desired[it] for it in desired if cluster.pool in (None, pools[it])}, reporter, now
+        cluster,
+        {name: desired[name] for name in desired if cluster.pool in (None, pools[name])},
+        reporter,
+        now,
     )
     return current.names
 

@@ -56,7 +56,7 @@ class SavedPlan(NamedTuple):
 
 
 def save(plan: Plan, secrets: Mapping[str, str], path: Path) -> None:
-    """`secrets` has the values that the plan compared."""
+    """Write a plan to a file. `secrets` has the values that the plan compared."""
     salt = os.urandom(16).hex()
     document = {
         "format": FORMAT,

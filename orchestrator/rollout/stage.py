@@ -31,7 +31,7 @@ class Staged(NamedTuple):
 
 
 def stage(change: "Change", verify: bool = False, offline: bool = False) -> list[Staged]:
-    """Returns an entry for each node that had anything to do. `offline`: ask no hub and no registry."""
+    """Stage the release; returns an entry for each node that had work. `offline`: ask no hub or registry."""
     hosts = change.hosts
     # Before looking, so that no `prune` elsewhere removes what is found to be there.
     change.cluster.call(claims.claim_all.given(), hosts)

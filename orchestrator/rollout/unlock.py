@@ -12,5 +12,5 @@ def unlock(cluster: Cluster, confirm: Callable[[str], object]) -> list[str]:
     who = sorted(set(map(lock.described, holders.values())))
     if holders:
         confirm(f"Take the lock from {', '.join(who)}?")
-        cluster.call({host: lock.release_by_force.given(it["token"]) for host, it in holders.items()})
+        cluster.call({host: lock.release_by_force.given(holder["token"]) for host, holder in holders.items()})
     return who

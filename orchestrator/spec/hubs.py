@@ -16,6 +16,6 @@ def file_url(checkpoint: CheckpointSpec, path: str) -> str:
 
 
 def sample_url(checkpoint: CheckpointSpec) -> str:
-    """That of a file which the checkpoint is sure to have."""
+    """The address of a file which the checkpoint is sure to have."""
     files = checkpoint["files"] or {}
     return file_url(checkpoint, "config.json" if "config.json" in files or not files else min(files))

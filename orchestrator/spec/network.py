@@ -32,7 +32,7 @@ DIRECT = NetworkSpec(proxy=None, no_proxy=[], ca="")
 
 
 def is_proxy_secret(name: str) -> bool:
-    """network.proxy, or a proxy variable of engine.env."""
+    """Whether a secret is network.proxy, or a proxy variable of engine.env."""
     kind, *rest = name.lower().split("-")
     return name == PROXY_SECRET or (kind == "env" and rest[0] in PROXY_VARIABLES)
 
@@ -68,7 +68,7 @@ def chosen_proxies(inherited: Mapping[str, str], network: NetworkSpec, secret: s
 
 
 def proxy_variables(proxies: Mapping[str, str]) -> dict[str, str]:
-    """Every spelling, so that none that a program inherits is left to disagree."""
+    """The proxies in every spelling, so that none that a program inherits is left to disagree."""
     values = {name: proxies.get(name.partition("_")[0], "") for name in PROXY_VARIABLES}
     return {**values, **{name.upper(): value for name, value in values.items()}}
 

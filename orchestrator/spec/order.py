@@ -21,7 +21,7 @@ class Phase(IntEnum):
 
 
 def phase_of(*, is_gateway: bool, is_noticed: bool, is_failing: bool, is_removal: bool) -> Phase:
-    """`is_noticed` says whether the turn takes out something that gets clients' requests."""
+    """The phase of a replica's turn. `is_noticed`: it takes out something that gets clients' requests."""
     if not is_noticed:
         return Phase.IDLE_GATEWAYS if is_gateway else Phase.IDLE
     if is_removal:

@@ -43,7 +43,7 @@ def is_version(version: SecretVersion, value: str) -> bool:
 
 
 def latest(known: Iterable[SecretVersion]) -> list[SecretVersion]:
-    """Those that no other replaces: several after changes that reached no node in common."""
+    """The versions that no other replaces: several after changes that reached no node in common."""
     by_id = {version["id"]: version for version in known}
     replaced = {old for version in by_id.values() for old in version["replaces"]}
     return [by_id[name] for name in sorted(by_id.keys() - replaced)]

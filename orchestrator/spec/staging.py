@@ -85,7 +85,7 @@ class ImageStock(TypedDict):
 
 
 def can_give(stock: ImageStock, image: str, machine: str) -> bool:
-    """A registry's digest stands for another build on each kind of processor. An id stands for one."""
+    """Whether a node can pass an image on. A registry's digest is another build on each kind of processor."""
     return image in stock["images"] and ("@" not in image or stock["machine"] == machine)
 
 
@@ -98,5 +98,8 @@ def needs(server: ServerSpec, absent: Missing) -> list[str]:
     folders = [*absent["bytes"], *absent["checks"]] if server["role"] == "engine" else []
     weights = [f"verified weights in {folder}" for folder in folders]
     if container := server["container"]:
-        return [*weights, *(f"the image {it}" for it in absent["images"] if it == container["image"])]
+        return [
+            *weights,
+            *(f"the image {image}" for image in absent["images"] if image == container["image"]),
+        ]
     return [*weights, *(["its packages"] if absent["virtualenvs"] else [])]

@@ -17,7 +17,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def size_text(size: float) -> str:
-    """In powers of 1,000, as hubs and registries count."""
+    """A size in powers of 1,000, as hubs and registries count."""
     for unit, factor in (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= factor:
             return f"{size / factor:.1f} {unit}"
@@ -25,12 +25,12 @@ def size_text(size: float) -> str:
 
 
 def binary_size_text(count_bytes: float) -> str:
-    """In powers of 1,024, as memory and file systems are counted."""
+    """A size in powers of 1,024, as memory and file systems are counted."""
     return f"{count_bytes / 2**30:,.1f} GiB" if count_bytes >= 2**30 else f"{count_bytes / 2**20:,.1f} MiB"
 
 
 def duration_text(seconds: float) -> str:
-    """For a sentence: 2 h 5 min."""
+    """A duration for a sentence: 2 h 5 min."""
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
@@ -49,7 +49,7 @@ def transfer_text(doing: str, done_bytes: int, total_bytes: int, bytes_per_secon
 
 
 def age_text(seconds: int | None) -> str:
-    """For a column, in its largest unit: 2h."""
+    """A duration for a column, in its largest unit: 2h."""
     units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
     return next((f"{seconds // size}{unit}" for unit, size in units if seconds and seconds >= size), "")
 

@@ -54,7 +54,7 @@ def _argument_findings(loaded: LoadedProfile, table: FlagTable) -> Iterator[Find
 
 
 def _rendered_findings(loaded: LoadedProfile, table: FlagTable) -> Iterator[Finding]:
-    """The flags that `serving` and `parallel` become are held to the same data."""
+    """Check the flags that `serving` and `parallel` become against the engine's flag table."""
     engine = engines.engine(table.engine)
     for key, name, value in engine.settings(loaded):
         if key is None:

@@ -69,7 +69,7 @@ def _owned(name: str, key: str | None) -> tuple[str, str]:
 def _contradiction(
     loaded: LoadedProfile, name: str, value: Any, setting: Setting | None
 ) -> tuple[str, str] | None:
-    """The message and fix."""
+    """The message and fix for a flag that contradicts a setting."""
     serving = loaded.profile.serving
     draft = _named_draft(name, value)
     if serving.speculative and draft:
@@ -99,7 +99,7 @@ def _contradiction(
 
 
 def _refines_experts(loaded: LoadedProfile, ranks: Any) -> bool:
-    """SGLang can spread experts over a part of a group, or within each of several independent copies."""
+    """Whether a flag only spreads SGLang's experts over part of a group, or within independent copies."""
     parallel = loaded.profile.parallel
     group = parallel.tensor * (parallel.data if parallel.expert else 1)
     if not isinstance(ranks, int) or ranks < 1 or group % ranks:
@@ -129,7 +129,7 @@ def _set_instead(loaded: LoadedProfile, key: str, value: Any) -> str:
 
 
 def _differs(first: Any, second: Any) -> bool:
-    """Two maps differ only where they share a key."""
+    """Whether two values disagree. Two maps differ only where they share a key."""
     if isinstance(first, dict) and isinstance(second, dict):
         return any(_differs(first[key], second[key]) for key in first.keys() & second.keys())
     if isinstance(first, float):
@@ -154,7 +154,7 @@ def _needs_hub(loaded: LoadedProfile, name: str, value: Any) -> bool:
 
 
 def _without_hub(loaded: LoadedProfile) -> Severity:
-    """The start must fail, unless the profile gives the engine somewhere else to look."""
+    """How grave it is to need the hub: an error, unless the engine has somewhere else to look."""
     engine = loaded.profile.engine
     mounts_cache = any(".cache" in (mount.target or mount.source) for mount in engine.mounts)
     return "warning" if mounts_cache or _OTHER_SOURCES & engine.env.keys() else "error"

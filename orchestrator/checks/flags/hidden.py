@@ -30,7 +30,9 @@ def hidden_name(table: FlagTable, name: str) -> tuple[str, str] | None:
         # What follows the name is a value, which may be a secret.
         start = re.split(r"[^\w-]", name)[0]
         return f"engine.args has a key with more than the name {start!r}", "Write `NAME: VALUE`."
-    meant = {f"no-{it.name}" if it.negated else it.name for it in table.completions(name)}
+    meant = {
+        f"no-{spelling.name}" if spelling.negated else spelling.name for spelling in table.completions(name)
+    }
     if not meant or _is_in_another_version(table, name):
         return None
     message = f"--{name} is a shortened name, which the engine may take for a flag that was not checked"

@@ -16,7 +16,7 @@ _PLUGIN_VARIABLE = "VLLM_VERSION"
 
 
 def unknown_flag(table: FlagTable, name: str) -> tuple[str, str, str]:
-    """The code, message and fix."""
+    """The code, message and fix for a flag that this engine version lacks."""
     title = engines.engine(table.engine).TITLE
     if name in table.flags:
         what, _, advice = table.flags[name]["removed"].partition("; ")

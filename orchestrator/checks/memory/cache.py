@@ -15,7 +15,7 @@ class Cache(Protocol):
 
     @property
     def bytes_per_token(self) -> int | None:
-        """None for a hybrid cache, in which a request does not take the same for each of its tokens."""
+        """What one token takes. None for a hybrid cache, in which a request's tokens differ in size."""
 
     def needed(self, length: int) -> float:
         """The smallest pool that holds one request."""
@@ -61,14 +61,14 @@ def is_full(layer: Attention | State) -> bool:
 
 
 def uniform(shape: Shape, work: Workload, stage: range) -> UniformCache:
-    """For attention layers that each keep every token."""
+    """The cache of attention layers that each keep every token."""
     layers = kept_layers(shape, work, stage).values()
     total = sum(token_bytes(shape, work, layer) for layer in layers if isinstance(layer, Attention))
     return UniformCache(max(1, round(total / work.context_ranks)))
 
 
 def token_bytes(shape: Shape, work: Workload, layer: Attention) -> float:
-    """Of one token in one layer. An index has one head, of keys only, and every rank holds all of it."""
+    """The bytes of one token in one layer. An index has one head, of keys only, whole on every rank."""
     if not shape.latent_dim:
         # Beyond their count, heads are copied and not split.
         numbers = max(1, layer.kv_heads // work.tensor) * (layer.key_dim + layer.value_dim)
@@ -80,7 +80,7 @@ def token_bytes(shape: Shape, work: Workload, layer: Attention) -> float:
 
 
 def state_bytes(work: Workload, layer: State, recurrent_bytes: int, drafted: int = 0) -> float:
-    """Of one request in one layer. An FP8 cache does not shrink it."""
+    """The bytes of one request's state in one layer. An FP8 cache does not shrink it."""
     copied_groups = max(0, work.tensor - layer.groups) * layer.group_width
     inputs = (layer.conv_width + copied_groups) * (layer.conv_length - 1 + drafted)
     return max(1, (inputs * work.compute_bytes + layer.recurrent * recurrent_bytes) / work.tensor)

@@ -73,7 +73,7 @@ class Fit(NamedTuple):
 
     @property
     def longest_request(self) -> int:
-        """That this cache holds, within the model's limit."""
+        """The longest request that this cache holds, within the model's limit."""
         layout, lengths = self.layout, range(1, (self.max_context or _LONGEST_CONTEXT) + 1)
         if layout is None:
             return (self.max_context or 0) if self.fits else 0
@@ -107,7 +107,7 @@ class Fit(NamedTuple):
 
 
 def estimate(subject: Subject, context: int | None = None) -> Fit:
-    """For the profile as it is, or as it would be with another context."""
+    """Divide a device's memory, for the profile as it is or with another context."""
     model, shape, mib = subject.model, subject.shape, subject.accelerator.memory_mib
     memory = mib << 20 if mib else None
     if model is None:
@@ -169,7 +169,7 @@ def _unmodelled(subject: Subject, shape: Shape, work: Workload) -> str | None:
 
 
 def _stages(shape: Shape, count: int) -> list[range]:
-    """As vLLM deals layers out: those left over go to the stages before the last."""
+    """Deal the layers to pipeline stages as vLLM does: those left over go to the stages before the last."""
     each, extra = divmod(shape.layers, count)
     longer_stages = range(count - 1 - extra, count - 1)
     sizes = [each + 1 if stage in longer_stages else each for stage in range(count)]
@@ -195,7 +195,7 @@ def _stage(subject: Subject, shape: Shape, work: Workload, whole: weights.Parts 
 
 
 def _on_cpu(subject: Subject, fit: Fit, work: Workload, stated: float | None) -> Fit:
-    """Here the cache has the size that the profile gives it, even on a machine whose memory is not known."""
+    """The estimate for a CPU, where the cache has the size that the profile gives it."""
     if (mib := subject.accelerator.memory_mib) and fit.weights is not None:
         return _with_pool(
             fit, Allowance(0, (mib << 20) * (1 if stated else work.fraction) - fit.weights, stated)
@@ -204,7 +204,7 @@ def _on_cpu(subject: Subject, fit: Fit, work: Workload, stated: float | None) ->
 
 
 def _with_pool(fit: Fit, pool: Allowance, doubt: float = 0) -> Fit:
-    """A stated size is exact where the room for it is beyond doubt."""
+    """Apply a cache size that the profile states. It is exact where the room for it is beyond doubt."""
     size = 0 if fit.keeps_nothing else pool.stated or inf
     return fit._replace(
         overhead=pool.overhead, cache=min(size, pool.room), is_exact=size + doubt <= pool.room

@@ -29,7 +29,7 @@ def fp8_index_sets(subject: Subject) -> list[str]:
 
 
 def pool(subject: Subject, shape: Shape, work: Workload, weights: float, samples: bool) -> Allowance:
-    """The fraction is of what is free before loading."""
+    """What is left for the cache. SGLang's fraction is of what is free before loading."""
     taken = overhead.context_bytes(subject) + overhead.collective_bytes(subject)
     return Allowance(taken, work.fraction * (overhead.visible_bytes(subject) - taken) - weights)
 

@@ -33,7 +33,7 @@ class StatePool(NamedTuple):
     request_slots: int = 1
 
     def slots(self, pool: float) -> int:
-        """One more is kept for padding."""
+        """How many states a pool of this size has room for, beside one for padding."""
         return self.fixed_slots or max(0, int(pool * self.share / self.slot_bytes) - 1)
 
 

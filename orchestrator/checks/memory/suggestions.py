@@ -35,7 +35,7 @@ class Suggestion(NamedTuple):
 
 
 def suggestions(now: Subject, fit: Fit, inspect: Inspect) -> list[Suggestion]:
-    """The cheapest first: other settings, a shorter context, less precision, and last more devices."""
+    """Changes that make it fit, cheapest first: settings, a shorter context, less precision, more devices."""
     trials = Trials(now, inspect)
     found = [trials.first([change]) for change in _other_settings(now, fit)]
     found.append(trials.first(_shorter(Suggestion("", []), now)))
@@ -133,7 +133,7 @@ def _other_settings(now: Subject, fit: Fit) -> Iterator[Suggestion]:
 
 
 def _more_devices(now: Subject) -> Iterator[Suggestion]:
-    """By number of devices. Tensor parallelism comes first inside a node, and a pipeline across nodes."""
+    """Larger layouts, the smallest first: tensor parallelism inside a node, and a pipeline across nodes."""
     parallel, per_node = now.profile.parallel, now.accelerator.devices_per_node
     if not now.platform.has_devices:
         return

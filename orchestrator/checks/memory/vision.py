@@ -36,7 +36,7 @@ class _Batch(NamedTuple):
 
 
 def encoder_run(subject: Subject, shape: Shape, work: Workload) -> EncoderRun | None:
-    """None where the catalog does not describe the model's encoder."""
+    """Estimate the vision encoder's memory. None where the catalog does not describe the model's encoder."""
     if not work.loads_encoder or subject.arg("skip-mm-profiling") is True:
         return EncoderRun()
     vision = subject.model.entry.vision if subject.model and subject.model.entry else None
@@ -57,7 +57,7 @@ def encoder_run(subject: Subject, shape: Shape, work: Workload) -> EncoderRun | 
 
 
 def _activations(shape: Shape, work: Workload, vision: Vision, tensor: int) -> float:
-    """For one token, at the widest step: attention, or the projector, which runs before patches merge."""
+    """One token's bytes at the widest step: attention, or the projector, which runs before patches merge."""
     # Attention has three copies of its input. Its queries, keys and values take 5 widths, and rotating
     # the queries and keys in FP32 takes 10 more.
     attention = vision.width * (3 + 15 / tensor)
@@ -67,7 +67,7 @@ def _activations(shape: Shape, work: Workload, vision: Vision, tensor: int) -> f
 
 
 def _largest_batch(subject: Subject, work: Workload, vision: Vision, context: int) -> _Batch:
-    """As vLLM's MultiModalBudget chooses it. A profile's limits shrink the items, but do not add to them."""
+    """Choose the batch as vLLM's MultiModalBudget does. A profile's limits can only shrink its items."""
     limits = work.media_limits
     releases = [sizes for since, sizes in vision.largest.items() if not subject.is_before(since)]
     sizes = releases[-1] if releases else next(iter(vision.largest.values()))
@@ -93,6 +93,6 @@ def _largest_batch(subject: Subject, work: Workload, vision: Vision, context: in
 
 
 def _allowed(limit: object) -> int:
-    """A limit is a count, or a map that may hold one."""
+    """The count in a media limit, which is a number or a map that may hold one."""
     stated = limit.get("count") if isinstance(limit, dict) else limit
     return stated if isinstance(stated, int) else _UNLIMITED

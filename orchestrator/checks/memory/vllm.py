@@ -45,7 +45,7 @@ def workload(subject: Subject, work: Workload) -> Workload:
 
 
 def _widens_mxfp8(subject: Subject) -> bool:
-    """ROCm has no kernel that reads them as they are, but for gfx950 and, in AITER's later ones, gfx942."""
+    """Whether MXFP8 weights are widened. ROCm has kernels only for gfx950 and, in later AITER, gfx942."""
     accelerator, env = subject.accelerator, subject.profile.engine.env
     if accelerator.platform != "amd" or "mxfp8" not in accelerator.slower:
         return False

@@ -71,7 +71,7 @@ def cache(subject: Subject, shape: Shape, work: Workload, stage: range) -> Cache
 
 
 def _as_stored(subject: Subject, work: Workload, layer: Attention | State) -> Attention | State:
-    """Without its hybrid manager, vLLM keeps every token of every attention layer."""
+    """A layer as vLLM caches it. Without the hybrid manager, every attention layer keeps every token."""
     if isinstance(layer, State):
         return layer
     is_off = subject.arg("disable-hybrid-kv-cache-manager") is True or (layer.chunk and work.drafting.layers)

@@ -27,7 +27,7 @@ class Parts(NamedTuple):
 
 
 def _is_unquantized(model: Model, shape: Shape) -> bool:
-    """Some checkpoints state their quantization outside config.json, and only their size gives it away."""
+    """Whether neither config.json nor the checkpoint's size shows quantized weights."""
     count = _expert_parameters(shape) * len(shape.expert_layers) + _layer_parameters(shape)
     return model.quantization.format == "bf16" and (model.weights_bytes or 0) > 1.6 * count
 
@@ -49,7 +49,7 @@ def is_widened(subject: Subject, model: Model) -> bool:
 
 
 def parts(subject: Subject, model: Model, shape: Shape, work: Workload, total_bytes: int) -> Parts:
-    """The config says how many weights each part has, and the checkpoint's size what they take."""
+    """Split the checkpoint's bytes among the model's parts, by the weights that the config gives each."""
     name = model.quantization.format
     expert_count = _expert_parameters(shape) * len(shape.expert_layers)
     layer_count, embedding_count = _layer_parameters(shape), _embedding_parameters(shape)
@@ -102,7 +102,7 @@ def _padding(width: float, step: int) -> float:
 
 
 def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, layers: range) -> float:
-    """For a device of the pipeline stage that holds these layers."""
+    """The bytes of weights on one device of the pipeline stage that holds these layers."""
     parallel = subject.profile.parallel
     is_first, is_last = layers.start == 0, layers.stop == shape.layers
     expert_share = len(shape.expert_layers.intersection(layers)) / max(1, len(shape.expert_layers))
@@ -126,7 +126,7 @@ def expert_ranks(subject: Subject) -> int:
 
 
 def _expert_parameters(shape: Shape) -> int:
-    """In one layer."""
+    """The parameters of one layer's experts."""
     return shape.matrices * shape.experts * shape.expert_size * shape.expert_input
 
 
@@ -149,7 +149,7 @@ def _layer_parameters(shape: Shape) -> int:
 
 
 def _head_parameters(shape: Shape, layer: Attention) -> int:
-    """Of one head's queries and output."""
+    """The parameters of one head's queries and output."""
     output = shape.hidden * layer.value_dim
     if not shape.latent_dim:
         return shape.hidden * layer.key_dim + output
@@ -163,13 +163,13 @@ def _kv_parameters(shape: Shape) -> int:
 
 
 def _unsplit_parameters(shape: Shape) -> int:
-    """Routers, index keys, and the projections into a latent space."""
+    """The parameters that every rank holds whole: routers, index keys, and latent projections."""
     latent = shape.latent_dim + shape.rotary_dim + shape.query_rank if shape.latent_dim else 0
     routers = len(shape.expert_layers) * shape.experts
     return shape.hidden * (routers + sum(latent + layer.index_dim for layer in _attention_layers(shape)))
 
 
 def _layer_share(shape: Shape, tensor: int) -> float:
-    """More than 1 / tensor, since some weights are copied to several ranks."""
+    """One rank's share of a layer. More than 1 / tensor, since some weights are copied to several ranks."""
     total, kv, unsplit = _layer_parameters(shape), _kv_parameters(shape), _unsplit_parameters(shape)
     return ((total - kv - unsplit) / tensor + kv / min(tensor, shape.kv_heads) + unsplit) / max(1, total)

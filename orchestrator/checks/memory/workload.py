@@ -53,7 +53,7 @@ class Workload(NamedTuple):
 
 
 def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:
-    """What holds for every engine."""
+    """The batch sizes and number formats, as far as they hold for every engine."""
     serving = subject.profile.serving
     engine = subject.engine_module
     flags = flag_values(subject.loaded, engine.settings(subject.loaded))
@@ -96,7 +96,7 @@ def stated_context(subject: Subject) -> int | None:
 
 
 def _batch_defaults(subject: Subject) -> tuple[int, int]:
-    """vLLM's, from EngineArgs.get_batch_defaults. SGLang's prefill chunks are about as large."""
+    """vLLM's default batch, from EngineArgs.get_batch_defaults. SGLang's chunks are about as large."""
     accelerator = subject.accelerator
     gib = (accelerator.memory_mib or 0) / 1024
     if gib < 70 or accelerator.id == "a100" or (accelerator.id == "gb10" and not subject.is_before("0.35.0")):

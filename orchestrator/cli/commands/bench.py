@@ -55,8 +55,8 @@ def command(
     if not math.isfinite(hourly_price or 0):
         raise click.BadParameter("must be a number", param_hint="--hourly-price")
     site = source.connected(strict=False)
-    listed = [it for it in site.deployment.spec["replicas"] if it["role"] == "engine"]
-    named = next((it["pool"] for it in listed if replica in (it["name"], it["hosts"][0])), None)
+    listed = [entry for entry in site.deployment.spec["replicas"] if entry["role"] == "engine"]
+    named = next((entry["pool"] for entry in listed if replica in (entry["name"], entry["hosts"][0])), None)
     pools = {pool.pool: pool for pool in site.loaded.pools}
     context = pools[only(list(pools), source.pool or named, "bench")].profile.serving.max_context
     workload = BenchLoad(

@@ -49,7 +49,7 @@ def command(source: Source, yes: bool, output_format: str) -> None:
 
 
 def _remove_pool(source: Source, pool: str, yes: bool, output_format: str) -> None:
-    """It is a rollout like any other, so the pool's replicas are drained, and `rollback` brings them back."""
+    """Remove a pool by a rollout, so that its replicas are drained, and `rollback` brings them back."""
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
     from orchestrator.plan.live import Plan
@@ -68,8 +68,8 @@ def _remove_pool(source: Source, pool: str, yes: bool, output_format: str) -> No
         plan = apply(removed(cluster, pool), approve, progress, "remove pool")
     gone = [replica for swap in plan.swaps for replica in swap.old if replica.name not in plan.desired]
     if output_format == "json":
-        nodes, left = sorted({host for it in gone for host in it.hosts}), list(plan.target.hosts)
-        fields = {"nodes": nodes, "replicas": [it.name for it in gone], "nodes_left": left}
+        nodes, left = sorted({host for replica in gone for host in replica.hosts}), list(plan.target.hosts)
+        fields = {"nodes": nodes, "replicas": [replica.name for replica in gone], "nodes_left": left}
         output.print_json({"ok": True, "changed": plan.changes.changed, **fields})
     elif gone:
         click.echo(f"Removed the pool {pool}. Take it out of the profile, or the next apply brings it back.")

@@ -86,7 +86,7 @@ def _rendered(side: offline.Side | None, target: str) -> dict[str, str]:
 
 
 def _print_patch(patch: str) -> None:
-    """In a pipe it stays exact, so that it can be applied."""
+    """Print a unified diff. In a pipe it stays exact, so that it can be applied."""
     if not sys.stdout.isatty():
         sys.stdout.buffer.write(patch.encode())
         return

@@ -22,7 +22,7 @@ def _accelerator(ctx: click.Context, param: click.Parameter, value: str | None) 
 
 
 def _version(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    """It becomes part of an image's tag, so a word such as `latest` will not do."""
+    """Check --engine-version. It becomes part of an image's tag, so a word such as `latest` will not do."""
     if value is None:
         return None
     if not (match := re.fullmatch(r"[vV]?(\d+\.\d+[\w.+-]*)", value.strip(), re.ASCII)):

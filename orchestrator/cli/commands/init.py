@@ -62,7 +62,7 @@ def command(file: Path, parent: str, nodes: tuple[str, ...], output_format: str)
 
 
 def _create(path: Path, text: str) -> None:
-    """Raises FileExistsError for anything at that path, a link to nothing too."""
+    """Write a new file. Raises FileExistsError for anything at that path, a link to nothing too."""
     with path.open("x", encoding="utf-8") as stream:
         stream.write(text)
 

@@ -71,7 +71,8 @@ def command(
         output.print_json({"ok": True, "folder": str(out), **packed._asdict(), "contents": contents})
         return
     output.print_table(
-        ("KIND", "SIZE", "NAME"), [(it.kind, size_text(it.bytes), it.name) for it in packed.contents]
+        ("KIND", "SIZE", "NAME"),
+        [(entry.kind, size_text(entry.bytes), entry.name) for entry in packed.contents],
     )
     for path in packed.left_out:
         click.echo(printable(f"Not packed, since the profile expects it on the nodes: {path}"))

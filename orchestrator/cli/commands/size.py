@@ -60,7 +60,9 @@ def command(
     # The options repeat the command line's own --set.
     if secrets := [finding for finding in checks.problems(pool) if finding.code == "literal-secret"]:
         raise Refusal(*secrets)
-    options = [it._replace(sets=[*source.sets, *it.sets]) for it in size_options(pool, users, context)]
+    options = [
+        option._replace(sets=[*source.sets, *option.sets]) for option in size_options(pool, users, context)
+    ]
     if not options:
         message = f"no layout that passes the rules holds a request of {context:,} tokens"
         fix = "Ask for a shorter --context, or choose a larger accelerator or a smaller checkpoint."

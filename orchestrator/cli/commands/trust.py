@@ -114,7 +114,9 @@ def _report(keys: "list[HostKey]", installed: list[str], findings: list[Finding]
             }
             for key in keys
         ]
-        output.print_json({"ok": not findings, "findings": [it.as_json() for it in findings], "hosts": hosts})
+        output.print_json(
+            {"ok": not findings, "findings": [finding.as_json() for finding in findings], "hosts": hosts}
+        )
         return
     files = [key.endpoint.known_hosts[0] for key in keys if key.state == "new"]
     for file in dict.fromkeys(files):

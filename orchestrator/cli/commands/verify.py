@@ -50,13 +50,13 @@ def command(
     else:
         rows = [
             [
-                it["replica"],
-                it["check"],
-                "ok" if it["ok"] else "FAILED",
-                f"{it['seconds']:.1f} s",
-                it["detail"],
+                result["replica"],
+                result["check"],
+                "ok" if result["ok"] else "FAILED",
+                f"{result['seconds']:.1f} s",
+                result["detail"],
             ]
-            for it in results
+            for result in results
         ]
         header = ["REPLICA", "CHECK", "RESULT", "TIME", "DETAIL"]
         output.print_table(header, [[" ".join(cell.split()) for cell in row] for row in rows])

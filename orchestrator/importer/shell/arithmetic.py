@@ -25,7 +25,7 @@ _COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt
 
 
 def calculated(expression: str, variable: Callable[[str], str]) -> int | None:
-    """None for anything but + - * / % and comparisons of known numbers. The tree is read, never run."""
+    """Evaluate + - * / % and comparisons of known numbers; None for all else. The tree is never run."""
 
     def value(node: ast.expr) -> int:
         match node:

@@ -51,7 +51,7 @@ class Variables:
         return fields
 
     def text(self, raw: str) -> str:
-        """As on the right of an assignment, where nothing is split."""
+        """Expand a word without splitting it, as on the right of an assignment."""
         return "".join(piece.text for piece in self._pieces(self.counted(raw)))
 
     def _pieces(self, raw: str, quoted: bool = False) -> Iterator[Piece]:
@@ -98,7 +98,7 @@ class Variables:
             yield Piece(self._substitution(inner), splits=not quoted)
 
     def _substitution(self, command: str) -> str:
-        """The few commands whose output follows from their text."""
+        """The output of a $(...), for the few commands whose output follows from their text."""
         if command.startswith("(") and command.endswith(")"):
             number = calculated(self.text(f'"{command}"'), lambda name: self.text(f"${name}"))
             return gap("$((...))") if number is None else str(number)
@@ -138,7 +138,7 @@ class Variables:
             yield Piece(self._changed(self.counted(item), action, operand), splits=not quoted)
 
     def _operand(self, operand: str, quoted: bool) -> Iterator[Piece]:
-        """In ${A:+--flag "$A"}, the bare space parts two arguments."""
+        """Expand the operand of ${A:+--flag "$A"}, in which a bare space parts two arguments."""
         index = 0
         while index < len(operand):
             end = index

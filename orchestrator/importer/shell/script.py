@@ -54,7 +54,7 @@ class Script:
         return self.calls
 
     def run(self, node: syntax.Node) -> bool:
-        """Whether it succeeds. Any command that is not understood does."""
+        """Follow a piece of the script, and say whether it succeeds. An unknown command does."""
         self.commands += 1
         if self.commands > MAX_COMMANDS:
             raise ShellError(f"it runs over {MAX_COMMANDS:,} commands", code="too-large")
@@ -82,7 +82,7 @@ class Script:
         return True
 
     def run_aside(self, node: syntax.Node) -> None:
-        """For what would not run: its commands are a last resort, and its assignments are undone."""
+        """Follow a branch that would not run: its commands are a last resort, its assignments undone."""
         before = dict(self.variables.values), set(self.exported), self.reached
         self.reached = False
         try:

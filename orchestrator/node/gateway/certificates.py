@@ -37,7 +37,7 @@ class Certificate(NamedTuple):
         return f"is not valid before {in_words(self.valid_from)}" if now < self.valid_from else None
 
     def expires_soon(self, now: datetime) -> bool:
-        """A short-lived one gets less notice, or it would be due from its first day."""
+        """Whether it is due for renewal. A short-lived one gets less notice, or it would always be due."""
         return self.valid_until - now < min(NOTICE, (self.valid_until - self.valid_from) / 4)
 
 

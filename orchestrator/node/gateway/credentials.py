@@ -76,7 +76,7 @@ def _flaw(key: str, among_others: bool) -> str | None:
 
 
 def _reads_as_a_name(text: str) -> bool:
-    """As customer-support-eu-1 and CustomerSupport2026 do, and random characters do not."""
+    """Whether a key reads like customer-support-eu-1 or CustomerSupport2026, not random characters."""
     return not text.startswith("sk-") and all(map(_is_part_of_a_name, re.findall(r"[A-Za-z0-9]+", text)))
 
 
@@ -91,7 +91,7 @@ def _is_part_of_a_name(part: str) -> bool:
 
 
 def _can_be_spoken(word: str) -> bool:
-    """A word has vowels, and a long one has them throughout. Hexadecimal digits are no word."""
+    """Whether letters make a word: it has vowels, a long one throughout, and is not hexadecimal."""
     needed = len(word) // 4 if len(word) > 12 else 1
     return len(re.findall(r"[aeiouy]", word)) >= needed and not re.search(r"[^aeiouy]{6}|^[a-f]{7}", word)
 

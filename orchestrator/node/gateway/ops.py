@@ -105,7 +105,7 @@ def pinned_to(node: Node, replica: str) -> dict[str, str]:
 
 
 def is_secure(node: Node) -> bool:
-    """By the configuration in force, which can be newer than the release that started the gateway."""
+    """Whether the gateway serves TLS, by the configuration in force, which can be newer than its release."""
     document = read_json(_folder(node) / "caddy.json")
     return bool(document) and "tls_connection_policies" in document["apps"]["http"]["servers"]["main"]
 
@@ -177,7 +177,7 @@ def _configuration(node: Node, slots: Slots) -> Json:
 
 
 def _addresses(folder: Path) -> list[str]:
-    """As they were when the gateway was started, so that a passing interface causes no reload."""
+    """The node's addresses as of the gateway's start, so that a passing interface causes no reload."""
     path = folder / "addresses.json"
     if not path.exists():
         addresses = sorted({"127.0.0.1", *(entry["address"] for entry in network.interfaces())})

@@ -38,7 +38,7 @@ class Slots:
         }
 
     def reserve(self, replicas: int) -> None:
-        """More slots need a reload, so leave room to grow."""
+        """Add slots until there are enough, and room to grow, since more slots need a reload."""
         if len(self) < max(replicas, 1):
             numbers = range(len(self), max(FEWEST_SLOTS, 2 * replicas))
             for number in numbers:
@@ -47,7 +47,7 @@ class Slots:
             self._save()
 
     def fill(self, upstreams: Mapping[str, Upstream]) -> None:
-        """A kill at any point leaves every slot with its own holder's address, or vacant."""
+        """Point the slots at these addresses. A kill leaves each with its own holder's address, or vacant."""
         self.reserve(len(upstreams))
         free = [number for number, holder in enumerate(self.holders) if holder not in upstreams]
         free.sort(key=lambda number: self.holders[number] is not None)

@@ -27,7 +27,7 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     engine, facts = EngineClient(node, server), record.started(node)[server]["facts"]
     pool, own = engine.pool, engine.node.server(server)
     facts = {**facts, "state": layout.SYSTEM_STATE} if own["container"] else facts
-    weights = next(it for it in pool["checkpoints"] if it["role"] == "model")
+    weights = next(checkpoint for checkpoint in pool["checkpoints"] if checkpoint["role"] == "model")
     folder = placeholders.fill(weights["folder"], facts)
     argv = command(pool, engine.url, folder, engine.probe["model_name"], workload)
     env = {name: placeholders.fill(value, facts) for name, value in own["env"].items()}
@@ -54,7 +54,7 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
 
 
 def command(pool: PoolSpec, url: str, folder: str, model_name: str, workload: BenchLoad) -> list[str]:
-    """Random tokens of exact lengths, so that nothing is downloaded and every answer runs to its end."""
+    """The benchmark's command. With random tokens, nothing is downloaded and answers run to the end."""
     options: dict[str, object] = {
         "base-url": url,
         "model": folder,
@@ -99,4 +99,6 @@ def _hardware(pool: PoolSpec, server: ServerSpec) -> tuple[str | None, list[str]
     found = read_devices(pool["requirements"]["vendor"], 30, with_links=False)
     if found is None:
         return None, []
-    return found["driver"], [it["name"] for it in found["devices"] if it["index"] in server["devices"]]
+    return found["driver"], [
+        device["name"] for device in found["devices"] if device["index"] in server["devices"]
+    ]

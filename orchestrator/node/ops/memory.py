@@ -25,9 +25,12 @@ def awaited(node: Node, servers: dict[str, str], waited_seconds: float) -> str |
     started = record.started(node)
     # One that still runs holds its own memory, until `start` replaces it.
     versions = {name: stored.at(node, servers[name]).beside(name) for name in servers if name not in started}
-    for version in {(servers[name], *it.pools): it for name, it in versions.items()}.values():
+    for version in {(servers[name], *each.pools): each for name, each in versions.items()}.values():
         indexes = {
-            index for it in version.host["servers"] if it["name"] in versions for index in it["devices"]
+            index
+            for server in version.host["servers"]
+            if server["name"] in versions
+            for index in server["devices"]
         }
         if not (indexes and (held := _not_back(version, indexes))):
             continue
@@ -53,16 +56,20 @@ def _not_back(node: Node, indexes: set[int]) -> list[Device]:
         return now
     if "gpu-busy" in needs["waive"]:
         return []
-    return [it for it in now if _held_mib(node, it) > devices.spare_mib(needs, it)]
+    return [device for device in now if _held_mib(node, device) > devices.spare_mib(needs, device)]
 
 
 def _in_use(node: Node, indexes: set[int]) -> list[Device]:
-    """A tool that is missing, hangs or does not tell shows none."""
+    """These devices, where something holds their memory. None if the tool is missing or does not tell."""
     patience = node.pool["requirements"]["tool_timeout_seconds"]
     job = partial(read_devices, node.pool["requirements"]["vendor"], patience, with_links=False)
     found = together({"tool": job}, 2 * patience + 2)[0].get("tool")
-    own = [it for it in found["devices"] if it["index"] in indexes] if found else []
-    return [it for it in own if it["memory_total_mib"] and _held_mib(node, it) >= devices.NOTICEABLE_MIB]
+    own = [device for device in found["devices"] if device["index"] in indexes] if found else []
+    return [
+        device
+        for device in own
+        if device["memory_total_mib"] and _held_mib(node, device) >= devices.NOTICEABLE_MIB
+    ]
 
 
 def _held_mib(node: Node, device: Device) -> int:

@@ -102,7 +102,7 @@ def _forget_what_is_old(node: Node, current: Record) -> None:
 
 def _needed_secrets(kept: list[Node], in_use: Collection[str | None]) -> Iterator[str]:
     """The kept releases' secrets, but for those that are now held on another node or in another file."""
-    live = [it.deployment["secrets"] for it in kept if it.deployment["release"] in in_use]
+    live = [version.deployment["secrets"] for version in kept if version.deployment["release"] in in_use]
     names = {name_of(file) for each in live for file in each}
     sources = [(secret["env"], secret["file"]) for each in live for secret in each.values()]
     for version in kept:

@@ -304,7 +304,9 @@ def _drain_and_stop(
     serving = [seen["spec"] for seen in running.values() if seen["proven"] and not seen["drift"]]
     heads = [server for server in serving if server["role"] == "engine" and server["port"]]
     draining = [server["name"] for server in heads if server["replica"] in interrupted]
-    deadline = time.monotonic() + max(drain_seconds(node.deployment, it["spec"]["replica"]) for it in stops)
+    deadline = time.monotonic() + max(
+        drain_seconds(node.deployment, stop["spec"]["replica"]) for stop in stops
+    )
     while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
         time.sleep(0.5)
     return lifecycle.stop(node, [seen["spec"]["name"] for seen in stops])

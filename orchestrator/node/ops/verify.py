@@ -49,7 +49,7 @@ class CheckResult(TypedDict):
 
 @operation
 def run(node: Node, listener: Listener, replica: str, script: VerifyScript) -> list[CheckResult]:
-    """Stops after a failed chat, since every other check would only fail in the same way."""
+    """Run the checks on one replica. A failed chat ends them, since all others would fail in the same way."""
     chat, mask = Chat(node, listener, replica, script["timeout_seconds"]), secrets.masker(node)
     results = []
     for name in script["checks"]:

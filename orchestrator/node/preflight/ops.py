@@ -89,7 +89,7 @@ def require_privacy(node: Node) -> None:
 
 @operation
 def ask_hub(node: Node, pool: str, urls: list[str], secrets: dict[str, str] | None = None) -> list[HubAnswer]:
-    """Asks nothing if that would give the token away, which the privacy check reports."""
+    """Ask the hub for the weights, unless that would give the token away, which the privacy check reports."""
     from orchestrator.node.preflight.judge import privacy
     from orchestrator.node.staging import reach
 
@@ -128,11 +128,16 @@ def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]
 
     findings = []
     for pool in node.pools:
-        part, own = node.in_pool(pool), {host: it[pool] for host, it in surveys.items() if pool in it}
+        part, own = (
+            node.in_pool(pool),
+            {host: by_pool[pool] for host, by_pool in surveys.items() if pool in by_pool},
+        )
         replica = {name: own[name] for name in replica_of(node.deployment, part.host) if name in own}
         calls = call_peers(node, pool, replica) if len(replica) > 1 else None
         verdict = judge(node.deployment, part.host, own, calls, supplied=is_supplied(own))
-        findings += [it for _, it in verdict.findings if it["code"] not in verdict.needs["waive"]]
+        findings += [
+            finding for _, finding in verdict.findings if finding["code"] not in verdict.needs["waive"]
+        ]
     lines = [f"{each['severity']}[{each['code']}] {each['message']}. Fix: {each['fix']}" for each in findings]
     if first := next((finding for finding in findings if finding["severity"] == "error"), None):
         raise Fault(first["code"], first["message"], first["fix"], "\n".join(lines))
@@ -160,6 +165,11 @@ def _find_owners(node: Node, facts: Facts, timeout_seconds: float) -> None:
         if facts["serving"] and not deployed and "claims" in facts:
             # The record is lost. What runs is stopped first, and may hold any of these.
             facts["claims"] += [
-                Claim(deployment=node.name, server=it["name"], devices=it["devices"], ports=it["ports"])
-                for it in node.host["servers"]
+                Claim(
+                    deployment=node.name,
+                    server=server["name"],
+                    devices=server["devices"],
+                    ports=server["ports"],
+                )
+                for server in node.host["servers"]
             ]

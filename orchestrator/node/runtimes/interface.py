@@ -46,7 +46,7 @@ class TransferProgress(Protocol):
     preparing: str
 
     def pause(self, seconds: float) -> None:
-        """Raises if the transfer is to stop."""
+        """Raise if the transfer is to stop."""
 
 
 class Supervisor(Protocol):
@@ -83,7 +83,7 @@ class Containers(Supervisor, Protocol):
         """Give everything in a folder to the folder's own owner."""
 
     def uses(self) -> list[ContainerUse]:
-        """Of every container on the node, whoever made it, and stopped ones too."""
+        """What each container on the node uses, whoever made it, and stopped ones too."""
 
 
 class Images(Protocol):
@@ -126,4 +126,4 @@ class Daemon(Protocol):
     def read(self, images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts: ...
 
     def container_names(self, timeout_seconds: float) -> dict[str, str]:
-        """By id."""
+        """Each container's name by its id."""

@@ -22,12 +22,12 @@ ANSWER_SECONDS = 5
 
 
 def file(node: Node, name: str) -> Path:
-    """It holds each path, and for a folder on a mounted file system, its inode."""
+    """The file that lists each path that a server needs, and for a mounted folder its inode."""
     return folders.path(node, name) / layout.NEEDS
 
 
 def note(node: Node, server: ServerSpec, linked_folders: list[str]) -> None:
-    """Write them down, for `status`, for the unit that waits at boot, and for the launch script."""
+    """Write down a server's needs, for `status`, the unit that waits at boot, and the launch script."""
     inodes: dict[str, int | None] = dict.fromkeys(filter(os.path.exists, _devices(node, server)))
     guarded = []
     for mount in _mounts(node, server, linked_folders):
@@ -43,7 +43,9 @@ def note(node: Node, server: ServerSpec, linked_folders: list[str]) -> None:
 
 def absent(node: Node, name: str) -> list[str]:
     inodes = (read_document(file(node, name)) or {}).get("inodes", {})
-    answers, _ = together({path: partial(is_absent, path, it) for path, it in inodes.items()}, ANSWER_SECONDS)
+    answers, _ = together(
+        {path: partial(is_absent, path, inode) for path, inode in inodes.items()}, ANSWER_SECONDS
+    )
     return [path for path in inodes if answers.get(path, True)]
 
 
@@ -55,7 +57,7 @@ def _devices(node: Node, server: ServerSpec) -> list[str]:
 
 
 def _mounts(node: Node, server: ServerSpec, linked_folders: list[str]) -> Iterator[Mount]:
-    """A process sees its weights where they are."""
+    """The paths that a server needs mounted. A process sees its weights where they are."""
     in_place = list(linked_folders)
     if server["container"]:
         yield from server["container"]["mounts"]
@@ -65,7 +67,7 @@ def _mounts(node: Node, server: ServerSpec, linked_folders: list[str]) -> Iterat
 
 
 def _inode_if_mounted(node: Node, folder: str, read_only: bool) -> int | None:
-    """A writable folder below a mount point is left out: it may be scratch space, made anew at boot."""
+    """A mounted folder's inode. None for a writable one below a mount point: boot may make it anew."""
     if node.folder in Path(folder).parents:
         return None
     with suppress(OSError):

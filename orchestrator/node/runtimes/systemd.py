@@ -22,7 +22,7 @@ _PROPERTIES = "LoadState,ActiveState,SubState,MainPID,NRestarts,ExecMainStatus,U
 
 
 def is_usable() -> bool:
-    """Without lingering, an account's units end when it logs out."""
+    """Whether systemd can keep servers running. Without lingering, an account's units end at logout."""
     if not os.path.isdir("/run/systemd/system"):
         return False
     return _is_root() or os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.geteuid()).pw_name}")
@@ -102,7 +102,7 @@ def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
 
 
 def _for_an_account(text: str, node: Node, name: str) -> str:
-    """An account can read its journal only where that is kept on disk, so its log is a file."""
+    """Adapt a unit to an account that is not root. It logs to a file, as it may not see the journal."""
     log = str(detached.fresh_log(node, name)).replace("%", "%%")
     text = text.replace(layout.SYSTEM_STATE, str(node.root).replace("%", "%%"))
     return text.replace("[Service]\n", f"[Service]\nStandardOutput=append:{log}\nStandardError=inherit\n", 1)

@@ -22,7 +22,7 @@ from orchestrator.spec.server import ServerSpec, facts_in
 
 @operation
 def start(node: Node, servers: dict[str, str], head_addresses: dict[str, str]) -> dict[str, bool]:
-    """Each server in its release. `head_addresses` has the heads of replicas that span nodes."""
+    """Start each server in its release. `head_addresses` has the heads of replicas that span nodes."""
     with lock.step(node):
         remove(node, servers)
         at_once(lambda name: _start(stored.at(node, servers[name]), name, head_addresses), list(servers))

@@ -23,7 +23,7 @@ _followed: queue.Queue[tuple[str, str]] = queue.Queue(10_000)
 
 @operation
 def tail(node: Node, server: str, lines: int = DIAGNOSIS_LINES) -> list[str]:
-    """For a server that failed and was removed, what it had logged."""
+    """The end of a server's log. For one that failed and was removed, what it had logged."""
     if server in record.started(node):
         try:
             with _read(node, server, lines, follow=False) as reader:

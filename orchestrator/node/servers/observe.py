@@ -75,7 +75,7 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
     server, facts = node.server(name), entry["facts"]
     drift = [f"its {file} was edited or removed" for file in folders.altered(node, server, facts)]
     if "fabric_address" in facts and facts["fabric_address"] not in (
-        it["address"] for it in network.interfaces()
+        interface["address"] for interface in network.interfaces()
     ):
         drift.append(f"the node no longer has the address {facts['fabric_address']}")
     if instance is None:

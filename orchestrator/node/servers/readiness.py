@@ -52,7 +52,7 @@ def lacking(node: Node, servers: dict[str, str]) -> dict[str, list[str]]:
 
 
 def require_start(node: Node, server: ServerSpec) -> None:
-    """The last word before a server starts: its weights are verified, its name is free, its secrets here."""
+    """Refuse to start a server unless its weights are verified, its name is free and its secrets are here."""
     name = server["name"]
     if server["role"] == "engine":
         from orchestrator.node.staging.ops import require_whole

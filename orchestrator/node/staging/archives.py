@@ -22,7 +22,7 @@ BLOCK_BYTES = 1 << 20
 
 @operation
 def stock(node: Node) -> ImageStock:
-    """An image that was pulled is left out, since the other nodes can pull it too."""
+    """The images that this node can pass on. One that was pulled is left out: the others can pull it too."""
     wanted = sorted({*needed_images(node), *node.deployment["staging"]["archives"]})
     images = [image for image in wanted if is_on_disk(node, image) or runtimes.images().was_loaded(image)]
     return ImageStock(machine=os.uname().machine, images=images)

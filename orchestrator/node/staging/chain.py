@@ -98,7 +98,9 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
         if offer["has_work"] or verify:
             for image in offer["wanted_archives"]:
                 machine = offer["stock"]["machine"]
-                found = [peers[it] for it in holders if can_give(offers[it]["stock"], image, machine)]
+                found = [
+                    peers[holder] for holder in holders if can_give(offers[holder]["stock"], image, machine)
+                ]
                 spread = [found[(number + step) % len(found)] for step in range(min(SPARES, len(found)))]
                 enlist(host)["archives"][image] = spread
             enlist(host)

@@ -89,7 +89,7 @@ def _claim(node: Node, folder: Path) -> None:
 
 
 def _relies_on_claims(folder: Path) -> bool:
-    """Otherwise `prune` allows for users that left no claim."""
+    """Whether every user of a revision leaves a claim. If not, `prune` allows for those that left none."""
     manifest = read_manifest(folder)
     return bool(manifest and manifest.get("birth")) and not network_sharing(folder)
 

@@ -29,13 +29,15 @@ STOP_SECONDS = 5
 
 
 def plan(node: Node) -> str:
-    """Equal on the nodes of one run."""
+    """A digest of the weights to stage, which is equal on the nodes of one run."""
     pools = node.deployment["pools"].values()
-    return digest(sorted({checkpoint_key(it) for pool in pools for it in pool["checkpoints"]}))
+    return digest(
+        sorted({checkpoint_key(checkpoint) for pool in pools for checkpoint in pool["checkpoints"]})
+    )
 
 
 def _goal(node: Node) -> str:
-    """A job that began with another goal is not the one to attach to."""
+    """A digest of what a job is to achieve. A job that began with another is not one to attach to."""
     servers = node.host["servers"]
     runtimes = [
         [server["container"] and server["container"]["image"], server["virtualenv"]] for server in servers
@@ -50,7 +52,7 @@ def running(node: Node) -> dict[str, Any] | None:
 
 
 def current_orders(node: Node) -> Orders | None:
-    """Those of a running job that has the same goal."""
+    """The orders of a running job that has the same goal."""
     process, document = running(node), read_document(job_folder(node) / ORDERS)
     return (
         cast(Orders, document["orders"]) if process and document and process["goal"] == _goal(node) else None
@@ -107,7 +109,7 @@ def start(
 
 
 def write_status(node: Node, report: JobStatus) -> None:
-    """Without fsync, which behind a download's dirty pages can take many seconds."""
+    """Write a job's status without fsync, which behind a download's dirty pages can take many seconds."""
     draft = job_folder(node) / "status.draft"
     draft.write_text(json.dumps(report), encoding="utf-8")
     draft.replace(job_folder(node) / "status.json")
@@ -120,7 +122,7 @@ def status(node: Node) -> JobStatus | None:
 
 
 def watch(node: Node, seconds: float) -> JobStatus | None:
-    """Returns early when the job ends."""
+    """Wait a while for the job, and return its status; early if it ends."""
     deadline = time.monotonic() + seconds
     while True:
         is_alive, report = running(node), status(node)

@@ -34,7 +34,11 @@ def doubtful_periods(node: Node) -> list[tuple[float, float]]:
     """The times during which a file of this release's weights was unverified, or proved to be damaged."""
     folders = tuple(f"{node.path(checkpoint['folder'])}/" for checkpoint in checkpoints(node))
     doubts = _doubts(node)
-    return [(it["since"], it["until"] or math.inf) for path, it in doubts.items() if path.startswith(folders)]
+    return [
+        (doubt["since"], doubt["until"] or math.inf)
+        for path, doubt in doubts.items()
+        if path.startswith(folders)
+    ]
 
 
 def take_note(node: Node) -> None:
@@ -76,7 +80,7 @@ def _is_replaced(path: Path, noted: Doubt) -> bool:
 
 
 def _ctime(path: Path) -> float | None:
-    """None for a link that leads nowhere."""
+    """When a file last changed. None for a link that leads nowhere."""
     return path.stat().st_ctime if path.exists() else None
 
 

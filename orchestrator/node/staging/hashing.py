@@ -31,7 +31,7 @@ def read_into(hasher: Hasher, path: Path, count: Callable[[int], None] | None = 
 
 
 def matches(path: Path, size: int, checksum: str, count: Callable[[int], None] | None = None) -> bool:
-    """A file that cannot be read does not match."""
+    """Whether a file has this hash. One that cannot be read does not."""
     hasher = Hasher(checksum, size)
     try:
         return path.stat().st_size == size == read_into(hasher, path, count) and hasher.result() == checksum
@@ -46,7 +46,7 @@ def size_and_hash(path: Path, like: str = "sha256") -> tuple[int, str]:
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int = 0) -> list[Outcome]:
-    """By default a thread to a core, since hashlib releases the GIL. The first failure is raised at once."""
+    """Work in threads, by default one to a core, as hashlib releases the GIL. Raises the first failure."""
     pool = ThreadPoolExecutor(threads or min(os.cpu_count() or 1, MAX_READERS))
     futures = [pool.submit(work, item) for item in items]
     try:

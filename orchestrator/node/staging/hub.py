@@ -100,7 +100,7 @@ class _Client:
         raise _ClientFailure("the file is longer than listed", 416)
 
     def _read(self, length: int, deadline: float) -> memoryview:
-        """Valid until the next read: one buffer serves for every block."""
+        """Read a block. It is valid until the next read: one buffer serves for all."""
         if length > len(self._buffer):
             self._buffer = memoryview(bytearray(length))
         filled = 0
@@ -117,7 +117,7 @@ class _Client:
         return self._buffer[:length]
 
     def close(self) -> None:
-        """The script ends with its input, which is also how it notices that this process has died."""
+        """End the script by closing its input, which is also how it notices that this process has died."""
         with suppress(OSError):
             self._input.close()
         deadline = time.monotonic() + 10
@@ -145,7 +145,7 @@ class HubAccess(NamedTuple):
 
 
 def node_access(node: Node, checkpoint: CheckpointSpec, await_runtime: Callable[[], object]) -> HubAccess:
-    """The client runs in the engine's image or environment, and goes out as the node would."""
+    """How the hub's client runs here: in the engine's image or environment, going out as the node would."""
     server = engine_for(node, checkpoint)
 
     def command() -> list[str]:
@@ -330,6 +330,6 @@ class Hub:
         return HubFault(code, message, fix, self._redacted(str(failure)))
 
     def _redacted(self, text: str) -> str | None:
-        """Without the token, a proxy's password, or the signature in a download's address."""
+        """Text without the token, a proxy's password, or the signature in a download's address."""
         text = text.replace(self._token, "***") if self._token else text
         return way_out.without_logins(text).strip() or None

@@ -61,7 +61,7 @@ def host_of(error: Any) -> str:
 
 
 def asked_wait(headers: Any) -> int:
-    """Hugging Face tells the end of its five-minute window in RateLimit, which clients before 1.0 ignore."""
+    """How long the hub asks to wait. Hugging Face says so in RateLimit, which clients before 1.0 ignore."""
     window = re.search(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
     seconds = window[1] if window else headers.get("Retry-After", "")
     return int(seconds) if seconds.isdecimal() else 0

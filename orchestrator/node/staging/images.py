@@ -88,7 +88,7 @@ def _load_from_disk(node: Node, image: str, name: str, progress: JobProgress) ->
 
 
 def _load_from_peer(node: Node, image: str, peer: Peer, peers: Peers, progress: JobProgress) -> bool:
-    """Returns False if the peer does not give it."""
+    """Load an image from a peer. Returns False if the peer does not give it."""
     progress.preparing, name = f"waiting for the image from {peer['host']}", quote(image, safe="")
     configuration = peers.signed(peer, f"/configurations/{name}")
     # Docker may take minutes to save an image before it gives the first byte.
@@ -108,7 +108,7 @@ def _load(
     configuration: dict[str, Any],
     progress: JobProgress,
 ) -> None:
-    """An image that is pinned by its id needs no `configuration`: the archive has one with that hash."""
+    """Load an archive. An image pinned by its id needs no `configuration`: the archive holds it."""
     reader, writer = os.pipe()
     progress.preparing = f"loading {archive}"
 

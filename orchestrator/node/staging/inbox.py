@@ -55,7 +55,9 @@ def drop_loaded_images(node: Node) -> None:
 @operation
 def wants(node: Node) -> Wants:
     weights = {
-        it["folder"]: _absent_files(node, Revision(node, it)) for it in checkpoints(node) if it["repo"]
+        checkpoint["folder"]: _absent_files(node, Revision(node, checkpoint))
+        for checkpoint in checkpoints(node)
+        if checkpoint["repo"]
     }
     images = {image: image_folder(node, image) for image in absent_images(node)}
     paths = [Path(path) for absent in weights.values() for path in absent.values()]
@@ -68,7 +70,7 @@ def wants(node: Node) -> Wants:
 
 
 def _absent_files(node: Node, revision: Revision) -> dict[str, str]:
-    """A file in a cache counts as absent: nothing has hashed it yet."""
+    """The files that a revision lacks. One in a cache counts as absent: nothing has hashed it yet."""
     files = revision.files or {}
     absent = {path: entry for path, entry in files.items() if not revision.holds(path, entry[1])}
     return {
@@ -80,7 +82,7 @@ def _absent_files(node: Node, revision: Revision) -> dict[str, str]:
 
 @operation
 def hash_so_far(node: Node, path: str, like: str, size: int) -> str:
-    """Of a file that was cut short, hashed as the whole of it will be."""
+    """The hash of a file that was cut short, made as that of the whole will be."""
     hasher = Hasher(like, size)
     read_into(hasher, Path(path))
     return hasher.result()

@@ -91,7 +91,7 @@ class _Job:
         self.report("failed" if self.failure else "done")
 
     def hang(self) -> Fault | None:
-        """A dead network mount blocks a thread for ever, and no timeout applies to it."""
+        """Detect a dead network mount, which blocks a thread for ever with no timeout."""
         limit = max(MIN_HANG_SECONDS, images.QUIET_FACTOR * self.node.deployment["staging"]["stall_seconds"])
         if time.monotonic() < self.progress.alive_until + limit:
             return None

@@ -24,7 +24,7 @@ LENGTH = 1024
 
 
 def process_identity(pid: int) -> str | None:
-    """Tells a process from a later one with its number, on any machine."""
+    """An id that tells a process from a later one with its number, on any machine."""
     process = processes.find(pid)
     return str(process.start) if process else None
 
@@ -39,7 +39,7 @@ def lease_path(work: Path) -> Path:
 
 
 def is_dead(holder: dict[str, Any]) -> bool:
-    """Certain only for a holder on this machine."""
+    """Whether a holder has surely ended, which can be known only on its own machine."""
     return holder.get("machine") == machine() and process_identity(holder["pid"]) != holder["started"]
 
 

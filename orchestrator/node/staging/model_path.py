@@ -43,7 +43,7 @@ def walk(folder: Path, include: list[str]) -> dict[str, Path]:
 
 
 def inspect(folder: Path, files: Mapping[str, Path], mounts: Mapping[str, str] | None) -> None:
-    """Links, headers and the index. `mounts` is what a container sees: the node's path, by its own."""
+    """Check links, headers and the index. `mounts` is what a container sees: the node's path, by its own."""
     for path in files.values():
         if not os.path.exists(path):
             fix = "Copy the snapshot with its links followed (cp -rL), or leave it in its cache."
@@ -102,7 +102,7 @@ def container_mounts(node: Node) -> dict[str, str] | None:
 
 
 def quick_check(node: Node, checkpoint: CheckpointSpec) -> dict[str, Path]:
-    """All but the hashes."""
+    """Check everything but the hashes."""
     folder = Path(checkpoint["folder"])
     files = walk(folder, checkpoint["include"])
     inspect(folder, files, container_mounts(node))

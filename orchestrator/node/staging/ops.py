@@ -65,7 +65,7 @@ def linked_folders(node: Node) -> list[str]:
 
 
 def require_whole(node: Node) -> None:
-    """The last word before an engine starts."""
+    """Refuse to start an engine unless its weights are whole."""
     from orchestrator.node.staging.claims import claim_all
     from orchestrator.node.staging.model_path import is_checked
 
@@ -111,14 +111,18 @@ def offer(node: Node, password: str | None = None, probe_hub: bool = True) -> Of
         "address": address,
         "port": port,
         "has_work": not is_complete(absent),
-        "checkpoints": {checkpoint_key(it): holding(it) for it in checkpoints(node) if it["managed"]},
+        "checkpoints": {
+            checkpoint_key(checkpoint): holding(checkpoint)
+            for checkpoint in checkpoints(node)
+            if checkpoint["managed"]
+        },
         "stock": archives.stock(node),
         "wanted_archives": [image for image in absent["images"] if not archives.is_on_disk(node, image)],
     }
 
 
 def _free_port(node: Node) -> tuple[str | None, int | None]:
-    """With no address or port, the node fetches for itself."""
+    """A port on which to serve peers. With no address or port, the node fetches for itself."""
     import socket
 
     from orchestrator.node.system import network
@@ -146,7 +150,9 @@ def _reaches(node: Node, urls: list[str]) -> bool:
         MAX_PROBE_SECONDS,
     )
     # A hub that limits the rate has been reached.
-    return all(0 < it["status"] < 400 or it["status"] == 429 for it in reach.ask(node, urls, {}, seconds))
+    return all(
+        0 < answer["status"] < 400 or answer["status"] == 429 for answer in reach.ask(node, urls, {}, seconds)
+    )
 
 
 @operation
@@ -157,7 +163,7 @@ def begin(
     offers: dict[str, Offer] | None = None,
     password: str | None = None,
 ) -> dict[str, bool]:
-    """`apply` brings this node's orders. The bundle alone brings every node's offer, and the password."""
+    """Start staging. `apply` brings this node's orders; the bundle alone, all offers and the password."""
     from orchestrator.node.staging import chain, control, job
     from orchestrator.node.state import lock
 
@@ -175,7 +181,7 @@ def begin(
 
 
 def require_pinned_images(node: Node) -> None:
-    """For the bundle alone. Each node would pull what the tag means that day, or keep what it once meant."""
+    """Refuse an unpinned image under the bundle alone: a tag could mean another image on each node."""
     for image in needed_images(node):
         if "@" not in image and not image.startswith("sha256:"):
             message = f"this bundle was rendered without a lock, so nothing pins {image}"
@@ -201,7 +207,7 @@ def wait(node: Node) -> dict[str, Any]:
 
 @operation
 def conclude(node: Node, suspects: list[str]) -> dict[str, bool]:
-    """For the bundle alone. `suspects` are the hosts that any node got a damaged file from."""
+    """Judge how staging ended, for the bundle alone. `suspects` are the hosts that gave a damaged file."""
     result = cancel(node)
     if node.host["host"] in suspects:
         fix = "Run the playbook again with -e m3_verify=true, which repairs it."

@@ -35,7 +35,7 @@ class Peers:
         self.refresh()
 
     def refresh(self) -> None:
-        """A run that attaches brings new orders, a new password, and a new chance for every peer."""
+        """Take the new orders and password of a run that attaches, and give every peer a new chance."""
         document = read_document(self._path)
         if document and document != self._document:
             self._heard: set[str] = set()

@@ -56,7 +56,7 @@ def job_folder(node: Node) -> Path:
 
 
 def not_at_hand(what: str) -> Fault:
-    """For a job that may ask no hub and no registry."""
+    """The fault for what a job lacks when it may ask no hub and no registry."""
     fix = (
         "Let the nodes reach each other on storage.peer_port and the nine ports after it, and run this again."
     )
@@ -96,7 +96,7 @@ class JobProgress:
                 self.received[origin] = self.received.get(origin, 0) + length
 
     def pause(self, seconds: float) -> None:
-        """Every loop that works or waits comes by here, so silence means that a disk does not answer."""
+        """Wait, and show that the job lives. Every loop calls it, so silence means that a disk hangs."""
         self.alive_until = max(self.alive_until, time.monotonic() + seconds)
         if self.stop.is_set() or (seconds and self.stop.wait(seconds)):
             raise Stopped

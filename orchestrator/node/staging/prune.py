@@ -45,7 +45,7 @@ def release(node: Node, options: PruneOptions) -> None:
 
 @operation
 def remove_revisions(node: Node, folders: list[str], options: PruneOptions) -> dict[str, str | None]:
-    """For each folder None, or why it stays after all. One that another node has removed is left out."""
+    """Remove folders. Gives None for each, or why it stays; one that is already gone is left out."""
     outcomes: dict[str, str | None] = {}
     waiting = {
         name: lease.Lease(work_folder(Path(name)), node.host["host"], JobProgress()) for name in folders
@@ -71,7 +71,7 @@ def remove_revisions(node: Node, folders: list[str], options: PruneOptions) -> d
 
 @operation
 def remove_images(node: Node, images: list[str], options: PruneOptions) -> dict[str, str | None]:
-    """For each image None, or why it stays after all."""
+    """Remove images. Gives None for each, or why it stays after all."""
     outcomes = {}
     for image_id in pulled.ours(node):
         image = runtimes.images().inspect(image_id)
@@ -142,7 +142,7 @@ class _Judge:
         return held
 
     def needless_claims(self, folder: Path) -> list[str]:
-        """This node's, if none of its deployments needs the folder."""
+        """This node's claims on a folder, if none of its deployments needs it."""
         needing = [use for use in self._binding(self._users(folder)) if use.kind != "outside"]
         if needing or self.uses.unreadable:
             return []
@@ -237,7 +237,7 @@ def _image_name(image: interface.LocalImage) -> str:
 
 
 def _freed_bytes(folder: Path, links: Counter[tuple[int, int]]) -> int:
-    """A file frees its bytes with its last hard link. `links` counts those that are to go."""
+    """The bytes that a removal frees. A file's go with its last hard link; `links` counts those to go."""
     freed = 0
     for path in (*folder.rglob("*"), *work_folder(folder).rglob("*")):
         with suppress(FileNotFoundError):

@@ -22,7 +22,7 @@ def remember(node: Node, reference: str, before: dict[str, str]) -> None:
 
 
 def restore_tags(node: Node, before: dict[str, str]) -> None:
-    """`docker load` takes an archive's tags away from the images that had them. Servers start by id."""
+    """Give images back the tags that `docker load` took from them. Servers start by id."""
     now = runtimes.images().present()
     for name, image_id in before.items():
         if name in now and now[name] not in before and not _note_path(node, image_id).exists():
@@ -30,7 +30,7 @@ def restore_tags(node: Node, before: dict[str, str]) -> None:
 
 
 def ours(node: Node) -> dict[str, list[str]]:
-    """By id, the names that each had when it came."""
+    """The images that m3deploy brought, by id, with the names that each had when it came."""
     notes = filter(None, map(read_document, sorted((node.root / "images").glob("*.json"))))
     return {note["id"]: note["names"] for note in notes if note.get("format") == FORMAT}
 

@@ -40,8 +40,14 @@ def ask(node: Node, urls: list[str], given: Mapping[str, str], timeout_seconds: 
     """An answer for each of `urls`, which are those of `sample_url`. `given` holds undelivered secrets."""
     secrets = way_out.secrets(node, given)
     lacks_proxy = any(not value for name, value in secrets.items() if is_proxy_secret(name))
-    wanted = {sample_url(it): it for it in checkpoints(node) if it["endpoint"] and sample_url(it) in urls}
-    jobs = {url: partial(_try, node, it, secrets, timeout_seconds) for url, it in wanted.items()}
+    wanted = {
+        sample_url(checkpoint): checkpoint
+        for checkpoint in checkpoints(node)
+        if checkpoint["endpoint"] and sample_url(checkpoint) in urls
+    }
+    jobs = {
+        url: partial(_try, node, checkpoint, secrets, timeout_seconds) for url, checkpoint in wanted.items()
+    }
     replies, unread = together({} if lacks_proxy else jobs, 2 * timeout_seconds)
     answers = []
     for url in urls:
@@ -85,18 +91,18 @@ class _Asker:
             self._login["Cookie"] = f"m_session_id={token}"
 
     def largest_file(self) -> str | None:
-        """From the lock, or else from the first page of the hub's listing."""
+        """The largest file's name, from the lock or else from the first page of the hub's listing."""
         checkpoint = self._checkpoint
         sizes = {path: size for path, (size, _) in (checkpoint["files"] or {}).items()}
         if not sizes and checkpoint["hub"] == "huggingface":
             revision = quote(checkpoint["revision"] or "", safe="")
             url = f"{checkpoint['endpoint']}/api/models/{checkpoint['repo']}/tree/{revision}"
             with suppress(ValueError, LookupError, TypeError):
-                sizes = {it["path"]: it["size"] for it in json.loads(self.get(url, whole=True).body)}
+                sizes = {file["path"]: file["size"] for file in json.loads(self.get(url, whole=True).body)}
         return max(needed(sizes, checkpoint["include"]), key=sizes.__getitem__, default=None)
 
     def get(self, url: str, whole: bool = False) -> _Reply:
-        """Follows redirects. Only the hub itself is sent the token."""
+        """Fetch an address, following redirects. Only the hub itself is sent the token."""
         hub, cdn = urlsplit(url), ""
         for _ in range(MAX_REDIRECTS):
             target = urlsplit(url)
@@ -121,7 +127,7 @@ class _Asker:
         return _Reply(0, "too many redirects", cdn)
 
     def _open(self, request: urllib.request.Request) -> Any:
-        """With no handler of errors or redirects, so that every status is a reply."""
+        """Send a request with no handler of errors or redirects, so that every status is a reply."""
         is_exempt = urllib.request.proxy_bypass_environment(request.host, self._proxies)  # type: ignore[attr-defined]
         proxy = "" if is_exempt else self._proxies.get(request.type)
         opener = urllib.request.OpenerDirector()

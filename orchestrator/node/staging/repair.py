@@ -37,7 +37,7 @@ def remove_dropped(revision: Revision, files: Files) -> None:
 
 
 def birth_after(revision: Revision, files: Files) -> Birth | None:
-    """A repair keeps a revision's age and maker: it makes no copy ours."""
+    """The birth record after a repair, which keeps a revision's age and maker and makes no copy ours."""
     made = revision.manifest.get("birth") if revision.manifest else None
     if made and revision.manifest and owned.is_made_here(revision.folder, revision.manifest):
         return owned.birth(revision.folder, files, revision.folder)

@@ -35,7 +35,7 @@ def cache_entries(node: Node, revision: Revision) -> list[Path]:
 
 
 def candidates(node: Node, revision: Revision, files: Files) -> dict[str, list[Candidate]]:
-    """By hash, the best first. Only sizes are compared here."""
+    """Local files that could be reused, by hash, the best first. Only sizes are compared here."""
     sizes = {checksum: size for size, checksum in files.values()}
     found: dict[str, list[Candidate]] = {checksum: [] for checksum in sizes}
 
@@ -91,7 +91,7 @@ def absent_bytes(node: Node, revision: Revision) -> tuple[int, int]:
 
 
 def _probably_here(node: Node, revision: Revision) -> int:
-    """With no listing yet, another copy of the repository counts as the same. The job checks again."""
+    """Guess from another copy of the repository how many bytes are here. The job checks again."""
     copies = [folder for folder, _ in revisions(revision.root) if folder.parent == revision.folder.parent]
     copies += [entry / "blobs" for entry in cache_entries(node, revision)]
     return max((sum((stamp(path) or [0])[0] for path in folder.glob("*")) for folder in copies), default=0)

@@ -53,7 +53,7 @@ def _tensors(path: Path) -> set[str]:
 
 
 def _index_damage(name: str, files: Mapping[str, Path], tensors: Mapping[str, set[str]]) -> list[str]:
-    """The index's total_size is not looked at: MiniMax-M3's is 15 GB off."""
+    """What is wrong with a shard index. Its total_size is ignored: MiniMax-M3's is 15 GB off."""
     listed: dict[str, set[str]] = {}
     try:
         for tensor, shard in json.loads(files[name].read_bytes())["weight_map"].items():

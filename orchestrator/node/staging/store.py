@@ -70,7 +70,7 @@ def revisions(root: Path) -> Iterator[tuple[Path, Manifest]]:
 
 
 def work_folder(folder: Path) -> Path:
-    """Beside the revision, so that a rename makes it visible."""
+    """Where a revision is assembled: beside its place, so that a rename makes it visible."""
     return folder.with_name(f".{folder.name}{WORK_SUFFIX}")
 
 
@@ -83,10 +83,12 @@ def part_name(checksum: str) -> str:
 
 
 def checkpoints(node: Node) -> list[CheckpointSpec]:
-    """Those of this node's own pools, each once, in an order that all nodes share."""
-    own = (it for pool in node.pools for it in node.deployment["pools"][pool]["checkpoints"])
+    """The checkpoints of this node's own pools, each once, in an order that all nodes share."""
+    own = (checkpoint for pool in node.pools for checkpoint in node.deployment["pools"][pool]["checkpoints"])
     by_key = {checkpoint_key(checkpoint): checkpoint for checkpoint in own}
-    return sorted(by_key.values(), key=lambda it: (it["role"] != "model", checkpoint_key(it)))
+    return sorted(
+        by_key.values(), key=lambda checkpoint: (checkpoint["role"] != "model", checkpoint_key(checkpoint))
+    )
 
 
 def engine_for(node: Node, checkpoint: CheckpointSpec) -> ServerSpec:
@@ -112,7 +114,7 @@ class Revision:
 
     @cached_property
     def files(self) -> Files | None:
-        """None until a hub has listed them."""
+        """The revision's files. None until a hub has listed them."""
         kept = self.manifest or read_document(self.work / "listing.json")
         return self.checkpoint["files"] or (cast(Files, kept["files"]) if kept else None)
 

@@ -66,7 +66,7 @@ def on_node(node: Node) -> Uses:
 
 
 def of_links(store: Path) -> Iterator[Use]:
-    """Someone's own folder in the store may be made of links into a revision."""
+    """The uses by someone's own folder in the store, which may be made of links into a revision."""
     for pattern in ("*", "*/*", "*/*/*"):
         for link in filter(os.path.islink, store.glob(pattern)):
             yield _use(f"the link {link}", "outside", [link])

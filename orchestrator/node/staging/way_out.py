@@ -17,7 +17,7 @@ from orchestrator.spec.staging import CheckpointSpec
 
 
 def secrets(node: Node, given: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Those that a download needs, empty where not at hand. `given` has those not yet delivered."""
+    """The secrets that a download needs, empty where not at hand. `given` has those not yet delivered."""
     return {
         name: ((given or {}).get(name) or node.secret(name) or "").strip()
         for name in node.deployment["secrets"]
@@ -55,7 +55,7 @@ def _proxies(node: Node, known: Mapping[str, str], engines: Mapping[str, str]) -
 
 
 def _proxies_before_sudo() -> dict[str, str]:
-    """sudo drops the login's variables. Read from its own process, they show on no command line."""
+    """The login's proxy variables, which sudo drops. Read from its process, they show on no command line."""
     pid = os.getppid() if "SUDO_UID" in os.environ else 0
     with suppress(OSError):
         while pid > 1:
@@ -68,5 +68,5 @@ def _proxies_before_sudo() -> dict[str, str]:
 
 
 def without_logins(text: str) -> str:
-    """Without a proxy's password, or the signature in a download's address."""
+    """Text without a proxy's password, or the signature in a download's address."""
     return re.sub(r"(?<=://)[^/\s]*@|\?\S*Signature=[^\s']*", "", text)

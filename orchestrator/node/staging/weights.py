@@ -103,7 +103,7 @@ class Stager:
             lease.release()
 
     def _parts(self, files: Files) -> dict[str, Part]:
-        """By hash, in the same order on every node: the largest first, so that the streams end together."""
+        """The files by hash, in one order on every node: the largest first, so streams end together."""
         parts: dict[str, Part] = {}
         for name, (size, checksum) in sorted(files.items(), key=lambda item: (-item[1][0], item[0])):
             path = self.revision.work / part_name(checksum)
@@ -210,7 +210,7 @@ class Stager:
         self.hub.fetch(part)
 
     def _publish(self, files: Files, parts: dict[str, Part], in_place: dict[str, Part], verify: bool) -> None:
-        """A new revision appears by one rename. A repaired one gets its files, and then its manifest."""
+        """Put a revision in place: a new one by one rename, a repaired one by files and then manifest."""
         folder, work = self.revision.folder, self.revision.work
         is_new = not (folder / MANIFEST).exists()
         tree = Path(tempfile.mkdtemp(prefix="tree-", dir=work)) if is_new else folder
@@ -268,5 +268,5 @@ def _place(part: Part, target: Path, work: Path) -> None:
 
 
 def _is_on_network(path: Path) -> bool:
-    """Other nodes may share such a store, and for them a link into this node's cache would dangle."""
+    """Whether other nodes may share the store, for whom a link into this node's cache would dangle."""
     return mount_of(path).kind.startswith(NETWORK_FILE_SYSTEMS)

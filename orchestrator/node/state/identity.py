@@ -23,7 +23,7 @@ def introduce(node: Node) -> Introduction:
 
 
 def machine() -> str:
-    """The same for every account and address of one running machine, and for no other machine.
+    """An id that is the same for every account and address of one running machine, and for no other.
 
     Cloned images share /etc/machine-id and host keys, but each boot draws a new boot id. Containers share
     that, but not their namespaces. Clones of a running machine's memory differ at least in their names.

@@ -43,7 +43,7 @@ def flocked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 @operation
 def acquire(node: Node, token: str, by: str, action: str, since: str) -> dict[str, str]:
-    """Held until this session ends. A holder that has fallen silent is waited out.
+    """Take the lock until this session ends. A holder that has fallen silent is waited out.
 
     Returns this Python and a file of this code, which playbook tasks then need not find or send.
     """
@@ -87,7 +87,7 @@ def _tidy(node: Node, descriptor: int) -> None:
 
 
 def _fill_reserve(node: Node) -> None:
-    """In steps, so that a disk with too little room for all of it still keeps most."""
+    """Set disk space aside in steps, so that a disk with too little room for all of it still keeps most."""
     with (node.folder / RESERVE).open("wb") as reserve:
         for offset in range(0, RESERVE_BYTES, RESERVE_STEP_BYTES):
             os.posix_fallocate(reserve.fileno(), offset, RESERVE_STEP_BYTES)
@@ -114,7 +114,7 @@ def described(who: LockHolder) -> str:
 
 @contextmanager
 def step(node: Node) -> Iterator[None]:
-    """Entered by whatever changes a node. A bundle that runs alone has no token, and needs a free lock."""
+    """Run a step only if this change holds the lock. The bundle alone has no token, and needs a free lock."""
     with flocked(node.folder / "steps.lock", fcntl.LOCK_SH):
         current = holder(node)
         if current and current["token"] != node.token:

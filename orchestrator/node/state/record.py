@@ -83,7 +83,7 @@ def claims(node: Node) -> list[Claim]:
 
 
 def deployment_folders(node: Node) -> list[Path]:
-    """Of every account, as far as this one can see them."""
+    """The deployments' folders of every account, as far as this one can see them."""
     homes = [Path.home()]
     with suppress(OSError):
         homes += Path("/home").iterdir()

@@ -87,7 +87,7 @@ def settle(node: Node, needed: Iterable[str], running: Iterable[Started]) -> Non
 
 
 def stamps(node: Node, files: Iterable[str]) -> dict[str, int]:
-    """These change with the values, and tell nothing about them."""
+    """A stamp for each secret, which changes with its value and tells nothing about it."""
     present = {path.name: _stamp(path) for path in _files(_folder(node))}
     return {file: present.get(file, 0) for file in files}
 
@@ -127,7 +127,7 @@ def _write(node: Node, file: str, content: str) -> None:
     if path.exists():
         with suppress(FileExistsError):
             os.link(path, _replaced(node) / f"{file}.{_stamp(path)}")
-    earlier = {_stamp(it): it.read_text(encoding="utf-8") for it in _replaced(node).glob(f"{file}.[0-9]*")}
+    earlier = {_stamp(old): old.read_text(encoding="utf-8") for old in _replaced(node).glob(f"{file}.[0-9]*")}
     # A value that returns gets its stamp back, so that the servers which read it need no restart.
     unused = max([time.time_ns(), *(stamp + 1 for stamp in earlier)])
     stamp = next((stamp for stamp, text in earlier.items() if text == content), unused)

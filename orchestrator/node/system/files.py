@@ -10,7 +10,7 @@ from typing import Any
 
 
 def read_document(path: Path) -> dict[str, Any] | None:
-    """None if it is absent or damaged: whatever these documents say can be found out again."""
+    """Read a JSON file whose content can be found out again. None if it is absent or damaged."""
     try:
         document = json.loads(path.read_bytes())
     except (OSError, ValueError):

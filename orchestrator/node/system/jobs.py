@@ -14,7 +14,7 @@ from orchestrator.spec.protocol import ENTRY, PYTHON_OPTIONS
 
 
 def spawn(node: Node, call: Call[object], log: Path, env: Mapping[str, str] | None = None) -> int:
-    """The job holds no token: it may outlive the lock."""
+    """Start a job that goes on after this session. It holds no token, since it may outlive the lock."""
     order: dict[str, Any] = {"name": node.name, "files": dict(node.files), "code": dict(node.code)}
     order.update(op=call.op, args=call.args)
     log.parent.mkdir(parents=True, exist_ok=True)

@@ -39,17 +39,25 @@ def interfaces() -> list[Interface]:
 
 @operation
 def fabric(node: Node) -> Fabric:
-    """What the profile gives; else the interface of the default route; else the first real one."""
+    """Choose the fabric's interface: the profile's, else the default route's, else the first real one."""
     address, name = node.host["fabric_address"], node.host["fabric_interface"]
     known = interfaces()
     if address or name:
-        matching = [it for it in known if address in (None, it["address"]) and name in (None, it["name"])]
+        matching = [
+            interface
+            for interface in known
+            if address in (None, interface["address"]) and name in (None, interface["name"])
+        ]
     else:
-        real = [it for it in known if it["name"] != "lo" and not it["name"].startswith(_LOCAL_ONLY)]
+        real = [
+            interface
+            for interface in known
+            if interface["name"] != "lo" and not interface["name"].startswith(_LOCAL_ONLY)
+        ]
         matching = on_default_route(known) or real
     if not matching:
         wanted = " on ".join(filter(None, [address, name])) or "an address beyond loopback"
-        present = ", ".join(f"{it['address']} on {it['name']}" for it in known)
+        present = ", ".join(f"{interface['address']} on {interface['name']}" for interface in known)
         fix = "Set fabric_address or fabric_interface on this node to one that it has."
         raise Fault("network-interface", f"this node does not have {wanted}; it has {present}", fix)
     return Fabric(address=matching[0]["address"], interface=matching[0]["name"])
@@ -59,7 +67,7 @@ def on_default_route(known: list[Interface]) -> list[Interface]:
     """Those of the addresses whose interface has a default route, the preferred route's first."""
     routes = _ip("route", "show", "default") or _ip("-6", "route", "show", "default")
     routed = [route.get("dev") for route in sorted(routes, key=lambda route: route.get("metric", 0))]
-    return [it for device in routed for it in known if it["name"] == device]
+    return [interface for device in routed for interface in known if interface["name"] == device]
 
 
 def _ip(*arguments: str) -> list[dict[str, Any]]:
@@ -71,7 +79,7 @@ def _ip(*arguments: str) -> list[dict[str, Any]]:
 
 
 def proxy_facts(env: Mapping[str, str]) -> ProxyFacts:
-    """Only the names leave the node: a proxy's address often holds a password."""
+    """Report which proxy variables are set. Only the names leave the node: a value often holds a password."""
     names = ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
     return {
         "variables": [name for name in names if env.get(name)],

@@ -21,7 +21,7 @@ class Process(NamedTuple):
 
 
 def find(pid: int) -> Process | None:
-    """None for one that has ended, even if nobody has reaped it."""
+    """Look a process up. None for one that has ended, even if nobody has reaped it."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
@@ -36,6 +36,11 @@ def table() -> list[Process]:
 def families(leaders: Iterable[int]) -> set[int]:
     """These processes, those of the sessions that they lead, and all their descendants."""
     family, processes = set(leaders), table()
-    while joining := {it.pid for it in processes if it.parent in family or it.session in family} - family:
+    while (
+        joining := {
+            process.pid for process in processes if process.parent in family or process.session in family
+        }
+        - family
+    ):
         family |= joining
     return family & {process.pid for process in processes}

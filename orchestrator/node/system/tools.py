@@ -70,7 +70,7 @@ def together(jobs: Mapping[K, Callable[[], V]], timeout_seconds: float) -> tuple
 
 
 def text_of(path: str) -> str:
-    """A file that a node may well lack, or hide."""
+    """Read a file. Empty if the node lacks or hides it."""
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read()

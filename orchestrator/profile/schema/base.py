@@ -32,7 +32,7 @@ def _spelling(value: Any) -> Any:
 
 
 def _tokens(value: Any) -> Any:
-    """k and M count in 1,024s, as model cards do."""
+    """Read a count of tokens. k and M count in 1,024s, as model cards do."""
     if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([kKmM])", value.strip())):
         return int(float(match[1]) * (1024 if match[2] in "kK" else 1024**2))
     return _ungrouped(value)

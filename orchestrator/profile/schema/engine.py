@@ -14,7 +14,7 @@ from orchestrator.resources import data_folder
 
 # Each engine has a folder of flags in the catalog.
 ENGINE_NAMES = tuple(
-    sorted(it.name for it in (data_folder("profiles") / "catalog/flags").iterdir() if it.is_dir())
+    sorted(folder.name for folder in (data_folder("profiles") / "catalog/flags").iterdir() if folder.is_dir())
 )
 if TYPE_CHECKING:
     EngineName = str

@@ -7,7 +7,7 @@ from orchestrator.profile.schema.base import Count, Section
 
 
 def accelerator_id(value: Any) -> Any:
-    """`H200`, `NVIDIA H200`, `ascend_910b` and `910B` each name one part."""
+    """The catalog's id for a name such as `H200`, `NVIDIA H200`, `ascend_910b` or `910B`."""
     if not isinstance(value, str):
         return value
     spelled = re.sub(r"[\s_]+", "-", value.strip().lower())
@@ -16,7 +16,7 @@ def accelerator_id(value: Any) -> Any:
 
 
 def _architecture(value: Any) -> Any:
-    """YAML reads a compute capability as a number."""
+    """An architecture as text, since YAML reads a compute capability as a number."""
     if type(value) in (int, float):
         return f"{value:.1f}"
     if not isinstance(value, str):

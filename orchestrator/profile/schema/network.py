@@ -22,7 +22,7 @@ def _proxy(value: Any) -> Any:
 
 
 def _hosts(value: Any) -> Any:
-    """As the no_proxy variable is written, too."""
+    """Accept a list of hosts as one text too, as the no_proxy variable is written."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 

@@ -59,7 +59,7 @@ def _object(work: KubernetesWorkload, version: str, kind: str, name: str, **body
 
 
 def _rolling(work: KubernetesWorkload) -> Object:
-    """No surge: the old pod holds the devices that the new one needs."""
+    """The update strategy. It has no surge: the old pod holds the devices that the new one needs."""
     return {"maxSurge": 0, "maxUnavailable": work.loaded.profile.rollout.max_unavailable}
 
 
@@ -111,7 +111,7 @@ def _budget(work: KubernetesWorkload) -> Object:
 
 
 def _policy(work: KubernetesWorkload) -> Object:
-    """The sockets between ranks ask for no key, so only the deployment's own pods may reach them."""
+    """A NetworkPolicy that opens the keyless sockets between ranks only to the deployment's own pods."""
     ours = {"matchLabels": work.labels}
     spec = {
         "podSelector": ours,

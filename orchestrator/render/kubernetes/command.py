@@ -16,7 +16,7 @@ def from_secret(work: KubernetesWorkload, variable: str, key: str) -> dict[str, 
 
 
 def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, Any]]:
-    """The facts come first: a value can refer only to the variables before it."""
+    """A container's variables. The facts come first: a value can refer only to those before it."""
     facts: dict[str, dict[str, Any]] = {
         "fabric_address": {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         "fabric_interface": {"value": work.settings.fabric_interface},
@@ -61,7 +61,7 @@ def command_line(work: KubernetesWorkload, rank: int) -> tuple[list[str], list[s
 
 
 def _steps_by_rank(work: KubernetesWorkload) -> dict[int, int]:
-    """One template serves every worker. The words that differ between them are multiples of the rank."""
+    """How each word of a worker's command grows with its rank, so that one template serves every worker."""
     columns = zip(*(server["argv"] for server in work.ranks[1:]), strict=True)
     varying = {position: column for position, column in enumerate(columns) if len(set(column)) > 1}
     for column in varying.values():
@@ -79,6 +79,6 @@ def _shell_word(text: str) -> str:
 
 
 def _expandable(text: str) -> str:
-    """The kubelet replaces $(NAME), and turns $$ into $."""
+    """Escape text for the kubelet, which replaces $(NAME) and turns $$ into $."""
     facts = {fact: f"$({placeholders.fact_variable(fact)})" for fact in placeholders.NODE_FACT.findall(text)}
     return placeholders.fill(text.replace("$", "$$"), facts | {"state": layout.SYSTEM_STATE})

@@ -152,7 +152,7 @@ def _download(work: KubernetesWorkload, container: Container, own: list[Mounted]
 def _key(
     work: KubernetesWorkload, container: Container, own: list[Mounted]
 ) -> tuple[list[Mounted], list[dict[str, Any]]]:
-    """The start-up probe reads the key from a file. SGLang wants it in a config file, which a step writes."""
+    """Give a pod its API key as a file, for the start-up probe, and for SGLang as a config file too."""
     source = {"secret": {"secretName": work.secret, "items": [{"key": API_KEY, "path": API_KEY}]}}
     key = Mounted("key", source, storage.KEY_FOLDER)
     engine = engines.engine(work.loaded.profile.engine.name)

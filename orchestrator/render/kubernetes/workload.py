@@ -45,7 +45,7 @@ class KubernetesWorkload:
 
     @property
     def service(self) -> str:
-        """LeaderWorkerSet takes the plain name for a headless Service of its own."""
+        """The Service's name. LeaderWorkerSet takes the plain name for a headless Service of its own."""
         return f"{self.name}-api"
 
     @property
@@ -65,7 +65,7 @@ class KubernetesWorkload:
 
     @property
     def labels(self) -> dict[str, str]:
-        """These are selectors too, which can never change."""
+        """The pods' labels. These are selectors too, which can never change."""
         return {"app.kubernetes.io/name": "m3deploy", "app.kubernetes.io/instance": self.loaded.profile.name}
 
     def labels_of(self, rank: int) -> dict[str, str]:
@@ -102,7 +102,7 @@ def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkloa
 
 
 def _for_a_pod(loaded: LoadedProfile, checkpoint: CheckpointSpec) -> CheckpointSpec:
-    """The modelscope package, up to 1.37 at least, downloads only a branch or a tag. The hashes still pin."""
+    """A checkpoint as a pod fetches it. modelscope, to 1.37 at least, takes no commit; hashes still pin."""
     origin = weights_origins(loaded)[checkpoint["role"]]
     if origin.hub != "modelscope":
         return checkpoint

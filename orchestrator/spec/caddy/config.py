@@ -62,7 +62,7 @@ def slot_dial(number: int) -> str:
 def guard(
     *, replica: str, port: int, engine_port: int, health_path: str, verdict: str, scrapers: list[str]
 ) -> Json:
-    """On the engine's node: lets in the gateways, and Prometheus."""
+    """The configuration of a guard, which lets the gateways and Prometheus in to its node's engine."""
     engine = {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": f"127.0.0.1:{engine_port}"}],
@@ -107,7 +107,7 @@ def guard(
 
 
 def _status_log(file: str) -> Json:
-    """For the watcher: the status of each request, and nothing of the request itself."""
+    """The log that the watcher reads: the status of each request, and nothing of the request itself."""
     fields = {name: {"filter": "delete"} for name in ("request", "resp_headers")}
     rotation = {"roll_size_mb": 1, "roll_keep": 1, "roll_compression": "none"}
     return {
@@ -277,7 +277,7 @@ def _document(server: Json) -> Json:
 
 
 def _has_client_key(settings: GatewaySpec) -> str:
-    """As `listed_keys`. Anthropic's clients send their key in X-Api-Key."""
+    """Match a key among the `listed_keys`. Anthropic's clients send theirs in X-Api-Key."""
     if not settings["client_keys"]:
         return "true"
     # In an expression, a placeholder's short form cannot hold a slash.

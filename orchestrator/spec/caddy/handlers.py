@@ -31,7 +31,7 @@ def attempt(*handlers: Json, on_error: list[Json]) -> Json:
 
 
 def error(status: int, message: str) -> Json:
-    """In the shape that OpenAI's clients read."""
+    """Answer with an error, in the shape that OpenAI's clients read."""
     kind = "invalid_request_error" if status < 500 else "server_error"
     return {
         "handler": "static_response",

@@ -23,7 +23,7 @@ NOTICEABLE_MIB = 1024
 
 
 def check_presence(verdict: Verdict) -> bool:
-    """False if the devices could not be read, which leaves every other check of them unknown."""
+    """Check that the profile's devices are there. False if unreadable, which leaves their checks unknown."""
     needs = verdict.needs
     if not (verdict.begin("devices", "accelerators") and _tool_works(verdict)):
         verdict.decided.update(dict.fromkeys(("health", "idle", "driver", "links"), False))
@@ -126,7 +126,7 @@ def check_numbers(verdict: Verdict) -> None:
         verdict.unknown("devices", reason, "Upgrade the tool, or use the whole node.")
     elif {device["tool_index"] for device in used} != {device["index"] for device in used}:
         shown = ", ".join(str(device["tool_index"]) for device in used)
-        message = f"{found['tool']} shows {listed('device', (it['index'] for it in used))} as {shown}"
+        message = f"{found['tool']} shows {listed('device', (device['index'] for device in used))} as {shown}"
         fix = "The node's `devices` count as the engine does. Change them if you meant the tool's numbers."
         verdict.add("devices", "device-numbers", message, fix, "warning")
 
@@ -258,7 +258,7 @@ def check_idle(verdict: Verdict) -> None:
 
 
 def _check_host_idle(verdict: Verdict, fix: str) -> None:
-    """With unified memory, what the host has available is what the engine finds free."""
+    """Check the host's available memory, which with unified memory is what the engine finds free."""
     available, fraction = verdict.facts["machine"]["memory_available_mib"], verdict.needs["memory_fraction"]
     total = verdict.needs["memory_mib"] or verdict.facts["machine"]["memory_total_mib"]
     if available is not None and available < total * fraction:

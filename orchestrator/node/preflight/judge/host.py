@@ -58,7 +58,7 @@ def check_memory(verdict: Verdict) -> None:
 
 
 def _check_memlock(verdict: Verdict, server: ServerSpec) -> None:
-    """The limit that counts is the engine's. A container's is set as it starts, and root is above any."""
+    """Check the engine's limit on locked memory. A container's is set as it starts, and root is above any."""
     machine, container = verdict.facts["machine"], server["container"]
     rootless = "docker" in verdict.facts and "name=rootless" in verdict.facts["docker"]["security_options"]
     if container and not rootless:

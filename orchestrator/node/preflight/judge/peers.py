@@ -124,7 +124,7 @@ def check_peers(verdict: Verdict, replica: Mapping[str, Facts | None], calls: Ca
 
 
 def _check_likeness(verdict: Verdict, others: Mapping[str, Facts]) -> None:
-    """A difference is reported by the later of two nodes, and so once."""
+    """Check that a replica's nodes are alike. Only the later of two nodes reports a difference."""
     mine = _traits(verdict.facts)
     earlier = [name for name in others if name < verdict.host["host"]]
     for trait, value in mine.items():

@@ -39,7 +39,7 @@ def check(verdict: Verdict) -> None:
 
 
 def findings(flows: Iterable[Flow]) -> list[NodeFinding]:
-    """One for each public address."""
+    """Report each public address that unencrypted traffic would use."""
     kinds_at: dict[str, list[str]] = {}
     for flow in flows:
         if is_public(flow["address"]):
@@ -60,7 +60,7 @@ def _finding(address: str, kinds: list[str]) -> NodeFinding:
 
 
 def is_public(text: str) -> bool:
-    """Not by ipaddress.is_global, whose answers differ between the Pythons that nodes have."""
+    """Whether the internet routes an address. ipaddress.is_global differs between the nodes' Pythons."""
     address = ipaddress.ip_address(text.partition("%")[0])
     if isinstance(address, ipaddress.IPv6Address):
         address = address.ipv4_mapped or address

@@ -80,7 +80,7 @@ def _check_docker_release(verdict: Verdict) -> None:
 
 
 def _check_docker_setup(verdict: Verdict) -> None:
-    """Servers need the node's own network, and folders outside a home."""
+    """Check that Docker gives servers the node's own network, and folders outside a home."""
     docker = verdict.facts["docker"]
     if "name=userns" in docker["security_options"]:
         message = "Docker runs with userns-remap, which refuses a container the node's network"

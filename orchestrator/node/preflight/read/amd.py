@@ -29,7 +29,7 @@ def read(timeout_seconds: float, with_links: bool) -> Accelerators:
 def _count_as_hip(found: Accelerators, node_ids: Mapping[int, int | None]) -> Accelerators:
     """Renumber the devices. The tools count by PCI address, and HIP in the order of the driver's nodes."""
     gpus = found["devices"]
-    ids = {gpu["index"]: it for gpu in gpus if (it := node_ids.get(gpu["index"])) is not None}
+    ids = {gpu["index"]: node_id for gpu in gpus if (node_id := node_ids.get(gpu["index"])) is not None}
     if len(set(ids.values())) < len(gpus):
         for gpu in gpus:
             gpu["tool_index"] = None
@@ -75,7 +75,9 @@ def _amd_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
     ]
     if any(kind in ("XGMI", "PCIE") for _, _, kind in links):
         found["pcie_pairs"] = [[one, other] for one, other, kind in links if one < other and kind != "XGMI"]
-    return _count_as_hip(found, {index: number(it.get("node_id")) for index, it in tables["list"].items()})
+    return _count_as_hip(
+        found, {index: number(entry.get("node_id")) for index, entry in tables["list"].items()}
+    )
 
 
 def parse_amd_smi(text: str) -> dict[int, dict[str, Any]]:
@@ -89,7 +91,7 @@ def parse_amd_smi(text: str) -> dict[int, dict[str, Any]]:
 
 
 def mib(amount: Any, unit: str = "MB") -> int | None:
-    """From {"value", "unit"}, "196592 MB" or a bare number. The tool's MB is MiB."""
+    """Read MiB from {"value", "unit"}, "196592 MB" or a bare number. The tool's MB is MiB."""
     text = f"{amount.get('value')} {amount.get('unit')}" if isinstance(amount, dict) else str(amount)
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMG]?B)?", text)
     return int(float(match[1]) * _BYTES[match[2] or unit]) >> 20 if match else None
@@ -149,14 +151,14 @@ def parse_rocm_smi(text: str) -> tuple[list[Device], str | None, list[list[int]]
 
 
 def _gfx(version: Any) -> str | None:
-    """Some releases print the kernel's decimal form: gfx9010 is gfx90a, and gfx11001 is gfx1101."""
+    """Spell an architecture as usual. Some releases print gfx9010 for gfx90a, and gfx11001 for gfx1101."""
     if match := re.fullmatch(r"gfx(9|1[0-2])0?(\d)(\d\d)", str(version)):
         return f"gfx{match[1]}{match[2]}{int(match[3]):x}"
     return version if re.fullmatch(r"gfx[\da-f]+", str(version)) else None
 
 
 def _json_in(text: str) -> Any:
-    """Both tools print warnings around their JSON."""
+    """Find the JSON among the warnings that both tools print around it."""
     for start in re.finditer(r"^[\[{]", text, re.MULTILINE):
         try:
             return json.JSONDecoder().raw_decode(text, start.start())[0]

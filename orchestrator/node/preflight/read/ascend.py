@@ -24,7 +24,7 @@ def read(timeout_seconds: float, with_links: bool) -> Accelerators:
 
 
 def parse(text: str) -> tuple[list[Device], str | None]:
-    """Cells are found by their bars, since each release has its own widths."""
+    """Read the devices and the driver from `npu-smi info`, by its bars: each release has its own widths."""
     upper, lower = [*re.split(r"^.*Process id.*$", text, maxsplit=1, flags=re.MULTILINE), ""][:2]
     rows = [cells for cells in _rows(upper) if len(cells) >= 3]
     chips: dict[tuple[str, str], Device] = {}

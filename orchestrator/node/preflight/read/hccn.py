@@ -46,7 +46,7 @@ def parse_address(text: str) -> str | None:
 
 
 def parse_status(text: str) -> str | None:
-    """Init, which a port shows until it has been given an address to probe, says nothing either way."""
+    """Read a port's status. None for Init, which it shows until it has an address to probe."""
     match = re.search(r"status: *(\w.*)", text)
     return match[1].strip() if match and match[1].strip() != "Init" else None
 

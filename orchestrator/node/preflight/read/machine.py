@@ -69,7 +69,7 @@ def blocked_ports(servers: list[ServerSpec]) -> list[Port]:
 
 
 def bound(address: str, port: int) -> socket.socket:
-    """Bound as a server would be, so that connections in TIME_WAIT do not count."""
+    """Bind a port as a server would, so that connections in TIME_WAIT do not count."""
     listener = socket.socket(_family(address))
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -95,7 +95,7 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _is_absent(path: str) -> bool:
-    """Docker's daemon can see into a folder that is closed to this account."""
+    """Whether a path surely is not there. Docker can see into a folder that is closed to this account."""
     try:
         os.stat(path)
     except OSError as error:

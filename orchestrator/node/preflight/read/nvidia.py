@@ -114,7 +114,7 @@ def devices(rows: list[dict[str, str]]) -> list[Device]:
 
 
 def parse_processes(text: str) -> dict[str, list[HoldingProcess]]:
-    """By bus id."""
+    """The processes on each GPU, by its bus id."""
     held: dict[str, list[HoldingProcess]] = {}
     for row in parse_csv(text):
         if pid := number(row.get("pid")):
@@ -130,6 +130,6 @@ def parse_list(text: str) -> tuple[int, int]:
 
 
 def _runs(program: str) -> bool:
-    """The kernel keeps 15 characters of a program's name."""
+    """Whether a program runs. The kernel keeps 15 characters of a program's name."""
     pids = filter(str.isdigit, os.listdir("/proc"))
     return any(text_of(f"/proc/{pid}/comm").strip() == program[:15] for pid in pids)

@@ -39,7 +39,7 @@ def parse_ibstat(text: str) -> list[RdmaPort]:
 
 def from_sysfs(folder: Path) -> list[RdmaPort]:
     def value(port: Path, name: str) -> str:
-        """States read as "4: ACTIVE"."""
+        """A port's file, without the number before a state such as "4: ACTIVE"."""
         return text_of(str(port / name)).rpartition(":")[2].strip()
 
     return [

@@ -48,7 +48,7 @@ def outline(text: str) -> list[tuple[str, dict[str, Any]]]:
 
 
 def pcie_pairs(matrix: str) -> list[list[int]] | None:
-    """From the topology matrix of nvidia-smi or npu-smi."""
+    """The pairs of devices that only PCIe joins, from the topology matrix of nvidia-smi or npu-smi."""
     rows = re.findall(r"^\s*(?:GPU|NPU|Phy-ID)(\d+)\s+(.*\bX\b.*)", matrix, re.MULTILINE)
     indexes = [int(index) for index, _ in rows]
     pairs = [
@@ -82,7 +82,7 @@ def holder(pid: int, name: str, memory_mib: int | None = None) -> HoldingProcess
 
 
 def reading(tool: str, answer: CommandResult, devices: list[Device], driver: str | None) -> Accelerators:
-    """A tool that lists nothing is broken: each of them fails, and says so, on a node with no devices."""
+    """Sum up a tool's answer. One that lists nothing is broken: each says so on a node with no devices."""
     said = "\n".join(f"{answer.out}\n{answer.err}".strip().splitlines()[-6:])[:1000]
     found: Accelerators = {
         "tool": tool,

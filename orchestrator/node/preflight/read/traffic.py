@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def read(node: Node, copies_images: bool = False) -> list[Flow]:
-    """A flow is named by the address that is dialled, since that decides whether the internet carries it."""
+    """List the unencrypted flows, each by the address that is dialled, which decides what carries it."""
     return [*_incoming(node, copies_images), *to_hub(node), *_to_fallback(node)]
 
 
@@ -32,7 +32,9 @@ def _incoming(node: Node, copies_images: bool) -> list[Flow]:
     except Fault:
         # Nobody can be told to dial an address that the node cannot find.
         return [flow for flow in flows if flow["address"] != FABRIC_ADDRESS]
-    return [{"kind": it["kind"], "address": it["address"].replace(FABRIC_ADDRESS, fabric)} for it in flows]
+    return [
+        {"kind": flow["kind"], "address": flow["address"].replace(FABRIC_ADDRESS, fabric)} for flow in flows
+    ]
 
 
 def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
@@ -47,7 +49,11 @@ def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
         yield {"kind": "ranks", "address": FABRIC_ADDRESS}
     if "guard" in roles and "gateway" in elsewhere:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
-    if "engine" in roles and "engine" in elsewhere and any(it["managed"] for it in checkpoints(node)):
+    if (
+        "engine" in roles
+        and "engine" in elsewhere
+        and any(checkpoint["managed"] for checkpoint in checkpoints(node))
+    ):
         yield {"kind": "weights", "address": FABRIC_ADDRESS}
     if (staging["archives"] or copies_images) and elsewhere:
         yield {"kind": "archives", "address": FABRIC_ADDRESS}
@@ -69,18 +75,22 @@ def _dialled(bind: str) -> list[str]:
     if bind not in EVERYWHERE:
         return [bind]
     outward = network.on_default_route(network.interfaces())
-    return [FABRIC_ADDRESS, *(it["address"] for it in outward[:1])]
+    return [FABRIC_ADDRESS, *(interface["address"] for interface in outward[:1])]
 
 
 def to_hub(node: Node) -> Iterator[Flow]:
-    for endpoint in {it["endpoint"] or "" for it in checkpoints(node) if it["token"]}:
+    for endpoint in {checkpoint["endpoint"] or "" for checkpoint in checkpoints(node) if checkpoint["token"]}:
         for address in _plain_addresses(endpoint):
             yield {"kind": "hub", "address": address}
 
 
 def _to_fallback(node: Node) -> Iterator[Flow]:
     gateway = node.deployment["gateway"]
-    if gateway and gateway["fallback"] and any(it["role"] == "gateway" for it in node.host["servers"]):
+    if (
+        gateway
+        and gateway["fallback"]
+        and any(server["role"] == "gateway" for server in node.host["servers"])
+    ):
         for address in _plain_addresses(gateway["fallback"]["url"]):
             yield {"kind": "fallback", "address": address}
 

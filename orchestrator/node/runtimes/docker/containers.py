@@ -60,7 +60,9 @@ def create_arguments(options: Mapping[str, Any]) -> list[str]:
     }
     words += [f"{flag}={key}={value}" for flag, items in maps.items() for key, value in items.items()]
     words += [f"{flag}={item}" for key, flag in _LISTS.items() for item in options.get(key, [])]
-    words += [f"--ulimit={it['Name']}={it['Soft']}:{it['Hard']}" for it in options.get("ulimits", [])]
+    words += [
+        f"--ulimit={limit['Name']}={limit['Soft']}:{limit['Hard']}" for limit in options.get("ulimits", [])
+    ]
     for mount in options["mounts"]:
         fields = ["type=bind", f"source={mount['Source']}", f"target={mount['Target']}"]
         words.append("--mount=" + _csv([*fields, *(["readonly"] if mount["ReadOnly"] else [])]))
@@ -78,7 +80,9 @@ def settings(container: Mapping[str, Any]) -> dict[str, Any]:
         "image": container["Image"],
         "command": [*(config["Entrypoint"] or []), *(config["Cmd"] or [])],
         "environment": sorted(config["Env"] or []),
-        "mounts": sorted([it.get("Source"), it["Destination"], it["RW"]] for it in container["Mounts"]),
+        "mounts": sorted(
+            [mount.get("Source"), mount["Destination"], mount["RW"]] for mount in container["Mounts"]
+        ),
         "devices": [host.get("Devices") or [], host.get("DeviceRequests") or []],
         "network": [host["NetworkMode"], host["IpcMode"]],
         "restart policy": host["RestartPolicy"]["Name"],
@@ -164,7 +168,7 @@ def exec_python_command(node: Node, name: str) -> list[str]:
 
 
 def uses() -> list[ContainerUse]:
-    """Without Docker there are none."""
+    """What each container on the node uses. Empty without Docker."""
     ids = run(["docker", "ps", "--all", "--quiet"]).out.split()
     listing = run(["docker", "container", "inspect", *ids]).out if ids else ""
     return [
@@ -246,5 +250,5 @@ def _created_file(node: Node, name: str) -> Path:
 
 
 def _csv(fields: list[str]) -> str:
-    """Docker reads these options as a line of CSV."""
+    """Join options as a line of CSV, which is how Docker reads them."""
     return ",".join('"' + field.replace('"', '""') + '"' for field in fields)

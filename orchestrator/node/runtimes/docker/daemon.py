@@ -36,7 +36,7 @@ def endpoint(timeout_seconds: float) -> str:
 
 
 def get(address: str, path: str, timeout_seconds: float) -> tuple[int, Any]:
-    """HTTP/1.0, whose answer is never in chunks."""
+    """Ask Docker's socket, in HTTP/1.0, whose answer is never in chunks."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout_seconds)
         connection.connect(address[len("unix://") :])
@@ -92,7 +92,7 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
 
 
 def image_root(info: dict[str, Any]) -> str:
-    """With the containerd store, Docker's data-root does not hold the images of the system's containerd."""
+    """The folder that holds the images. With the system's containerd, it is not the data-root."""
     root = str(info["DockerRootDir"])
     if ["driver-type", "io.containerd.snapshotter.v1"] not in (info.get("DriverStatus") or []):
         return root
@@ -106,7 +106,7 @@ def image_root(info: dict[str, Any]) -> str:
 
 
 def container_names(timeout_seconds: float) -> dict[str, str]:
-    """By id. Empty where Docker is not there to ask."""
+    """Each container's name by its id. Empty where Docker is not there to ask."""
     try:
         _, containers = get(endpoint(timeout_seconds), "/containers/json", timeout_seconds)
         return {container["Id"]: container["Names"][0].lstrip("/") for container in containers}

@@ -81,7 +81,7 @@ def tag(image_id: str, name: str) -> None:
 
 
 def remove(image: LocalImage) -> str | None:
-    """Returns Docker's words if it refuses, as it does for an image that another is built on."""
+    """Remove an image. Returns Docker's words if it refuses, as for one that another is built on."""
     # By id, Docker removes only an image with a single tag.
     targets = image.tags if len(image.tags) > 1 else [image.id]
     result = run(["docker", "image", "rm", "--no-prune", "--", *targets], 600)

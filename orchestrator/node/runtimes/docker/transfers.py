@@ -39,7 +39,7 @@ def load(archive: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> 
 
 @contextmanager
 def save(image: str) -> Iterator[IO[bytes]]:
-    """By its id, so that the archive carries no tag. If Docker fails, the archive ends early."""
+    """Stream an image as an archive, by its id so that it has no tag. If Docker fails, it ends early."""
     found = images.inspect(image)
     command = ["docker", "save", "--", found.id if found else image]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
@@ -73,7 +73,7 @@ def _credentials(login: RegistryCredentials | None) -> Iterator[list[str]]:
 def _docker(
     arguments: list[str], progress: TransferProgress, quiet_seconds: int, stdin: IO[bytes] | None = None
 ) -> str | None:
-    """None on success, else what it said. Docker shows a transfer's progress only to a terminal."""
+    """Run a transfer on a terminal, where alone Docker shows progress. Returns its words if it fails."""
     terminal, its_end = pty.openpty()
     layers: dict[str, tuple[float, float]] = {}
     seen: set[str] = set()
