@@ -11,6 +11,11 @@ def text_section(config: Config) -> Config:
     return config | next((section for section in inner if isinstance(section, dict)), {})
 
 
+def architecture_of(config: Config) -> str | None:
+    names = config.get("architectures")
+    return str(names[0]) if isinstance(names, list) and names else None
+
+
 def section(config: Config, key: str) -> Config:
     value = config.get(key)
     return value if isinstance(value, dict) else {}

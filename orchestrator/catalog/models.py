@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from orchestrator.catalog.config import Config
+from orchestrator.catalog.config import Config, architecture_of
 from orchestrator.catalog.entries import Checkpoint, Entry, Support, entries, listing
 from orchestrator.catalog.formats import Quantization, quantization
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.lockfile import Traits
 from orchestrator.profile.pins import weights_pin
 
 
@@ -25,6 +26,8 @@ class Model(NamedTuple):
     # The catalog's entry for its architecture, and for this very checkpoint.
     entry: Entry | None
     checkpoint: Checkpoint | None
+    # None until a lock has them.
+    traits: Traits | None
 
     def support(self, engine: str) -> Support:
         """Versions, parser names and block size; each is None where the catalog does not know."""
@@ -51,8 +54,8 @@ def model(loaded: LoadedProfile) -> Model | None:
         config = {"architectures": list(entry.architectures), **entry.config}
     if config is None:
         return None
-    architecture = _architecture(config)
-    if entry and architecture not in (*entry.architectures, _architecture(entry.config)):
+    architecture = architecture_of(config)
+    if entry and architecture not in (*entry.architectures, architecture_of(entry.config)):
         # The repository is only inherited: the config describes something else.
         entry = checkpoint = None
     entry = entry or next((known for known in entries() if architecture in known.architectures), None)
@@ -71,6 +74,7 @@ def model(loaded: LoadedProfile) -> Model | None:
         or None,
         entry=entry,
         checkpoint=checkpoint,
+        traits=pin.traits if pin else None,
     )
 
 
@@ -79,11 +83,6 @@ def _title(loaded: LoadedProfile, architecture: str | None) -> str:
     if stated.repo and not listing(stated.repo):
         return stated.repo
     return stated.path or architecture or "the model"
-
-
-def _architecture(config: Config) -> str | None:
-    names = config.get("architectures")
-    return str(names[0]) if isinstance(names, list) and names else None
 
 
 _parsed = lru_cache(maxsize=4)(json.loads)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from orchestrator import catalog, engines, platforms
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.engines import size
-from orchestrator.engines.arguments import arguments, given, overlaid, parsed_json
+from orchestrator.engines.arguments import arguments, given, overridden
 from orchestrator.engines.base import Engine
 from orchestrator.engines.flags import is_before, release
 from orchestrator.platforms.base import Platform
@@ -81,13 +81,6 @@ def subject(loaded: LoadedProfile) -> Subject:
     """Raises a Refusal if the accelerator is unknown or model.config is unusable."""
     accelerator, model, args = catalog.accelerator(loaded), catalog.model(loaded), given(loaded)
     dimensions = model.shape if model else None
-    overrides = args.get("hf-overrides") or args.get("json-model-override-args")
-    if model and overrides:
-        dimensions = shape(_overridden(model.config, overrides))
+    if model and (config := overridden(model.config, args)) is not model.config:
+        dimensions = shape(config)
     return Subject(loaded, accelerator, model, dimensions, args)
-
-
-def _overridden(config: dict[str, Any], overrides: Any) -> dict[str, Any]:
-    # SGLang's flag is plain text to its parser.
-    overrides = parsed_json(overrides) if isinstance(overrides, str) else overrides
-    return dict(overlaid(config, overrides)) if isinstance(overrides, dict) else config

@@ -62,6 +62,14 @@ def overlaid(base: Any, over: Any) -> Any:
     return {**base, **{key: overlaid(base.get(key), item) for key, item in over.items()}}
 
 
+def overridden(config: dict[str, Any], args: dict[str, Any]) -> dict[str, Any]:
+    """A model's config.json, with what engine.args lays over it."""
+    overrides = args.get("hf-overrides") or args.get("json-model-override-args")
+    # SGLang's flag is plain text to its parser.
+    overrides = parsed_json(overrides) if isinstance(overrides, str) else overrides
+    return dict(overlaid(config, overrides)) if isinstance(overrides, dict) else config
+
+
 def flag_values(
     loaded: LoadedProfile, settings: Iterable[Setting], kept: Collection[str] = ()
 ) -> dict[str, Any]:

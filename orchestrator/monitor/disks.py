@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from functools import cache
 
 from orchestrator.findings import Refusal
 from orchestrator.node.staging import describe
@@ -12,6 +12,7 @@ from orchestrator.node.system.operations import Call, Result
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files
 from orchestrator.spec.staging import ArchivedImage
 
 HASH_SECONDS = 24 * 3600
@@ -24,10 +25,15 @@ class LocalAndNodeDisks:
         reading: Callable[[], AbstractContextManager[Cluster]],
         say: Callable[[str], None],
     ) -> None:
-        self._loaded, self._reading, self._say = loaded, reading, say
+        # A folder is read twice, which is said once.
+        self._loaded, self._reading, self._say = loaded, reading, cache(say)
 
-    def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
+    def folder(self, path: str, include: list[str], like: dict[str, str]) -> Files | None:
         return self._where_it_exists(describe.folder.given(path, include, like))
+
+    def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
+        found = self._where_it_exists(describe.contents.given(path, names)) or {}
+        return {name: text.encode("latin-1") for name, text in found.items()}
 
     def archive(self, path: str) -> dict[str, ArchivedImage] | None:
         return self._where_it_exists(describe.archive.given(path))

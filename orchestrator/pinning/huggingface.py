@@ -6,7 +6,8 @@ from urllib.parse import quote
 from huggingface_hub import HfApi, RepoFile, constants, errors, get_token, hf_hub_url, set_client_factory
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff, httpx  # type: ignore[attr-defined]
 
-from orchestrator.pinning.listed import PinError, access_error, outage_error, pin_listing
+from orchestrator.pinning.listed import PinError, access_error, outage_error
+from orchestrator.pinning.traits import pin_listing
 from orchestrator.pinning.web import TIMEOUT_SECONDS
 from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 from orchestrator.profile.schema.model import COMMIT

@@ -1,17 +1,7 @@
-"""From a listing of files to a pin."""
+"""Why a listing of files cannot be pinned."""
 
-import json
-from collections.abc import Callable
-from typing import Any
-
-from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
-from orchestrator.spec.hashes import Hasher
-from orchestrator.spec.listing import Files, flaw, needed
+from orchestrator.spec.listing import Files, flaw
 from orchestrator.spec.network import untrusted
-
-MAX_CONFIG_BYTES = 32 << 20
-# A quantized model's config.json can list 20,000 layers, of which sizing needs none.
-MAX_TABLE_ENTRIES = 512
 
 
 class PinError(Exception):
@@ -24,27 +14,8 @@ class PinError(Exception):
         self.code, self.fix, self.key, self.detail = code, fix, key, detail
 
 
-def pin_listing(
-    origin: WeightsOrigin, commit: str | None, listed: Files, download: Callable[[str], bytes]
-) -> WeightsPin:
-    files = {path: listed[path] for path in needed(listed, origin.include)}
-    config = None
-    # First, since a gated repository lists its files, with masked hashes, and refuses only a download.
-    if "config.json" in files and files["config.json"][0] <= MAX_CONFIG_BYTES:
-        config = download("config.json")
-    elif files and any("*" in checksum for _, checksum in files.values()):
-        download(min(files, key=lambda path: files[path][0]))
-    require_usable(files, f"the listing of {origin.repo}")
-    if config is not None:
-        size, checksum = files["config.json"]
-        hasher = Hasher(checksum, size)
-        hasher.state.update(config)
-        if hasher.result() != checksum:
-            message = f"the config.json of {origin.repo} does not have the hash that the hub lists"
-            raise PinError(
-                "corrupt-download", message, "Try again. If it lasts, suspect the mirror or proxy."
-            )
-    return WeightsPin(origin, commit, files, dimensions(config))
+def has_weights(files: Files) -> bool:
+    return any(path.endswith((".safetensors", ".bin", ".pt", ".pth", ".gguf")) for path in files)
 
 
 def require_usable(files: Files, what: str) -> None:
@@ -52,29 +23,9 @@ def require_usable(files: Files, what: str) -> None:
         raise PinError(
             "bad-listing", f"{what} cannot be used: {reason}", "Check that this is the right model."
         )
-    if not any(path.endswith((".safetensors", ".bin", ".pt", ".pth", ".gguf")) for path in files):
+    if not has_weights(files):
         fix = "Choose a checkpoint in safetensors format, or name the files in model.include."
         raise PinError("bad-listing", f"{what} holds no weights that the engines load", fix)
-
-
-def dimensions(config: bytes | str | None) -> dict[str, Any] | None:
-    try:
-        trimmed = _trimmed(json.loads(config)) if config else None
-    except (ValueError, RecursionError):
-        raise PinError(
-            "bad-listing", "the model's config.json is not JSON", "Choose another revision."
-        ) from None
-    return trimmed if isinstance(trimmed, dict) else None
-
-
-def _trimmed(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _trimmed(item)
-        for key, item in value.items()
-        if not (isinstance(item, dict | list) and len(item) > MAX_TABLE_ENTRIES)
-    }
 
 
 def access_error(repo: str | None, endpoint: str, is_gated: bool, has_token: bool, status: int) -> PinError:

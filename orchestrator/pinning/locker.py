@@ -4,25 +4,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.pinning.listed import PinError, dimensions, require_usable
+from orchestrator.pinning.listed import PinError, require_usable
+from orchestrator.pinning.traits import described, describing_files
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import ImagePin, Lock, WeightsOrigin, WeightsPin, lock_path
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.resolve import checkpoints
 from orchestrator.spec.addresses import image_name_and_tag
-from orchestrator.spec.listing import needed
+from orchestrator.spec.listing import Files, needed
 from orchestrator.spec.staging import ArchivedImage
 from orchestrator.spec.text import summary
 
 
 class Disks(Protocol):
-    """This machine and the nodes. Both raise Refusal for what they find and cannot use."""
+    """This machine and the nodes. They raise Refusal for what they find and cannot use."""
 
-    def folder(self, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any] | None:
-        """Its files, hashed as in `like`, and its config.json. None if the path exists nowhere."""
+    def folder(self, path: str, include: list[str], like: dict[str, str]) -> Files | None:
+        """Its files, hashed as in `like`. None if the path exists nowhere."""
+
+    def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
+        """Those of a folder's files that can be read."""
 
     def archive(self, path: str) -> dict[str, ArchivedImage] | None:
         """Each image in it, by id. None if the path exists nowhere."""
@@ -44,6 +48,7 @@ class Locker(NamedTuple):
     before: Lock | None = None
     # Pin each folder as it is now, whatever was pinned before.
     new_weights: bool = False
+    say: Callable[[str], None] = lambda text: None
 
     def lock(self) -> Lock:
         """Raises a Refusal with everything that cannot be pinned."""
@@ -81,7 +86,7 @@ class Locker(NamedTuple):
             same = [pin for pin in self.before.weights if pin.origin == origin] if self.before else []
             earlier = same or [pin for pin in replaced if pin.origin.role == role]
             try:
-                if pin := kept or self._weights(origin, earlier):
+                if pin := self._completed(kept) if kept else self._weights(origin, earlier):
                     pins[origin] = replace(pin, origin=origin)
             except PinError as error:
                 section = "model" if error.key in ("token", "endpoint") else checkpoints.WEIGHTS_KEYS[role]
@@ -122,6 +127,28 @@ class Locker(NamedTuple):
             fix = f"Lock once without --offline, or name a folder that holds it in {key}."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
         revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
+        return self._from_hub(origin, revision)
+
+    def _completed(self, pin: WeightsPin) -> WeightsPin:
+        """Add to an earlier m3deploy's pin the facts that it lacks. Its commit and its hashes stay."""
+        if pin.traits or (self.offline and pin.origin.repo):
+            return pin
+        try:
+            if folder := pin.origin.source or pin.origin.path:
+                now = self._described(pin, folder)
+            else:
+                now = self._from_hub(pin.origin, pin.commit or pin.origin.revision or "master")
+        except (PinError, Refusal) as error:
+            # The pin holds without them.
+            why = error.findings[0].message if isinstance(error, Refusal) else error
+            self.say(f"Kept the pin of {pin.key} without its chat template's facts: {why}")
+            return pin
+        if not now.traits or any(now.files.get(name) != pin.files[name] for name in describing_files(pin)):
+            return pin
+        # What was locked as a chat model stays one.
+        return replace(pin, config=now.config, traits=replace(now.traits, lacks_chat_template=False))
+
+    def _from_hub(self, origin: WeightsOrigin, revision: str) -> WeightsPin:
         if origin.hub == "modelscope":
             from orchestrator.pinning.modelscope import pin
         else:
@@ -154,7 +181,7 @@ class Locker(NamedTuple):
         if pin is None and must_exist:
             raise _not_found(origin, folder)
         if pin is None:
-            return WeightsPin(origin, None, expected, original.config, copy_of)
+            return WeightsPin(origin, None, expected, original.config, copy_of, original.traits)
         differences = [
             f"{path} {'has another hash' if path in pin.files else 'is missing'}"
             for path in expected
@@ -170,9 +197,15 @@ class Locker(NamedTuple):
         found = self.disks.folder(folder, list(origin.include), like)
         if found is None:
             return None
-        files = {path: (size, checksum) for path, (size, checksum) in found["files"].items()}
+        files = {path: (size, checksum) for path, (size, checksum) in found.items()}
         require_usable(files, folder)
-        return WeightsPin(origin, None, files, dimensions(found["config"]))
+        return self._described(WeightsPin(origin, None, files), folder)
+
+    def _described(self, pin: WeightsPin, folder: str) -> WeightsPin:
+        contents = self.disks.contents(folder, describing_files(pin))
+        if contents.keys() != set(describing_files(pin)):
+            raise _not_found(pin.origin, folder)
+        return described(pin, contents.__getitem__)
 
     def _archive(self, path: str) -> dict[str, ArchivedImage]:
         found = self.disks.archive(path)

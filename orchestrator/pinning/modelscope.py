@@ -5,7 +5,8 @@ import time
 from modelscope_hub import HubApi, errors
 from requests import RequestException
 
-from orchestrator.pinning.listed import PinError, access_error, outage_error, pin_listing
+from orchestrator.pinning.listed import PinError, access_error, outage_error
+from orchestrator.pinning.traits import pin_listing
 from orchestrator.pinning.web import session_for
 from orchestrator.profile.lockfile import WeightsOrigin, WeightsPin
 from orchestrator.profile.schema.model import COMMIT

@@ -51,15 +51,31 @@ class WeightsOrigin:
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What a checkpoint's other small files say, from which its task and its family follow."""
+
+    lacks_chat_template: bool = False
+    # The tags in its chat template, such as <tool_call>.
+    template_marks: tuple[str, ...] = ()
+    # From sentence-transformers' files: whether a text becomes one vector, and the longest text.
+    pools_sentences: bool = False
+    sentence_tokens: int | None = None
+    # The files whose auto_map names Python for the engine to run.
+    names_code: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class WeightsPin:
     origin: WeightsOrigin
     # None where only the hashes pin the content.
     commit: Annotated[str, StringConstraints(pattern=f"^{COMMIT.pattern}$")] | None
     files: Annotated[Files, AfterValidator(_usable)]
-    # config.json, without its long tables of per-layer settings.
+    # config.json, without its long tables of per-layer settings, and with hf_quant_config.json's format.
     config: JsonObject | None = None
     # For a folder that must hold what a hub listed: that repository, and its commit or branch.
     copy_of: str | None = None
+    # None in a pin of an earlier m3deploy, until `lock` adds them.
+    traits: Traits | None = None
 
     @property
     def key(self) -> str:

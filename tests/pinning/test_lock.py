@@ -33,7 +33,7 @@ def test_pins_the_commit_and_every_needed_file_over_pages(cli, hub, profile):
     assert (pin.commit, set(pin.files)) == (commit, set(files))
     assert pin.files[SHARD] == (len(files[SHARD]), "sha256:" + hashlib.sha256(files[SHARD]).hexdigest())
     assert pin.config == models.CONFIG
-    assert set(hub.sent) == {"config.json"}
+    assert set(hub.sent) == {"config.json", "tokenizer_config.json"}
 
 
 def test_with_the_lock_nothing_asks_the_hub(cli, hub, profile):

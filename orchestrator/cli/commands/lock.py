@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import partial
 
 import click
 
@@ -36,18 +37,20 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
 
     loaded, before = load_for_locking(source.reference, source.sets, source.nodes, update)
     hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
+    say = partial(click.echo, err=True)
     locker = Locker(
         loaded,
         secrets.value,
         LocalAndNodeDisks(
             loaded,
             lambda: Site(loaded, resolve(loaded), source.excluded).reading(),
-            lambda text: click.echo(text, err=True),
+            say,
         ),
         offline=offline,
         hash_paths=hash_paths,
         before=before,
         new_weights=new_weights,
+        say=say,
     )
     with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
         lock = locker.lock()

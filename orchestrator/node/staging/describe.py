@@ -7,14 +7,15 @@ import json
 import os
 import tarfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from orchestrator.node import runtimes
 from orchestrator.node.staging import model_path
 from orchestrator.node.staging.hashing import in_parallel, size_and_hash
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.listing import Files
 from orchestrator.spec.staging import ArchivedImage
 
 
@@ -24,15 +25,22 @@ def exists(node: object, path: str) -> bool:
 
 
 @operation
-def folder(node: object, path: str, include: list[str], like: dict[str, str]) -> dict[str, Any]:
-    """Its files and config.json. Those in `like` are hashed in the way that their hash there was made."""
+def folder(node: object, path: str, include: list[str], like: dict[str, str]) -> Files:
+    """Its files. Those in `like` are hashed in the way that their hash there was made."""
     files = model_path.walk(Path(path), include)
     model_path.inspect(Path(path), files, None)
-    config = (
-        files["config.json"].read_text(encoding="utf-8", errors="replace") if "config.json" in files else None
-    )
     hashes = in_parallel(lambda name: size_and_hash(files[name], like.get(name, "sha256")), files)
-    return {"files": dict(zip(files, hashes)), "config": config}
+    return dict(zip(files, hashes))
+
+
+@operation
+def contents(node: object, path: str, names: list[str]) -> dict[str, str]:
+    """Those of these files that can be read, as Latin-1, in which JSON carries any bytes."""
+    found = {}
+    for name in names:
+        with suppress(OSError):
+            found[name] = Path(path, name).read_bytes().decode("latin-1")
+    return found
 
 
 @operation

@@ -1,6 +1,6 @@
 import ipaddress
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -60,6 +60,8 @@ def _thinking(value: Any) -> Any:
     return {True: "enabled", False: "disabled"}[switch] if isinstance(switch, bool) else value
 
 
+Task = Literal["chat", "completion", "embed", "rerank"]
+TASKS = get_args(Task)
 Parser = Annotated[bool | Text, BeforeValidator(_switch_word)]
 Thinking = Annotated[Literal["enabled", "disabled", "adaptive"], AnyCase, BeforeValidator(_thinking)]
 
@@ -78,6 +80,8 @@ class Speculative(Section):
 class Serving(Section):
     model_name: Text | None = None
     """The name that clients ask for. Default: the repository, or the last part of `model.path`."""
+    task: Annotated[Task, AnyCase] | None = None
+    """What the model is asked for. Default: what the locked checkpoint says, else `chat`."""
     max_context: Tokens | None = None
     """The longest request in tokens; `128k` is 131072. Default: the model's own limit."""
     max_sequences: Count | None = None
