@@ -11,6 +11,7 @@ from orchestrator.checks.flags import flag_findings
 from orchestrator.checks.hardware import hardware_findings
 from orchestrator.checks.known_bad import known_bad_findings
 from orchestrator.checks.memory.estimate import Fit, estimate
+from orchestrator.checks.memory.overhead import GIB
 from orchestrator.checks.memory.suggestions import Suggestion, suggestions
 from orchestrator.checks.memory.verdict import SHORTFALLS, memory_findings
 from orchestrator.checks.model import model_findings
@@ -109,21 +110,31 @@ def _inspect(loaded: LoadedProfile) -> _Inspection:
     obstacles: list[Finding] = []
     starting: dict[str, list[Finding]] = {}
     access: dict[str, list[Finding]] = {}
-    tokens: dict[str, int | None] = {}
+    fits: dict[str, Fit] = {}
     pins = _attempt(partial(pin_findings, loaded), obstacles) or []
     for pool in loaded.pools:
         access[pool.pool] = [*access_findings(pool), *gateway.rules(pool), *pins]
         flags = _attempt(partial(flag_findings, pool), obstacles) or []
         starting[pool.pool] = [*remote_code_findings(pool), *flags]
         if about := _attempt(partial(subject, pool), obstacles):
-            memory = estimate(about)
-            tokens[pool.pool] = memory.tokens
+            memory = fits[pool.pool] = estimate(about)
             starting[pool.pool][:0] = [*_rule_findings(about), *memory_findings(about, memory)]
-    is_known = len(tokens) == len(loaded.pools)
-    deployment = _attempt(partial(resolve, loaded, tokens), obstacles) if is_known else None
+    is_known = len(fits) == len(loaded.pools)
+    deployment = _attempt(partial(resolve, loaded), obstacles) if is_known else None
+    if deployment:
+        _note_estimates(deployment, fits)
     for pool in loaded.pools:
         access[pool.pool] += port_findings(pool, deployment) if deployment else []
     return _Inspection(starting, access, obstacles, None if obstacles else deployment)
+
+
+def _note_estimates(deployment: Deployment, fits: dict[str, Fit]) -> None:
+    """For `plan` and `status`. The release is named before this, so a better estimate makes no new one."""
+    for name, memory in fits.items():
+        pool = deployment.spec["pools"][name]
+        pool["estimated_kv_tokens"] = memory.tokens
+        if memory.is_hybrid and memory.cache is not None:
+            pool["estimated_kv_gib"] = round(memory.cache / GIB, 2)
 
 
 def _rule_findings(about: Subject) -> Iterable[Finding]:

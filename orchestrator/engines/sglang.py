@@ -72,6 +72,7 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
             "sglang:num_used_tokens",
         ],
         cache_size_pattern=r"max_total_num_tokens=(\d+)",
+        cache_gib_pattern="Cache is allocated",
         calls_itself=True,
         bench_command=[*bench, "--backend=sglang", "--dataset-name=random-ids", "--random-range-ratio=1"],
     )

@@ -83,6 +83,7 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
             "vllm:kv_cache_usage_perc",
         ],
         cache_size_pattern=r"KV cache size: ([\d,]+) tokens",
+        cache_gib_pattern="Available KV cache memory",
         calls_itself=False,
         bench_command=[*bench, "--dataset-name=random", "--random-range-ratio=0", "--num-warmups=1"],
     )

@@ -48,6 +48,9 @@ class ReplicaStatus(NamedTuple):
     waiting: int | None = None
     kv_tokens: int | None = None
     estimated_kv_tokens: int | None = None
+    # Of one device. It is estimated only for a hybrid cache.
+    kv_gib: float | None = None
+    estimated_kv_gib: float | None = None
     # False where nothing brings it back after a crash or a reboot.
     comes_back: bool | None = None
 
@@ -151,6 +154,7 @@ def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -
     instances, health = [it["instance"] for it in seen if it["instance"]], seen[0]["health"]
     started = [fleet.records[server.host]["servers"][server.name] for server in replica.servers]
     is_estimated = not replica.is_gateway and head.release == document["release"]
+    pool = document["pools"][fleet.pool_of(replica)] if is_estimated else None
     return ReplicaStatus(
         name=replica.name,
         pool=fleet.pool_of(replica),
@@ -164,9 +168,9 @@ def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -
         running=health["running"] if health else None,
         waiting=health["waiting"] if health else None,
         kv_tokens=min((it["kv_tokens"] for it in started if it["kv_tokens"]), default=None),
-        estimated_kv_tokens=document["pools"][fleet.pool_of(replica)]["estimated_kv_tokens"]
-        if is_estimated
-        else None,
+        estimated_kv_tokens=pool["estimated_kv_tokens"] if pool else None,
+        kv_gib=min(filter(None, (it.get("kv_gib") for it in started)), default=None),
+        estimated_kv_gib=pool.get("estimated_kv_gib") if pool else None,
         comes_back=all(it["runtime"] != "detached" for it in started),
     )
 

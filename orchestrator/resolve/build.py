@@ -33,15 +33,12 @@ from orchestrator.spec.staging import REGISTRY_PASSWORD
 Servers = list[tuple[str, ServerSpec]]
 
 
-def resolve(loaded: LoadedProfile, estimated_kv_tokens: Mapping[str, int | None] = {}) -> Deployment:
-    """`estimated_kv_tokens` is by pool."""
+def resolve(loaded: LoadedProfile) -> Deployment:
     profile, ledger, files = loaded.profile, Ledger(), secret_files(loaded)
     # In the order of their names, so that reordering a profile's pools makes no new release.
     pools = [Pool(it, on_nodes(it), files[it.pool]) for it in sorted(loaded.pools, key=lambda it: it.pool)]
     servers = {pool.loaded.pool: _placed(pool, ledger, is_alone=len(pools) == 1) for pool in pools}
     specs = {pool.loaded.pool: pool.spec for pool in pools}
-    for name, spec in specs.items():
-        spec["estimated_kv_tokens"] = estimated_kv_tokens.get(name)
     routes = routes_of(specs)
     _refuse_what_is_not_built(loaded, routes)
     members = {name: machine.address for name, machine in ledger.machines.items()}

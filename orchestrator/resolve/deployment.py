@@ -42,6 +42,9 @@ def routes_of(pools: Mapping[str, PoolSpec]) -> list[Route]:
 
 def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:
     """Name a release by what runs. Neither the account that logs in nor a better estimate makes a new one."""
-    pools = {name: {**pool, "estimated_kv_tokens": None} for name, pool in document["pools"].items()}
+    pools = {
+        name: {key: value for key, value in pool.items() if not key.startswith("estimated_")}
+        for name, pool in document["pools"].items()
+    }
     what_runs = {**document, "release": "", "members": None, "pools": pools}
     return Deployment({**document, "release": digest([what_runs, list(map(digest, hosts.values()))])}, hosts)

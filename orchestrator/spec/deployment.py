@@ -90,7 +90,12 @@ class _OfOlderReleases(TypedDict, total=False):
     from_format: int
 
 
-class PoolSpec(_OfOlderReleases):
+class _OfHybridCaches(TypedDict, total=False):
+    # What `fit` expects of one device. The engines' counts of tokens mean little for such a cache.
+    estimated_kv_gib: float
+
+
+class PoolSpec(_OfOlderReleases, _OfHybridCaches):
     """What a set of equal replicas has in common, wherever they run."""
 
     role: Literal["serve", "gateway"]

@@ -25,7 +25,13 @@ class HistoryEntry(TypedDict):
     replaces: str | None
 
 
-class Started(TypedDict):
+class OnceProven(TypedDict, total=False):
+    """Absent until then, and from the records of m3deploy 0.1."""
+
+    kv_gib: float | None
+
+
+class Started(OnceProven):
     """A server that m3deploy started."""
 
     release: str

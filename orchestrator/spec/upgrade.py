@@ -89,6 +89,7 @@ def _engine_traits(engine: str, version: str) -> EngineTraits:
     return EngineTraits(
         progress_metrics=[f"{engine}:{name}" for name in progress],
         cache_size_pattern=r"(?:KV cache size: |max_total_num_tokens=)(\d[\d,]*)",
+        cache_gib_pattern="Available KV cache memory|Cache is allocated",
         calls_itself=engine == "sglang",
         bench_command=bench.split(),
     )

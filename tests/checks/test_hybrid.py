@@ -11,6 +11,8 @@ from orchestrator import checks
 from orchestrator.checks.memory.estimate import longest_context
 from orchestrator.checks.report import fit_report
 from orchestrator.cli import fit_view
+from orchestrator.cli.commands import status
+from orchestrator.monitor.status import ReplicaStatus
 from tests.checks.calibration import GIB
 from tests.checks.cases import MODELS, SGLANG, found, other
 
@@ -158,6 +160,14 @@ def test_a_hybrid_cache_has_no_size_for_a_token():
         round(9225 * 12 * 32768 / GIB, 2),
     )
     assert fields["full_requests"] == int(fields["kv_gib"] / fields["kv_needed_gib"])
+
+
+def test_status_compares_a_hybrid_cache_in_gib():
+    loaded = other("gpt-oss-20b", "model.weights_bytes=41829514368")
+    expected = checks.check(loaded).deployment.spec["pools"]["main"]["estimated_kv_gib"]
+    assert expected == pytest.approx(checks.fit(loaded).cache / GIB, abs=0.01)
+    row = ReplicaStatus("a:0", "main", "engine", ["a"], "healthy", kv_gib=85.04, estimated_kv_gib=expected)
+    assert status._cells(row)[-1] == f"85.0 GiB ({expected:.1f} GiB)"
 
 
 def test_sglangs_states_limit_its_requests():

@@ -11,7 +11,7 @@ import pytest
 
 from orchestrator import engines
 from orchestrator.node.servers import health
-from orchestrator.node.servers.engine import EngineClient, cache_tokens
+from orchestrator.node.servers.engine import EngineClient, cache_gib, cache_tokens
 from orchestrator.node.state import lock, record, secrets
 from orchestrator.node.system import context
 from orchestrator.node.system.web import TIMED_OUT, Reply
@@ -137,6 +137,21 @@ def test_only_a_correct_answer_proves_a_server(reply, code):
         assert fault.finding["code"] == code
     else:
         assert code is None
+
+
+def test_the_cache_of_the_smallest_rank_is_read_in_gib():
+    loaded = load_profile("quickstart")
+    vllm, sglang = (engines.engine(name).traits(loaded)["cache_gib_pattern"] for name in ("vllm", "sglang"))
+    ranks = [
+        f"(Worker_TP{rank} pid=7) Available KV cache memory: {15 - 3 * rank}.61 GiB" for rank in (0, 1, 1)
+    ]
+    assert cache_gib(ranks, vllm) == 12.61
+    parts = [
+        "Mamba Cache is allocated. conv_state size: 2.63GB, ssm_state size: 67.29GB",
+        "KV Cache is allocated. #tokens: 1273920, K size: 38.88 GB, V size: 38.88 GB",
+    ]
+    assert cache_gib([f"[10:00:01 TP{rank}] {part}" for rank in (0, 1) for part in parts], sglang) == 147.68
+    assert cache_gib(["loading"], vllm) is None
 
 
 def test_the_cache_pool_is_read_in_each_wording():

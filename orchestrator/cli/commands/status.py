@@ -66,11 +66,19 @@ def command(source: Source, timeout: float, output_format: str) -> None:
 def _cells(replica: "ReplicaStatus") -> list[str]:
     version = " ".join(filter(None, [replica.version, (replica.release or "")[:8]]))
     load = "" if replica.running is None else f"{replica.running}+{replica.waiting or 0}"
-    cache = _tokens(replica.kv_tokens)
-    cache += f" ({_tokens(replica.estimated_kv_tokens)})" if replica.estimated_kv_tokens else ""
+    cache = _cache(replica)
     restarts = "" if replica.restarts is None else str(replica.restarts)
     cells = [replica.name, replica.state, version, age_text(replica.uptime_seconds), restarts, load, cache]
     return [cell or "-" for cell in cells]
+
+
+def _cache(replica: "ReplicaStatus") -> str:
+    """What the engine logged, and what `fit` expected: in tokens, or for a hybrid cache in GiB."""
+    if replica.estimated_kv_gib is not None:
+        logged = "-" if replica.kv_gib is None else f"{replica.kv_gib:.1f} GiB"
+        return f"{logged} ({replica.estimated_kv_gib:.1f} GiB)"
+    expected = f" ({_tokens(replica.estimated_kv_tokens)})" if replica.estimated_kv_tokens else ""
+    return _tokens(replica.kv_tokens) + expected
 
 
 def _tokens(count: int | None) -> str:

@@ -16,6 +16,8 @@ from orchestrator.spec.findings import Fault
 from orchestrator.spec.metrics import totals
 from orchestrator.spec.server import own_address
 
+# SGLang's "GB" are GiB too.
+_GIB = re.compile(r"(\d+\.\d+) ?Gi?B")
 _SEE_LOG = "Read the server's log with `m3deploy logs`."
 
 
@@ -95,6 +97,17 @@ def cache_tokens(log: Iterable[str], pattern: str) -> int | None:
     """The pool of one data-parallel group, as the engine logged it."""
     sizes = [int(match[1].replace(",", "")) for line in log if (match := re.search(pattern, line))]
     return min(sizes, default=None)
+
+
+def cache_gib(log: Iterable[str], pattern: str) -> float | None:
+    """The cache of the rank that has least, as the engine logged it. It may come in several parts."""
+    ranks: dict[str, dict[str, float]] = {}
+    for line in log:
+        if match := re.search(pattern, line):
+            rank, message = " ".join(re.findall(r"[DPT]P\d+", line[: match.start()])), line[match.start() :]
+            # A message that is logged again replaces the earlier one.
+            ranks.setdefault(rank, {})[_GIB.sub("", message)] = sum(map(float, _GIB.findall(message)))
+    return min((round(sum(parts.values()), 2) for parts in ranks.values()), default=None)
 
 
 def _failed(what: str, reply: Reply) -> Fault:

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from orchestrator.node import runtimes
 from orchestrator.node.servers import logs, observe
-from orchestrator.node.servers.engine import EngineClient, cache_tokens
+from orchestrator.node.servers.engine import EngineClient, cache_gib, cache_tokens
 from orchestrator.node.state import lock, record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
@@ -77,8 +77,9 @@ def accept(node: Node, servers: list[str]) -> dict[str, Upstream]:
                 entry["proven"] = True
                 entry["proven_at"] = time.time()
                 if server["role"] == "engine":
-                    pattern = version.pool_of(name)["engine_traits"]["cache_size_pattern"]
-                    entry["kv_tokens"] = cache_tokens(logs.tail(node, name, 20_000), pattern)
+                    traits, log = version.pool_of(name)["engine_traits"], list(logs.tail(node, name, 20_000))
+                    entry["kv_tokens"] = cache_tokens(log, traits["cache_size_pattern"])
+                    entry["kv_gib"] = cache_gib(log, traits["cache_gib_pattern"])
             # What this has replaced can no longer be put back by itself.
             for other, release in list(changed["last_proven"].items()):
                 earlier = stored.find(node, release)

@@ -14,7 +14,7 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout
 from orchestrator.spec.deployment import Address
 from orchestrator.spec.findings import Fault
-from orchestrator.spec.record import Claim, HistoryEntry, Record, Started
+from orchestrator.spec.record import Claim, HistoryEntry, OnceProven, Record, Started
 
 FORMAT = 2
 # The second is read only if the first is lost or damaged.
@@ -133,7 +133,8 @@ def _is_whole(record: Record) -> bool:
         *((entry, Started) for entry in record["servers"].values()),
         *((address, Address) for address in record["members"].values()),
     ]
-    has_every_key = all(part.keys() >= kind.__annotations__.keys() for part, kind in parts)
+    optional = OnceProven.__annotations__.keys()
+    has_every_key = all(part.keys() >= kind.__annotations__.keys() - optional for part, kind in parts)
     return has_every_key and isinstance(record["generation"], int) and isinstance(record["last_proven"], dict)
 
 

@@ -19,6 +19,7 @@ def traits(loaded):
     return {
         "progress_metrics": ["toy:steps"],
         "cache_size_pattern": r"room for (\d+)",
+        "cache_gib_pattern": "cache takes",
         "calls_itself": True,
         "bench_command": ["toybench"],
     }
