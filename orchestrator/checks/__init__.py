@@ -133,7 +133,7 @@ def _note_estimates(deployment: Deployment, fits: dict[str, Fit]) -> None:
     for name, memory in fits.items():
         pool = deployment.spec["pools"][name]
         pool["estimated_kv_tokens"] = memory.tokens
-        if memory.is_hybrid and memory.cache is not None:
+        if memory.layout and memory.bytes_per_token is None and memory.cache is not None:
             pool["estimated_kv_gib"] = round(memory.cache / GIB, 2)
 
 

@@ -9,14 +9,27 @@ from orchestrator.checks.memory.verdict import SHORTFALLS
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.resolve.deployment import Deployment
 
 _ABOUT_MEMORY = (*SHORTFALLS, "kv-cache-tight", "out-of-memory", "fit-unknown", "tp-divisibility")
+
+
+class Totals(NamedTuple):
+    """Of all of a pool's replicas."""
+
+    nodes: int
+    devices: int
+    replicas: int
+    # Requests of the full length at once.
+    requests: int | None
 
 
 class FitReport(NamedTuple):
     subject: Subject
     fit: Fit
     longest_context: int | None
+    # None if the profile cannot be placed.
+    totals: Totals | None
     findings: list[Finding]
     suggestions: list[Suggestion]
     # The codes of errors that `validate` would add.
@@ -27,13 +40,25 @@ def fit_report(loaded: LoadedProfile, pool: LoadedProfile | None = None) -> FitR
     """For one of a profile's pools, by default the first."""
     pool = pool or loaded.pools[0]
     about = subject(pool)
-    fit, findings = estimate(about), checks.review(loaded, suggest=False).by_pool[pool.pool]
+    fit, review = estimate(about), checks.review(loaded, suggest=False)
+    findings, deployment = review.by_pool[pool.pool], review.whole.deployment
     others = (each.code for each in findings if each.severity == "error" and each.code not in _ABOUT_MEMORY)
     return FitReport(
         subject=about,
         fit=fit,
         longest_context=longest_context(about),
+        totals=_totals(pool, fit, deployment) if deployment else None,
         findings=[finding for finding in findings if finding.code in _ABOUT_MEMORY],
         suggestions=checks.changes_that_fit(pool) if fit.fits is False else [],
         other_errors=list(dict.fromkeys(others)),
+    )
+
+
+def _totals(pool: LoadedProfile, fit: Fit, deployment: Deployment) -> Totals:
+    replicas, parallel = len(deployment.replicas_of(pool.pool)), pool.profile.parallel
+    return Totals(
+        nodes=len(deployment.pool_hosts[pool.pool]),
+        devices=replicas * parallel.devices,
+        replicas=replicas,
+        requests=None if fit.full_requests is None else replicas * parallel.data * fit.full_requests,
     )

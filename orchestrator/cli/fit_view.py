@@ -12,6 +12,7 @@ from orchestrator.checks.memory.overhead import GIB
 from orchestrator.checks.memory.verdict import gib
 from orchestrator.checks.report import FitReport
 from orchestrator.cli import output
+from orchestrator.spec.text import counted
 
 BAR_WIDTH = 72
 # Each part has a mark of its own, for a terminal with no colour or no Unicode.
@@ -56,6 +57,7 @@ def _pool_json(report: FitReport) -> dict[str, Any]:
         "kv_tokens": fit.tokens,
         "longest_context": report.longest_context,
         "full_requests": fit.full_requests,
+        "cluster": report.totals and report.totals._asdict(),
         "suggestions": [suggestion._asdict() for suggestion in report.suggestions],
         "findings": [finding.as_json() for finding in report.findings],
     }
@@ -79,11 +81,7 @@ def print_text(report: FitReport) -> None:
 def _heading(report: FitReport) -> str:
     subject, parallel = report.subject, report.subject.profile.parallel
     model = f"{subject.model.title} {subject.model.quantization.format.upper()}" if subject.model else "Model"
-    sizes = {"TP": parallel.tensor, "PP": parallel.pipeline, "DP": parallel.data}
-    layout = [f"{name}{size}" for name, size in sizes.items() if size > 1] + (
-        ["EP"] if parallel.expert else []
-    )
-    where = " ".join([f"{parallel.devices} x {subject.accelerator.title}", *layout])
+    where = " ".join([f"{parallel.devices} x {subject.accelerator.title}", *parallel.words])
     return output.outline(f"{model} on {where}, {subject.engine} {subject.profile.engine.version}")
 
 
@@ -132,4 +130,7 @@ def _capacity(report: FitReport) -> list[str]:
     if report.longest_context:
         rows["Longest context"] = f"{report.longest_context:,} tokens"
         rows["Requests at once"] = f"{fit.full_requests:,} of {fit.context:,} tokens{each}"
+    if (totals := report.totals) and totals.requests and totals.replicas * groups > 1:
+        where = f"{counted(totals.replicas, 'replica')} on {counted(totals.nodes, 'node')}"
+        rows["In all"] = f"{counted(totals.requests, 'request')} at once, in {where}"
     return [f"{label:<18}{text}" for label, text in rows.items()]

@@ -76,3 +76,11 @@ def test_one_pool_is_sized_at_a_time(cli, tmp_path):
 def test_what_cannot_be_sized_is_refused(cli, arguments, status, words):
     result = cli("size", "m3-mxfp8-h200", "--users=1", *arguments.split())
     assert (result.exit_code, words in result.output, "hf_abc" in result.output) == (status, True, False)
+
+
+def test_fit_shows_the_clusters_totals(cli):
+    sets = ["serving.max_context=64k", "nodes=gpu-[1:4]", "replicas=auto"]
+    arguments = ["fit", "m3-bf16-h200", *(f"--set={text}" for text in sets)]
+    cluster = json.loads(cli(*arguments, "--format=json").stdout)["cluster"]
+    assert cluster == {"nodes": 4, "devices": 32, "replicas": 4, "requests": 24}
+    assert "24 requests at once, in 4 replicas on 4 nodes" in cli(*arguments).stdout

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.options import Source, format_option, offline_options
 from orchestrator.findings import Refusal
+from orchestrator.spec.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.checks.sizing import SizeOption
@@ -27,7 +28,7 @@ def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> in
 
 
 @click.command()
-@pool_options
+@offline_options(acts_on_pool=True)
 @click.option("--users", type=click.IntRange(1, 10**7), required=True, help="How many requests run at once.")
 @click.option(
     "--context", callback=_tokens, metavar="TOKENS", help="The length of each. Default: the profile's."
@@ -106,7 +107,7 @@ def _print_text(options: "list[SizeOption]", hourly_price: float | None) -> None
     for number, option in enumerate(options, 1):
         sets = " ".join(f"--set {shlex.quote(text)}" for text in option.sets)
         lower = f"With {option.gives_up}:\n   " if option.gives_up else ""
-        click.echo(output.printable(f"{number}. {lower}{sets}"))
+        click.echo(printable(f"{number}. {lower}{sets}"))
     if any(option.spans_nodes for option in options):
         click.echo("\nA replica across nodes needs a fast network, and a `group` for its nodes.", nl=False)
     click.echo(f"\n{CAVEAT}")
