@@ -11,6 +11,7 @@ import click
 
 from orchestrator import __version__
 from orchestrator.cli import output
+from orchestrator.cli.result import Result
 from orchestrator.findings import Finding, Refusal, closest
 
 SECTIONS = {
@@ -71,17 +72,23 @@ class Commands(click.Group):
                     [(name, command.get_short_help_str(120)) for name, command in commands if command]
                 )
 
+    def _result(self, ctx: click.Context) -> Result | None:
+        """Run the subcommand. One that only streams has no result."""
+        try:
+            result: Result | None = super().invoke(ctx)
+        except Refusal as refusal:
+            return output.refused(refusal)
+        return result
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except Refusal as refusal:
-            output.print_refusal(refusal, ctx.meta.get(output.FORMAT, "text"))
-            ctx.exit(1)
+            result = self._result(ctx)
+            ctx.exit(output.conclude(result) if result else 0)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             message = f"cannot write {error.filename or 'the output'}: {error.strerror}"
-            output.print_findings([Finding("file-unwritable", message, "Free some space.")], err=True)
+            output.warn([Finding("file-unwritable", message, "Free some space.")])
             # Python would try to write the rest once more as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             ctx.exit(1)

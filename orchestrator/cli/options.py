@@ -79,7 +79,7 @@ class Source(NamedTuple):
         deferred = against_starting if may_defer else {}
         if deployment is None or (has_errors(findings) and not deferred):
             raise Refusal(*(finding for finding in findings if finding.severity != "note"))
-        output.print_findings([finding for finding in findings if finding.severity == "warning"], err=True)
+        output.warn(finding for finding in findings if finding.severity == "warning")
         return loaded, deployment, deferred
 
     def connected(self, strict: bool = True) -> "Site":
@@ -160,14 +160,15 @@ def format_option(*further: str) -> Callable[[Callback], Callback]:
         ctx.meta[output.FORMAT] = value
         return value
 
-    return click.option(
+    return lambda callback: click.option(
         "--format",
         "output_format",
         type=click.Choice(["text", "json", *further]),
         default="text",
         callback=remember,
+        expose_value="output_format" in callback.__annotations__,
         help="How to print the result.",
-    )
+    )(callback)
 
 
 replica_option = click.option(

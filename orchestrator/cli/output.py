@@ -1,4 +1,7 @@
-"""Results go to standard output, and everything else to standard error."""
+"""The owner of the terminal, and the only reader of --format.
+
+Results go to standard output, and everything else to standard error.
+"""
 
 import json
 import re
@@ -6,11 +9,12 @@ import shutil
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from orchestrator.cli.result import Aside, Findings, Result, Text, plain
 from orchestrator.findings import Finding, Refusal
 from orchestrator.spec.text import printable
 
@@ -31,6 +35,41 @@ def console(stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def _format() -> str:
+    return str(click.get_current_context().meta.get(FORMAT, "text"))
+
+
+def conclude(result: Result) -> int:
+    """Print a command's result, and return its exit code."""
+    if _format() == "json":
+        print_json({"ok": result.ok, **plain(result.document)})
+    else:
+        show(result.formats.get(_format(), result.text))
+    if result.reminder:
+        say(result.reminder)
+    return result.exit_code
+
+
+def show(text: Text) -> None:
+    """Print text now, as a plan is before its question. It keeps out of the way of a JSON document."""
+    for line in text:
+        click.echo(line, nl=isinstance(line, str), err=isinstance(line, Aside) or _format() == "json")
+
+
+def stream(document: NamedTuple, line: str) -> None:
+    """Print one entry of a stream. As JSON, it is one line too."""
+    click.echo(json.dumps(plain(document)) if _format() == "json" else line)
+
+
+def say(line: str) -> None:
+    click.echo(line, err=True)
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    """Print findings that are not the command's result."""
+    show(map(Aside, described(findings)))
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
@@ -48,13 +87,22 @@ def _width(cell: str) -> int:
     return len(click.unstyle(cell))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     heading, *lines = columns([[printable(cell) for cell in row] for row in (header, *rows)])
-    click.echo("\n".join([click.style(heading, bold=True), *lines]))
+    return [click.style(heading, bold=True), *lines]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    show(table(header, rows))
 
 
 def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
-    """Print findings, and once only what several nodes share."""
+    for text in described(findings):
+        click.echo(text, err=err)
+
+
+def described(findings: Iterable[Finding]) -> Iterator[str]:
+    """Put findings into words, and once only what several nodes share."""
     nodes: dict[Finding, list[str]] = defaultdict(list)
     for finding in findings:
         nodes[finding._replace(node=None)] += [finding.node] if finding.node else []
@@ -63,12 +111,12 @@ def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
         lines = [f"{label} {_place(finding, list(dict.fromkeys(names)))}".rstrip(), wrapped(finding.message)]
         lines += [f"  | {line}" for line in printable(finding.detail or "").splitlines()]
         lines += [wrapped(f"fix: {finding.fix}")] if finding.fix else []
-        click.echo("\n".join(lines), err=err)
+        yield "\n".join(lines)
 
 
 def print_early(findings: list[Finding]) -> None:
     """Print findings before the command ends. The refusal that ends it does not repeat them."""
-    print_findings(findings, err=True)
+    warn(findings)
     click.get_current_context().meta.setdefault(PRINTED, []).extend(findings)
 
 
@@ -84,17 +132,18 @@ def each_fix_once(findings: Iterable[Finding]) -> list[Finding]:
     return shown
 
 
-def print_refusal(refusal: Refusal, output_format: str) -> None:
-    if output_format == "json":
-        print_json({"ok": False, "findings": [finding.as_json() for finding in refusal.findings]})
-    elif output_format == "github":
-        click.echo("\n".join(map(github_annotation, refusal.findings)))
-    else:
-        printed = click.get_current_context().meta.get(PRINTED, [])
-        findings = [finding for finding in refusal.findings if finding not in printed]
-        print_findings(
-            each_fix_once(findings) if all(finding.node for finding in findings) else findings, err=True
-        )
+def refused(refusal: Refusal) -> Result:
+    """The result of a command that was refused."""
+    printed = click.get_current_context().meta.get(PRINTED, [])
+    findings = [finding for finding in refusal.findings if finding not in printed]
+    if all(finding.node for finding in findings):
+        findings = each_fix_once(findings)
+    return Result(
+        Findings(refusal.findings),
+        map(Aside, described(findings)),
+        ok=False,
+        formats={"github": map(github_annotation, refusal.findings)},
+    )
 
 
 def github_annotation(finding: Finding) -> str:

@@ -1,14 +1,21 @@
+from typing import NamedTuple
+
 import click
 
-from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options, yes_option
+from orchestrator.cli.result import Result
+
+
+class Unlocked(NamedTuple):
+    changed: bool
+    holders: list[str]
 
 
 @click.command()
 @profile_options
 @yes_option
 @format_option()
-def command(source: Source, yes: bool, output_format: str) -> None:
+def command(source: Source, yes: bool) -> Result:
     """Break the lock of a change that hangs.
 
     This is seldom needed: the lock ends with its holder, within 30 s if the link was cut. The holder's
@@ -23,7 +30,5 @@ def command(source: Source, yes: bool, output_format: str) -> None:
 
     with source.connected(strict=False).reading() as cluster:
         who = unlock(cluster, lambda question: confirm(question, yes))
-    if output_format == "json":
-        output.print_json({"ok": True, "changed": bool(who), "holders": who})
-    else:
-        click.echo(f"Took the lock from {', '.join(who)}." if who else "Nobody holds the lock.")
+    text = f"Took the lock from {', '.join(who)}." if who else "Nobody holds the lock."
+    return Result(Unlocked(changed=bool(who), holders=who), [text])
