@@ -7,6 +7,7 @@ import pytest
 from orchestrator.checks import review
 from orchestrator.cli.site import Site
 from orchestrator.findings import Refusal
+from orchestrator.node.staging import uses
 from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.system.context import Node
 from orchestrator.plan import views
@@ -157,3 +158,11 @@ def test_the_plan_names_launch_fixes_as_the_reason_to_restart_an_old_engine():
     today = resolve(load(f"{PARENT}name: {old.name}"))
     assert [it.reason for it in plan(today, running(old), old).changes.groups] == [LAUNCH_FIXES]
     assert not plan(old, running(old), old).changes.changed
+
+
+def test_prune_spares_a_folder_that_only_another_pool_names(tmp_path):
+    deployment = two(f"pools.b.model.path={tmp_path}/given", "storage.weights=/srv/models")
+    files = {"deployment.json": deployment.spec, "host.json": deployment.hosts["a1"]}
+    read = dict(uses.paths(Node("prod", {name: json.dumps(it) for name, it in files.items()})))
+    assert read[tmp_path / "given"] is False
+    assert [path.parent.name for path, is_staged in read.items() if is_staged] == ["MiniMaxAI--MiniMax-M3"]
