@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.cache import REPOSITORY
+from tests.field import field_folder
 
 
 def pytest_addoption(parser):
@@ -14,9 +14,15 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     # The seeds take long, and would otherwise start last and run on alone.
     items.sort(key=lambda item: not item.path.name.endswith("_seeds.py"))
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    is_full, has_field = config.getoption("--full"), bool(field_folder())
+
+    def is_wanted(item):
+        if item.get_closest_marker("slow") and not is_full:
+            return False
+        return has_field or "field" not in item.fixturenames
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")
@@ -27,11 +33,8 @@ def unavailable(pytestconfig):
 
 @pytest.fixture(scope="session")
 def field():
-    """Real captures, logs and commands, which are kept beside the checkout and not in it."""
-    folder = REPOSITORY.parent / "shared/field"
-    if not folder.is_dir():
-        pytest.skip("the field samples are not in ../shared/field")
-    return folder
+    """The folder of real samples. Where there is none, a test that asks for it is deselected."""
+    return field_folder()
 
 
 @pytest.fixture

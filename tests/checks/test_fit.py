@@ -156,6 +156,39 @@ def test_a_config_that_is_no_json_object_is_refused(text):
     assert list(found(load(OTHER, config_json=text))) == ["model-config"]
 
 
+# SYNTHETIC configs: the keys are those of each family, and the numbers are made up.
+DENSE = {"num_hidden_layers": 10, "hidden_size": 1024, "num_attention_heads": 16, "num_key_value_heads": 4}
+LATENT = DENSE | {"kv_lora_rank": 256, "qk_rope_head_dim": 32, "qk_nope_head_dim": 64, "v_head_dim": 64}
+DENSE_TOKEN_BYTES = 10 * 2 * 4 * 64 * 2
+
+
+@pytest.mark.parametrize(
+    ("config", "token_bytes", "weight_format"),
+    [
+        (DENSE, DENSE_TOKEN_BYTES, "bf16"),
+        ({"text_config": DENSE | {"head_dim": 128}}, 2 * DENSE_TOKEN_BYTES, "bf16"),
+        (DENSE | {"quantization_config": {"quant_method": "fp8"}}, DENSE_TOKEN_BYTES, "fp8"),
+        (DENSE | {"quantization_config": {"quant_method": "mxfp4"}}, DENSE_TOKEN_BYTES, "mxfp4"),
+        (
+            DENSE | {"quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4"}},
+            DENSE_TOKEN_BYTES,
+            "nvfp4",
+        ),
+        (LATENT, 10 * (256 + 32) * 2, "bf16"),
+        (LATENT | {"index_topk": 64, "index_head_dim": 128}, 10 * ((256 + 32) * 2 + 132), "bf16"),
+        (
+            DENSE | {"sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"] * 5},
+            None,
+            "bf16",
+        ),
+    ],
+)
+def test_synthetic_configs(config, token_bytes, weight_format):
+    about = checks.subject(other(config))
+    assert checks.estimate(about).bytes_per_token == token_bytes
+    assert about.model.quantization.format == weight_format
+
+
 @pytest.mark.parametrize(
     ("name", "token_bytes", "weight_format"),
     [

@@ -50,7 +50,7 @@ PREFIXES = {
 }
 
 
-def error_codes(lines):
+def diagnosed(lines):
     return [finding.code for finding in diagnose(lines) if finding.severity == "error"]
 
 
@@ -58,16 +58,23 @@ def error_codes(lines):
 def test_each_field_report_is_named_under_the_cascade(field, prefix):
     records = yaml.load((field / "failures.yaml").read_text(), yaml.CSafeLoader)
     for record in (record for record in records if record["log"]):
-        assert error_codes(map(PREFIXES[prefix], record["log"])) == [record["kind"]], record["id"]
+        assert diagnosed(map(PREFIXES[prefix], record["log"])) == [record["kind"]], record["id"]
         if record["kind"] != "disk-full":  # its only line is a warning that healthy servers print too
             log = map(PREFIXES[prefix], STARTING + record["log"] + CASCADE)
-            assert error_codes(log) == [record["kind"]], record["id"]
+            assert diagnosed(log) == [record["kind"]], record["id"]
 
 
 @pytest.mark.parametrize("code", WORDINGS)
 def test_other_wordings(code):
     for text in WORDINGS[code]:
-        assert error_codes(STARTING + text.splitlines() + CASCADE) == [code], text
+        assert diagnosed(STARTING + text.splitlines() + CASCADE) == [code], text
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+@pytest.mark.parametrize("code", ["tp-divisibility", "kv-cache-too-small", "nccl", "port-in-use"])
+def test_a_wording_is_found_under_any_prefix(code, prefix):
+    log = STARTING + WORDINGS[code][-1].splitlines() + CASCADE
+    assert diagnosed(map(PREFIXES[prefix], log)) == [code]
 
 
 def test_every_phrase_finds_its_own_signature():
@@ -104,7 +111,7 @@ def test_an_unknown_failure_says_so_and_shows_its_first_error():
     ["ERROR 12-25 [core.py:1] the flux ran out", CASCADE[0], "Exception: flux", "NVMLError_Flux: gone"],
 )
 def test_an_error_of_any_form_is_a_failure(line):
-    assert error_codes([*STARTING, line]) == ["unknown-failure"]
+    assert diagnosed([*STARTING, line]) == ["unknown-failure"]
 
 
 def test_a_crash_is_not_excused_by_a_health_check_that_follows_it():
@@ -116,25 +123,23 @@ def test_an_error_that_requests_outlive_is_a_warning():
     template = "ERROR 12-25 [serving.py:1] ValueError: default chat template is no longer allowed"
     findings = diagnose([*SERVING, template, *SERVING])
     assert [(f.code, f.severity) for f in findings] == [("chat-template", "warning")]
-    assert error_codes([*SERVING, template, *SERVING * 200, OOM, *CASCADE]) == ["out-of-memory"]
+    assert diagnosed([*SERVING, template, *SERVING * 200, OOM, *CASCADE]) == ["out-of-memory"]
 
 
 def test_health_checks_do_not_excuse_a_hung_engine():
     health = 'INFO:     192.0.2.1:4 - "GET /health HTTP/1.1" 200 OK'
-    assert error_codes([*SERVING, WORDINGS["nccl"][1], *[health] * 200]) == ["nccl"]
+    assert diagnosed([*SERVING, WORDINGS["nccl"][1], *[health] * 200]) == ["nccl"]
 
 
 def test_an_error_that_the_load_got_past_does_not_hide_the_real_one():
     early = "n:1:1 [0] NCCL WARN Call to ibv_modify_qp failed with error Network is unreachable"
     loaded = "INFO 12-25 [gpu_model_runner.py:1] Model loading took 9 GiB"
-    assert error_codes([*STARTING, early, loaded]) == []
-    assert error_codes([*STARTING, early, loaded, OOM, *CASCADE]) == ["out-of-memory"]
+    assert diagnosed([*STARTING, early, loaded]) == []
+    assert diagnosed([*STARTING, early, loaded, OOM, *CASCADE]) == ["out-of-memory"]
 
 
 def test_one_rank_s_progress_does_not_excuse_another_s_failure():
-    assert error_codes([*STARTING, OOM, "[TP1] Load weight end. avail mem=3 GB", *CASCADE]) == [
-        "out-of-memory"
-    ]
+    assert diagnosed([*STARTING, OOM, "[TP1] Load weight end. avail mem=3 GB", *CASCADE]) == ["out-of-memory"]
 
 
 def test_the_first_start_of_a_crash_loop_holds_the_cause():
@@ -160,7 +165,7 @@ def test_a_log_that_just_stops_is_inconclusive():
 
 
 def test_an_error_after_a_progress_bar_is_not_read_at_the_bar_s_level():
-    assert error_codes([f"INFO 12-25 loading: 10%\rINFO 12-25 loading: 20%\r{OOM}"]) == ["out-of-memory"]
+    assert diagnosed([f"INFO 12-25 loading: 10%\rINFO 12-25 loading: 20%\r{OOM}"]) == ["out-of-memory"]
 
 
 def test_the_fix_uses_the_log_s_figures():

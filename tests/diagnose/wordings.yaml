@@ -1,4 +1,5 @@
-# Error lines as vLLM 0.11 and 0.27, SGLang 0.4 and 0.5, PyTorch, NCCL and CANN word them. The values are made up.
+# SYNTHETIC error lines, as vLLM 0.11 and 0.27, SGLang 0.4 and 0.5, PyTorch, NCCL and CANN word them.
+# The values are made up.
 quant-block-divisibility:
   - "ValueError: Weight output_partition_size = 192 is not divisible by weight quantization block_n = 128."
   - "ValueError: Weight input_size_per_partition = 3696 is not divisible by min_thread_k = 128."

@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.serving import assert_answers
 from tests.lab import images, models, vendors
 from tests.lab.registry import reference
-from tests.rollout.support import codes, read_until
+from tests.rollout.support import error_codes, read_until
 
 pytestmark = pytest.mark.lab
 VIDEO_LIMIT = '--limit-mm-per-prompt {"video":{"num_frames":64}} '
@@ -111,7 +111,7 @@ def test_memory_that_never_comes_back_fails_a_change_but_not_its_way_back(lab):
     vendors.hold_memory(host, "mi355x")
     for command in (["apply", *deployment], ["rollback", *second], ["restart", *second]):
         failed = lab.m3deploy(*command, "--yes", "--format=json", expect=1)
-        assert "gpu-busy" in codes(json.loads(failed.stdout))
+        assert "gpu-busy" in error_codes(json.loads(failed.stdout))
         assert WAITING in failed.stderr.partition("Putting back")[2]
         assert engine_of(host)[1]["VERSION"] == "2"
         assert_answers(lab, host)

@@ -9,7 +9,7 @@ from tests.e2e import released
 from tests.e2e.lifecycle import assert_nothing_left
 from tests.e2e.serving import QUESTION, listener
 from tests.lab import gateway, images, models
-from tests.rollout.support import FOLDER, codes, version
+from tests.rollout.support import FOLDER, error_codes, version
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("caddy")]
 KEPT_KEY, OLD_KEY, NEW_KEY = "sk-kept-5d02c7e9a1b84f63", "sk-old-e61b3a90d7c2458f", "sk-new-2a9c41f07be5d836"
@@ -120,7 +120,7 @@ def deploy_with_the_release(site):
 
 def live_with_the_old_keys(site):
     """They stop an apply, and nothing that an operator needs in an emergency."""
-    assert codes(site.report("apply", "--yes", expect=1)) == ["unsafe-key"]
+    assert error_codes(site.report("apply", "--yes", expect=1)) == ["unsafe-key"]
     site.new("rollback", "--yes", "--to=2")
     site.new("restart", "--yes", f"--replica={site.edge}")
     site.assert_serves("2")
@@ -145,7 +145,7 @@ def read_the_files(site):
 
     # A saved plan is for one version of m3deploy. It is either good or stale, and never unreadable.
     saved = site.report("apply", "--plan=saved.plan", "--dry-run", expect=None)
-    assert saved.get("changed") or codes(saved) == ["stale-plan"]
+    assert saved.get("changed") or error_codes(saved) == ["stale-plan"]
     site.new("plan", "--out", "saved.plan")
 
     site.new("render", "--out", "bundle")

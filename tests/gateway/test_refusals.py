@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import gateway
 from tests.lab.gateway import certificate
-from tests.rollout.support import FOLDER, codes
+from tests.rollout.support import FOLDER, error_codes
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 KEY = "sk-good-4c07d1e9b26a83f5"
@@ -39,7 +39,7 @@ def test_apply_and_the_bundle_refuse_them_and_status_sees_the_end_coming(lab, ca
         ({"CERTIFICATE": expired.public, "TLS_KEY": expired.key}, "gateway-certificate", "expired on"),
         ({"CERTIFICATE": foreign.public, "TLS_KEY": foreign.key}, "gateway-certificate", "other.example.com"),
     ]:
-        assert codes(report("apply", 1, env)) == [code]
+        assert error_codes(report("apply", 1, env)) == [code]
         refused = alone(env)
         said = refused.stdout + refused.stderr
         assert refused.returncode and words in said and KEY not in said and "PRIVATE KEY" not in said
@@ -51,6 +51,6 @@ def test_apply_and_the_bundle_refuse_them_and_status_sees_the_end_coming(lab, ca
     host.write(f"{FOLDER}/secrets/tls-certificate", expired.public)
     host.write(f"{FOLDER}/secrets/tls-key", expired.key)
     lab.m3deploy("restart", profile, "--yes", f"--replica={host}:gateway")
-    assert codes(report("status", 1)) == ["gateway-certificate"]
+    assert error_codes(report("status", 1)) == ["gateway-certificate"]
     lab.m3deploy("apply", profile, "--yes")
     assert report("status", 0)["healthy"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,8 +15,16 @@ from tests.lab.cache import REPOSITORY
 SECRET = "marker-4f9a1c77"
 
 
+def test_synthetic_commands_import_to_their_engine_model_and_tp(cli):
+    import_each(Path(__file__).with_name("commands"), cli)
+
+
 def test_field_commands_import_to_their_engine_model_and_tp(field, cli):
-    paths = sorted((field / "commands").glob("*.sh"))
+    import_each(field / "commands", cli)
+
+
+def import_each(folder, cli):
+    paths = sorted(folder.glob("*.sh"))
     assert paths
     for path in paths:
         expected = re.search(

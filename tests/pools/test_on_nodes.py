@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import images, models, vendors
 from tests.lab.host import checked
-from tests.rollout.support import behind_gateway, codes, document, engine, version
+from tests.rollout.support import behind_gateway, document, engine, error_codes, version
 
 pytestmark = pytest.mark.lab
 SECOND = "lab/second"
@@ -42,7 +42,7 @@ def test_two_models_on_two_accelerators_fail_apart(lab):
     failed = document(
         lab, "apply", profile, "--yes", "--set=pools.code.engine.env.STANDIN_NONSENSE=1", expect=1
     )
-    assert "wrong-answer" in codes(failed)
+    assert "wrong-answer" in error_codes(failed)
     assert containers(nvidia) == untouched
     assert "STANDIN_NONSENSE" not in engine(lab, amd)["env"]
     status = document(lab, "status", profile)
@@ -94,7 +94,7 @@ def test_every_command_on_pools_that_share_a_host_and_a_gateway(lab):
     assert versions() == ("3", None)
     assert run("restart", "--pool=b", "--yes")["restarted"] == [f"{shared}:1"]
     assert '"engine-0"' not in lab.m3deploy("logs", profile, "--pool=b", "--format=json").stdout
-    assert codes(run("bench", expect=1)) == ["pool-needed"]
+    assert error_codes(run("bench", expect=1)) == ["pool-needed"]
     assert not run("prune", "--yes")["changed"]
 
     untouched = containers(alone)

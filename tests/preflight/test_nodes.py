@@ -28,7 +28,7 @@ def preflight(lab, profile, *options, **more):
     return report
 
 
-def codes(report, severity="error"):
+def distinct_node_codes(report, severity="error"):
     return sorted({(it["node"], it["code"]) for it in report["findings"] if it["severity"] == severity})
 
 
@@ -165,37 +165,36 @@ def proxy_intercepts_sglang_warmup(lab):
     return lab.profile([host], engine={"name": "sglang", "version": "1.0.1"}, serving=serving)
 
 
-CASES = [
-    driver_older_than_image_cuda,
-    fabric_manager_missing_802,
-    gpu_memory_already_taken,
-    tp_across_mig_slices,
-    uncorrectable_ecc,
-    gloo_binds_loopback,
-    firewall_between_ranks,
-    m25_ascend_back_to_back_cabling,
-    ray_version_differs_in_cluster,
-    memlock_limit_rdma,
-    corrupt_safetensors_shard,
-    disk_fills_during_download,
-    gated_repo_without_token,
-    hub_snapshot_symlinks_dangle,
-    proxy_intercepts_sglang_warmup,
-]
+# Each with the code that it must be stopped by.
+CASES = {
+    driver_older_than_image_cuda: "driver-mismatch",
+    fabric_manager_missing_802: "fabric-manager",
+    gpu_memory_already_taken: "gpu-busy",
+    tp_across_mig_slices: "mig",
+    uncorrectable_ecc: "ecc",
+    gloo_binds_loopback: "network-interface",
+    firewall_between_ranks: "firewall",
+    m25_ascend_back_to_back_cabling: "network-topology",
+    ray_version_differs_in_cluster: "node-mismatch",
+    memlock_limit_rdma: "memlock",
+    corrupt_safetensors_shard: "corrupt-download",
+    disk_fills_during_download: "disk-full",
+    gated_repo_without_token: "gated-repo",
+    hub_snapshot_symlinks_dangle: "model-path",
+    proxy_intercepts_sglang_warmup: "proxy",
+}
 
 
-@pytest.fixture(scope="module")
-def kinds(field):
+def test_no_case_of_the_field_is_left_out(field):
     records = yaml.safe_load((field / "failures.yaml").read_text())
-    return {it["id"].replace("-", "_"): it["kind"] for it in records if it["stage"] == "preflight"}
-
-
-def test_no_case_is_left_out(kinds):
-    assert set(kinds) == {case.__name__ for case in CASES}
+    reported = {
+        each["id"].replace("-", "_"): each["kind"] for each in records if each["stage"] == "preflight"
+    }
+    assert reported == {case.__name__: code for case, code in CASES.items()}
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_apply_stops_at_a_field_failure_before_any_download(lab, kinds, case):
+def test_apply_stops_at_a_field_failure_before_any_download(lab, case):
     profile = case(lab)
     hosts = [host for host in lab.hosts.values() if host.docker]
     pulled = [host.out("docker images -aq") for host in hosts]
@@ -203,7 +202,9 @@ def test_apply_stops_at_a_field_failure_before_any_download(lab, kinds, case):
     result = lab.m3deploy(
         "apply", profile, "--yes", "--format", "json", expect=1, env={"M3_API_KEY": "k" * 24}
     )
-    assert {code for _, code in codes(json.loads(result.stdout))} == {kinds[case.__name__]}, result.stdout
+    assert {code for _, code in distinct_node_codes(json.loads(result.stdout))} == {CASES[case]}, (
+        result.stdout
+    )
     assert not +lab.hub.sent
     assert [host.out("docker images -aq") for host in hosts] == pulled
 
@@ -245,7 +246,7 @@ def test_a_dead_node_and_a_hung_tool_leave_the_others_reported(lab):
     assert set(seen["gpu-01"].values()) == {"ok"}
     assert [seen["gpu-02"][check] for check in ("devices", "idle", "ports")] == ["unknown", "unknown", "ok"]
     assert set(seen["gpu-03"].values()) == {"failed", "unknown"}
-    assert [node for node, _ in codes(report)] == ["gpu-02", "gpu-03"]
+    assert [node for node, _ in distinct_node_codes(report)] == ["gpu-02", "gpu-03"]
     assert hung.processes() == []
 
 
@@ -259,7 +260,7 @@ def test_a_stranger_is_named_and_left_running_and_can_be_waived(lab):
     vendors.install(host, "h200", each={2: {"used_mib": 90000, "processes": [(pid, "python3", 89000)]}})
     profile = lab.profile([host], **H200)
     report = preflight(lab, profile)
-    assert codes(report) == [("gpu-01", "gpu-busy"), ("gpu-01", "port-in-use")]
+    assert distinct_node_codes(report) == [("gpu-01", "gpu-busy"), ("gpu-01", "port-in-use")]
     for code in ("gpu-busy", "port-in-use"):
         assert f"container their-job (python3, pid {pid})" in message(report, code)
     report = preflight(lab, profile, "--set", "waive={gpu-busy: it ends soon, port-in-use: likewise}")
@@ -276,7 +277,7 @@ def test_our_own_server_is_not_others_but_is_to_another_deployment(lab):
     vendors.install(host, "h200", used_mib=132000, processes=[(pid, "VLLM::Worker", 131000)])
     assert preflight(lab, profile)["findings"] == []
     report = preflight(lab, profile, "--set", "name=second")
-    assert codes(report) == [("gpu-01", "gpu-busy"), ("gpu-01", "port-in-use")]
+    assert distinct_node_codes(report) == [("gpu-01", "gpu-busy"), ("gpu-01", "port-in-use")]
     assert "the deployment demo" in message(report, "gpu-busy")
 
 
@@ -286,7 +287,7 @@ def test_docker_that_is_denied_down_or_without_gpus(lab):
         host.tool("nvidia-smi", vendors.tools("h200")["nvidia-smi"])
     profile = lab.profile([plain, down, bare], **H200, nodes=["plain@gpu-01", "gpu-02", "gpu-03"])
     report = preflight(lab, profile)
-    assert codes(report) == [
+    assert distinct_node_codes(report) == [
         ("gpu-01", "docker-denied"),
         ("gpu-01", "folder-unwritable"),
         ("gpu-02", "docker-down"),
@@ -318,7 +319,7 @@ def test_one_node_with_a_way_to_the_hub_and_the_token_is_enough(lab):
     first.run(f"ip route add unreachable {lab.hub.host.address}")
     assert preflight(lab, profile, env={"HF_TOKEN": "hf_secret"})["findings"] == []
     report = preflight(lab, profile, env={"HF_TOKEN": "hf_wrong"})
-    assert codes(report) == [("gpu-01", "hub-unreachable"), ("gpu-02", "gated-repo")]
+    assert distinct_node_codes(report) == [("gpu-01", "hub-unreachable"), ("gpu-02", "gated-repo")]
     assert "hf_wrong" not in json.dumps(report)
 
 

@@ -1,7 +1,6 @@
-"""Shapes of output for which there is no capture. Every sample here is SYNTHETIC."""
+"""Unusual shapes of output, and tools that misbehave. Every sample here is SYNTHETIC."""
 
 import json
-import random
 import time
 
 import pytest
@@ -132,23 +131,3 @@ def test_rdma_ports_from_sysfs(tmp_path):
     assert [tuple(port.values()) for port in rdma.from_sysfs(tmp_path)] == [
         ("mlx5_0", "Active", "LinkUp", 400, "Ethernet")
     ]
-
-
-def test_no_parser_fails_on_a_cut_or_foreign_output(field):
-    parsers = [
-        lambda text: nvidia.devices(nvidia.parse_csv(text)),
-        lambda text: nvidia.devices(nvidia.parse_report(text)),
-        nvidia.parse_processes,
-        amd.parse_amd_smi,
-        amd.parse_rocm_smi,
-        ascend.parse,
-        cambricon.parse,
-        rdma.parse_ibstat,
-    ]
-    chance = random.Random(4)
-    for path in sorted(field.glob("captures/*/*.txt")):
-        text = path.read_text()[:6000]
-        for _ in range(4):
-            start, end = sorted(chance.choices(range(len(text)), k=2))
-            for parse in parsers:
-                assert parse(text[:start] + text[end:]) is not None

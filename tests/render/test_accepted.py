@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,6 +15,7 @@ from orchestrator.render.bundle import render_bundle
 from orchestrator.render.kubernetes import manifests
 from orchestrator.render.write import write_bundle
 from orchestrator.resolve.build import resolve
+from tests.field import field_folder
 from tests.lab.host import wait_until
 from tests.lab.programs import program
 from tests.render.apiserver import api_server
@@ -44,10 +46,11 @@ def resolved(case):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, field, unavailable):
+def cluster(tmp_path_factory, unavailable):
     programs = [program(name, unavailable) for name in ("etcd", "kube-apiserver")]
     with api_server(tmp_path_factory.mktemp("cluster"), *programs) as server:
-        definition = (field / "kubernetes/leaderworkersets.crd.yaml").read_text()
+        folder = field / "kubernetes" if (field := field_folder()) else Path(__file__).parent
+        definition = (folder / "leaderworkersets.crd.yaml").read_text()
         server.apply(yaml.load(definition, yaml.CSafeLoader))
         wait_until(
             lambda: server.request("GET", "/apis/leaderworkerset.x-k8s.io/v1/leaderworkersets")[0] == 200
@@ -91,8 +94,8 @@ def test_kubernetes_accepts_the_manifests(deploy, case):
 
 def test_the_server_is_strict(cluster):
     files = manifests(*resolved("m3-int8-ascend910b"))
-    mistyped = files["leaderworkerset.yaml"].replace("readinessProbe", "readynessProbe")
-    with pytest.raises(AssertionError, match="readynessProbe"):
+    mistyped = files["leaderworkerset.yaml"].replace("restartPolicy", "restartPolicey")
+    with pytest.raises(AssertionError, match="restartPolicey"):
         cluster.apply(yaml.safe_load(mistyped), mistyped)
 
 

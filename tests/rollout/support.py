@@ -15,7 +15,7 @@ def document(lab, command, profile, *options, expect=0, **more):
     return json.loads(lab.m3deploy(command, profile, "--format=json", *options, expect=expect, **more).stdout)
 
 
-def codes(report):
+def error_codes(report):
     return [finding["code"] for finding in report["findings"] if finding["severity"] == "error"]
 
 

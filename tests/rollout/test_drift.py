@@ -4,7 +4,16 @@ import json
 
 import pytest
 
-from tests.rollout.support import CONTAINER, FOLDER, born, codes, document, engine, wait_for_engine, with_env
+from tests.rollout.support import (
+    CONTAINER,
+    FOLDER,
+    born,
+    document,
+    engine,
+    error_codes,
+    wait_for_engine,
+    with_env,
+)
 
 pytestmark = pytest.mark.lab
 
@@ -48,7 +57,7 @@ def test_each_kind_of_drift_is_reported_and_mended(lab):
         assert any(host.name in line and words in line for line in text.splitlines()), text
     assert "Settings" not in text
     assert not document(lab, "status", profile, expect=1)["healthy"]
-    assert codes(document(lab, "apply", profile, expect=1)) == ["confirmation-needed"]
+    assert error_codes(document(lab, "apply", profile, expect=1)) == ["confirmation-needed"]
 
     lab.m3deploy("apply", profile, "--yes")
     assert not document(lab, "plan", profile)["changed"]
@@ -79,7 +88,7 @@ def test_a_saved_plan_is_applied_only_while_nothing_has_moved(lab):
     lab.m3deploy("plan", profile, "--out", saved)
     assert host.out(listing, check=False) == empty
     lab.m3deploy("apply", profile, "--plan", saved)
-    assert codes(document(lab, "apply", profile, "--plan", saved, expect=1)) == ["stale-plan"]
+    assert error_codes(document(lab, "apply", profile, "--plan", saved, expect=1)) == ["stale-plan"]
 
     profile, deployed = lab.profile([host], **with_env(VERSION="2")), host.out(listing)
     planned = lab.m3deploy("plan", profile, "--out", saved).stdout
@@ -96,7 +105,7 @@ def test_a_saved_plan_is_applied_only_while_nothing_has_moved(lab):
 
     host.cut()
     unreachable = document(lab, "plan", profile, "--set=ssh.connect_timeout_seconds=1", expect=1)
-    assert codes(unreachable) == ["unreachable"]
+    assert error_codes(unreachable) == ["unreachable"]
     assert "changed" not in unreachable
 
 
@@ -106,6 +115,6 @@ def test_a_strangers_container_of_the_same_name_is_left_alone(lab):
     profile = lab.profile([host])
     image = host.out("docker images -q").split()[0]
     stranger = host.out(["docker", "create", "--name", CONTAINER, image])
-    assert "name-taken" in codes(document(lab, "apply", profile, expect=1))
+    assert "name-taken" in error_codes(document(lab, "apply", profile, expect=1))
     lab.m3deploy("destroy", profile, "--yes")
     assert host.out("docker ps -aq --no-trunc") == stranger

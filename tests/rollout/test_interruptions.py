@@ -12,8 +12,8 @@ from tests.rollout.support import (
     CONTAINER,
     FOLDER,
     born,
-    codes,
     document,
+    error_codes,
     read_until,
     record,
     version,
@@ -136,6 +136,6 @@ def test_ctrl_c_finishes_the_replica_in_hand_and_touches_no_other(lab):
     assert (stopped.returncode, "error[interrupted]" in said) == (1, True)
     assert (version(lab, first), born(lab, second)) == ("2", started)
     assert not first.exists(f"{FOLDER}/holder.json")
-    assert codes(document(lab, "rollback", profile, expect=1)) == ["confirmation-needed"]
+    assert error_codes(document(lab, "rollback", profile, expect=1)) == ["confirmation-needed"]
     lab.m3deploy("rollback", profile, "--yes")
     assert (version(lab, first), born(lab, second)) == ("1", started)

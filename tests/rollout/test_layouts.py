@@ -11,9 +11,9 @@ from tests.rollout.support import (
     CONTAINER,
     FOLDER,
     born,
-    codes,
     document,
     engine,
+    error_codes,
     record,
     version,
     with_env,
@@ -96,7 +96,7 @@ def test_a_failed_change_of_layout_brings_back_both_old_replicas(lab):
     profile = lab.profile([host], replicas=2, **two, **with_env(VERSION="1"))
     lab.m3deploy("apply", profile)
     one = ["--set=replicas=1", "--set=parallel.tensor=2", "--set=engine.env.STANDIN_NONSENSE=1"]
-    assert "wrong-answer" in codes(document(lab, "apply", profile, "--yes", *one, expect=1))
+    assert "wrong-answer" in error_codes(document(lab, "apply", profile, "--yes", *one, expect=1))
     assert [version(lab, host, port) for port in (8000, 8001)] == ["1", "1"]
     assert not document(lab, "plan", profile)["changed"]
 

@@ -7,8 +7,8 @@ from tests.rollout.support import (
     FOLDER,
     answers,
     born,
-    codes,
     document,
+    error_codes,
     messages,
     version,
     with_env,
@@ -82,7 +82,7 @@ def two_replicas(lab):
 def test_a_bad_version_with_another_layout_costs_no_container_whose_record_is_lost(lab, two_replicas):
     host, profile = two_replicas
     host.run(f"rm {ONE}")
-    assert "wrong-answer" in codes(document(lab, "apply", profile, "--yes", *BAD_LAYOUT, expect=1))
+    assert "wrong-answer" in error_codes(document(lab, "apply", profile, "--yes", *BAD_LAYOUT, expect=1))
     assert [version(lab, host, port) for port in (8000, 8001)] == ["1", "1"]
 
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.lab import gateway, images
-from tests.rollout.support import FOLDER, born, codes, document, engine, record, version, with_env
+from tests.rollout.support import FOLDER, born, document, engine, error_codes, record, version, with_env
 
 pytestmark = pytest.mark.lab
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
@@ -42,67 +42,102 @@ def test_every_changed_replica_is_put_back_when_a_later_one_fails(lab):
     ]
 
 
-@pytest.mark.slow
-def test_rollback_needs_no_profile_or_hub_and_keeps_todays_secret(lab):
+KEYED = {"serving": {"api_key": {"env": "KEY"}}, "rollout": {"keep_releases": 2}}
+OLD = {"KEY": "the-old-key-3b7e90c1d5", "USER": "ada"}
+NEW = {"KEY": "the-new-key-8f2a64d0b9", "USER": "grace"}
+
+
+@pytest.fixture
+def keyed(lab):
+    """A host and its profile, with version 1 applied under the old key."""
     host = lab.add_host()
-    keyed = {"serving": {"api_key": {"env": "KEY"}}, "rollout": {"keep_releases": 2}}
-    old, new = (
-        {"KEY": "the-old-key-3b7e90c1d5", "USER": "ada"},
-        {"KEY": "the-new-key-8f2a64d0b9", "USER": "grace"},
-    )
-    lab.m3deploy("apply", lab.profile([host], **keyed, **with_env(VERSION="1")), env=old)
-    profile = lab.profile([host], **keyed, **with_env(VERSION="1"))
+    profile = lab.profile([host], **KEYED, **with_env(VERSION="1"))
+    lab.m3deploy("apply", profile, env=OLD)
+    return host, profile
+
+
+@pytest.mark.slow
+def test_a_plan_tells_of_a_new_key_and_does_not_show_it(lab, keyed):
+    _, profile = keyed
     assert "not compared" in lab.m3deploy("plan", profile, "--exit-code").stdout
-    changed = lab.m3deploy("plan", profile, "--exit-code", env=new, expect=3).stdout
+    changed = lab.m3deploy("plan", profile, "--exit-code", env=NEW, expect=3).stdout
     assert "new value" in changed
     assert "-key" not in changed.replace("api-key", "")
 
-    profile = lab.profile([host], **keyed, **with_env(VERSION="2"))
-    applied = lab.m3deploy("apply", profile, "--yes", env=new).stdout
-    assert "Paris" in lab.run(applied.splitlines()[-1], env=new).stdout
+
+@pytest.mark.slow
+def test_a_new_key_works_and_is_kept_private(lab, keyed):
+    host, profile = keyed
+    applied = document(lab, "apply", profile, "--yes", env=NEW)
+    assert "Paris" in lab.run(applied["curl"], env=NEW).stdout
     assert host.out(f"stat -c %a {FOLDER}/secrets/api-key") == "600"
-
-    lab.hub.host.cut()
-    lab.m3deploy("rollback", profile, "--yes", env={"USER": "grace"})
-    assert version(lab, host) == "1"
-    assert engine(lab, host)["env"]["VLLM_API_KEY"] == "the-new-key-8f2a64d0b9"
-    history = document(lab, "history", profile)["history"]
-    assert [(it["action"], it["by"].split("@")[0]) for it in history] == [
-        ("apply", "ada"),
-        ("apply", "grace"),
-        ("rollback", "grace"),
-    ]
-    assert "was rolled back" in lab.m3deploy("plan", profile).stdout
-    assert codes(document(lab, "rollback", profile, "--to=9", expect=1)) == ["no-such-release"]
-
-    bad = ["--set=engine.env.STANDIN_NONSENSE=1"]
-    lab.m3deploy("apply", profile, "--yes", *bad, env={"KEY": "a-third-key-c5e1a7390d"}, expect=1)
-    assert engine(lab, host)["env"]["VLLM_API_KEY"] == "the-new-key-8f2a64d0b9"
-    assert (
-        host.out(
-            "grep -rl -e the-old-key-3b7e90c1d5 -e a-third-key-c5e1a7390d /var/lib/m3deploy /var/log",
-            check=False,
-        )
-        == ""
-    )
 
 
 @pytest.mark.slow
-def test_restart_status_and_followed_logs(lab):
-    first, second = hosts = lab.add_hosts(2)
+def test_rollback_needs_no_profile_or_hub_and_keeps_todays_secret(lab, keyed):
+    host, _ = keyed
+    profile = lab.profile([host], **KEYED, **with_env(VERSION="2"))
+    lab.m3deploy("apply", profile, "--yes", env=NEW)
+    lab.hub.host.cut()
+    lab.m3deploy("rollback", profile, "--yes", env={"USER": "grace"})
+    assert version(lab, host) == "1"
+    assert engine(lab, host)["env"]["VLLM_API_KEY"] == NEW["KEY"]
+    history = document(lab, "history", profile)["history"]
+    who = [(entry["action"], entry["by"].split("@")[0]) for entry in history]
+    assert who == [("apply", "ada"), ("apply", "grace"), ("rollback", "grace")]
+    assert "was rolled back" in lab.m3deploy("plan", profile).stdout
+
+
+@pytest.mark.slow
+def test_rollback_to_a_release_that_never_was_is_refused(lab, keyed):
+    _, profile = keyed
+    assert error_codes(document(lab, "rollback", profile, "--to=9", expect=1)) == ["no-such-release"]
+
+
+@pytest.mark.slow
+def test_a_failed_change_puts_the_key_back_and_leaves_no_other_on_the_node(lab, keyed):
+    host, profile = keyed
+    lab.m3deploy("apply", profile, "--yes", env=NEW)
+    third = "a-third-key-c5e1a7390d"
+    lab.m3deploy(
+        "apply", profile, "--yes", "--set=engine.env.STANDIN_NONSENSE=1", env={"KEY": third}, expect=1
+    )
+    assert engine(lab, host)["env"]["VLLM_API_KEY"] == NEW["KEY"]
+    assert host.out(f"grep -rl -e {OLD['KEY']} -e {third} /var/lib/m3deploy /var/log", check=False) == ""
+
+
+@pytest.fixture
+def pair(lab):
+    """Two hosts that serve on the network, their profile, and what `apply` reported."""
+    hosts = lab.add_hosts(2)
     profile = lab.profile(hosts, serving={"bind": "0.0.0.0", "api_key": {"file": "key"}})
     (lab.home / "key").write_text("\ufeffa-marker-key-0d4b82f6e3\r\n")
-    applied = lab.m3deploy("apply", profile).stdout
-    assert f"http://{first.address}:8000/v1" in applied
-    assert "Paris" in lab.run(applied.splitlines()[-1]).stdout
-    started = [born(lab, host) for host in hosts]
-    edited = "--set=engine.env.VERSION=not-applied"
-    lab.m3deploy("restart", profile, "--replica=gpu-02:0", "--yes", edited)
-    assert [born(lab, host) == then for host, then in zip(hosts, started, strict=True)] == [True, False]
-    assert version(lab, second) is None
-    assert record(first)["history"][-1]["outcome"] == "applied"
-    assert codes(document(lab, "restart", profile, "--replica=gpu-2:0", expect=1)) == ["unknown-replica"]
+    return hosts, profile, document(lab, "apply", profile)
 
+
+@pytest.mark.slow
+def test_apply_s_curl_line_works_with_a_key_file_from_windows(lab, pair):
+    (first, _), _, applied = pair
+    assert applied["endpoint"] == f"http://{first.address}:8000/v1"
+    assert "Paris" in lab.run(applied["curl"]).stdout
+
+
+@pytest.mark.slow
+def test_restart_touches_only_the_named_replica_and_applies_no_edit(lab, pair):
+    hosts, profile, _ = pair
+    started = [born(lab, host) for host in hosts]
+    lab.m3deploy("restart", profile, "--replica=gpu-02:0", "--yes", "--set=engine.env.VERSION=not-applied")
+    assert [born(lab, host) == then for host, then in zip(hosts, started, strict=True)] == [True, False]
+    assert version(lab, hosts[1]) is None
+    assert record(hosts[0])["history"][-1]["outcome"] == "applied"
+    assert error_codes(document(lab, "restart", profile, "--replica=gpu-2:0", expect=1)) == [
+        "unknown-replica"
+    ]
+
+
+@pytest.mark.slow
+def test_followed_logs_mask_the_key_and_end_at_ctrl_c(lab, pair):
+    (_, second), profile, _ = pair
     with lab.start_m3deploy("logs", profile, "-f", "--format=json") as following:
         following.stdout.readline()
         lab.http(f"http://{second.address}:8000/a-marker-key-0d4b82f6e3")
@@ -113,6 +148,10 @@ def test_restart_status_and_followed_logs(lab):
     assert json.loads(line)["node"] == "gpu-02"
     assert "GET /********" in line
 
+
+@pytest.mark.slow
+def test_status_names_a_hung_replica_and_offers_the_other(lab, pair):
+    (first, second), profile, _ = pair
     lab.http(f"http://{first.address}:8000/standin", {"hang": 1})
     report = document(lab, "status", profile, "--timeout=1", expect=1)
     assert [it["state"] for it in report["replicas"]] == ["failing", "healthy"]

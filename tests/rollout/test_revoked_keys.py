@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.rollout.support import KEY, behind_gateway, codes, document, messages, read_until, with_env
+from tests.rollout.support import KEY, behind_gateway, document, error_codes, messages, read_until, with_env
 
 pytestmark = pytest.mark.lab
 NEW_KEY = "sk-second-key-8b6e2d5a90c7"
@@ -32,7 +32,7 @@ def test_a_failed_apply_does_not_restore_a_key_that_an_interrupted_one_revoked(l
     assert accepted(lab, host) == [NEW_KEY]
 
     failed = document(lab, "apply", profile, "--yes", "--set=engine.env.STANDIN_CRASH=boom", expect=1)
-    assert "rollout-failed" in codes(failed)
+    assert "rollout-failed" in error_codes(failed)
     assert accepted(lab, host) == [NEW_KEY]
 
 

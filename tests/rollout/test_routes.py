@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rollout.support import behind_gateway, codes, document
+from tests.rollout.support import behind_gateway, document, error_codes
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 # For documentation, and here only on a lab host's own interface.
@@ -18,5 +18,5 @@ def test_a_route_is_not_moved_to_a_public_address(lab, caddy):
 
     moved = lab.profile([engines], nodes=[{"host": engines.name, "fabric_address": PUBLIC}], **front)
     assert "0 to create, 0 to restart, 0 to remove" in lab.m3deploy("plan", moved).stdout
-    assert codes(document(lab, "apply", moved, "--yes", expect=1)) == ["public-network"]
+    assert error_codes(document(lab, "apply", moved, "--yes", expect=1)) == ["public-network"]
     assert document(lab, "status", moved)["healthy"]

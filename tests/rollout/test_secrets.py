@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.host import checked
-from tests.rollout.support import KEY, behind_gateway, codes, document, messages, version
+from tests.rollout.support import KEY, behind_gateway, document, error_codes, messages, version
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 SECOND, THIRD = "sk-second-key-8b6e2d5a90c7", "sk-third-key-1d7f3c68e2a4"
@@ -93,7 +93,7 @@ def test_a_saved_plan_holds_only_for_the_keys_that_it_compared(deployed):
     assert "sk-" not in saved.read_text()
 
     other = document(lab, "apply", profile, "--plan", saved, env={"KEYS": f"{KEY},{THIRD}"}, expect=1)
-    assert codes(other) == ["stale-plan"]
+    assert error_codes(other) == ["stale-plan"]
     assert not accepts(lab, host, THIRD)
 
     lab.m3deploy("apply", profile, "--plan", saved, env=reviewed)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.lab import models
-from tests.rollout.support import CONTAINER, born, codes, document, wait_for_engine
+from tests.rollout.support import CONTAINER, born, document, error_codes, wait_for_engine
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 SHARD = "model-00001-of-00002.safetensors"
@@ -48,7 +48,7 @@ class Served:
         self.born = born(self.lab, self.host)
 
     def assert_distrusted(self):
-        assert codes(self.run("status", expect=1)) == ["corrupt-download"]
+        assert error_codes(self.run("status", expect=1)) == ["corrupt-download"]
 
     def assert_apply_restarts_it(self):
         self.run("apply", "--yes")
@@ -71,7 +71,7 @@ def test_touched_weights_restart_nothing(lab, weights):
 def test_restart_stops_nothing_until_touched_weights_are_verified(lab, weights):
     served = Served(lab, weights)
     served.shard.touch()
-    assert codes(served.run("restart", "--yes", expect=1)) == ["not-staged"]
+    assert error_codes(served.run("restart", "--yes", expect=1)) == ["not-staged"]
     assert born(lab, served.host) == served.born
 
     served.run("stage")
@@ -93,7 +93,7 @@ def test_a_server_that_loaded_the_users_damaged_shard_is_restarted_once_that_is_
     served.restart_container()
     served.assert_distrusted()
 
-    assert "corrupt-download" in codes(served.run("apply", "--yes", expect=1))
+    assert "corrupt-download" in error_codes(served.run("apply", "--yes", expect=1))
     assert served.shard.read_bytes() == DAMAGED
     served.assert_distrusted()
 
@@ -114,7 +114,7 @@ def test_damage_to_the_users_weights_that_only_a_new_hash_finds_restarts_the_ser
     served = Served(lab, "model.path")
     served.write_unnoticed(DAMAGED)
     served.restart_container()
-    assert "corrupt-download" in codes(served.run("stage", "--verify", expect=1))
+    assert "corrupt-download" in error_codes(served.run("stage", "--verify", expect=1))
     served.assert_distrusted()
 
     served.write_unnoticed(WHOLE)

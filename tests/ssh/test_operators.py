@@ -23,7 +23,7 @@ def answers(lab, host):
     return lab.http("http://127.0.0.1:8000/v1/models", on=host).status == 200
 
 
-def codes(result):
+def printed_node_codes(result):
     return [(finding["node"], finding["code"]) for finding in json.loads(result.stdout)["findings"]]
 
 
@@ -86,7 +86,7 @@ def test_passwords_for_ssh_and_sudo(lab):
     for wrong, code in (("LOGIN", "ssh-denied"), ("SUDO", "sudo-denied")):
         env = {"LOGIN": password, "SUDO": password, wrong: rootfs.SSH_PASSWORD}
         result = lab.m3deploy("apply", path, "--format", "json", env=env, expect=1)
-        assert codes(result) == [("gpu-01", code)]
+        assert printed_node_codes(result) == [("gpu-01", code)]
         assert "$ecret" not in result.stdout + result.stderr
     deploy(lab, path, env={"LOGIN": password, "SUDO": password})
     assert answers(lab, host)
@@ -102,7 +102,7 @@ def test_a_changed_host_key_stops_everything(lab, changing):
     lab.hosts[changing].run(f"cd /etc/ssh && rm ssh_host_ed25519_key* && {keygen}")
     lab.hosts[changing].configure_sshd("")
     for command in ("apply", "status", "preflight"):
-        assert codes(lab.m3deploy(command, path, "--format", "json", expect=1)) == [
+        assert printed_node_codes(lab.m3deploy(command, path, "--format", "json", expect=1)) == [
             ("gpu-02", "host-key-changed")
         ]
     assert not any(host.exists("/var/lib/m3deploy") for host in hosts)
@@ -127,7 +127,7 @@ def test_a_server_that_accepts_and_then_says_nothing_is_cut_off(lab):
     started = time.monotonic()
     result = lab.m3deploy("preflight", path, "--format", "json", expect=1)
     assert time.monotonic() - started < 60
-    assert codes(result) == [("gpu-02", "unreachable")]
+    assert printed_node_codes(result) == [("gpu-02", "unreachable")]
     assert json.loads(result.stdout)["nodes"][0]["checks"]["ports"] == "ok"
 
 

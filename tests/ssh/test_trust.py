@@ -26,7 +26,7 @@ def states(report):
     return {host["host"]: host["state"] for host in report["hosts"]}
 
 
-def codes(report):
+def node_codes(report):
     return [(finding.get("node"), finding["code"]) for finding in report["findings"]]
 
 
@@ -62,12 +62,12 @@ def test_a_changed_key_stops_it_and_a_dead_node_does_not(lab):
     path, file = profile(lab, hosts), lab.home / "pinned hosts"
     dead.power_off()
     report = trust(lab, path, "--exclude", second, "--set", "ssh.connect_timeout_seconds=2", expect=1)
-    assert (states(report), codes(report)) == ({"gpu-01": "new"}, [("gpu-03", "unreachable")])
+    assert (states(report), node_codes(report)) == ({"gpu-01": "new"}, [("gpu-03", "unreachable")])
     lab.run(["ssh-keygen", "-H", "-f", file])
     pinned = file.read_text()
     new_host_key(first)
     report = trust(lab, path, "--exclude", dead, expect=1)
-    assert codes(report) == [("gpu-01", "host-key-changed")]
+    assert node_codes(report) == [("gpu-01", "host-key-changed")]
     assert file.read_text() == pinned
     assert lab.run(report["findings"][0]["fix"].split("`")[1]).returncode == 0
     assert states(trust(lab, path, "--exclude", dead)) == {"gpu-01": "new", "gpu-02": "new"}
@@ -118,9 +118,9 @@ def test_installs_a_key_by_password_once(lab):
     first.run("rm -r /home/guarded/.ssh")
     second.write("/home/guarded/.ssh/authorized_keys", "# someone's line", user="guarded")
     path = profile(lab, hosts, user="guarded")
-    assert codes(trust(lab, path, "--install-key", expect=1)) == [(None, "secret-unset")]
+    assert node_codes(trust(lab, path, "--install-key", expect=1)) == [(None, "secret-unset")]
     refused = trust(lab, path, *WITH_PASSWORD, env={"SSH_PASSWORD": "wrong-one"}, expect=1)
-    assert codes(refused) == [("gpu-01", "ssh-key-install")]
+    assert node_codes(refused) == [("gpu-01", "ssh-key-install")]
     assert "wrong-one" not in json.dumps(refused) and "Failed password" not in second.logs()
     for installs in (2, 0):
         report = trust(lab, path, *WITH_PASSWORD, env=PASSWORD)
@@ -142,4 +142,4 @@ def test_an_authority_is_left_in_charge_and_a_revoked_key_stops_it(lab):
     file.write_text(authority)
     assert (states(trust(lab, path)), file.read_text()) == ({"gpu-01": "certified"}, authority)
     file.write_text(f"@revoked * {host.read('/etc/ssh/ssh_host_ed25519_key.pub')}")
-    assert codes(trust(lab, path, expect=1)) == [("gpu-01", "host-key-changed")]
+    assert node_codes(trust(lab, path, expect=1)) == [("gpu-01", "host-key-changed")]
