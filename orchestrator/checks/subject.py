@@ -78,7 +78,7 @@ class Subject(NamedTuple):
 
 
 def subject(loaded: LoadedProfile) -> Subject:
-    """Raises a Refusal if the accelerator is unknown or model.config is unusable."""
+    """Gather what the rules look at. Refuses an unknown accelerator or an unusable model.config."""
     accelerator, model, args = catalog.accelerator(loaded), catalog.model(loaded), given(loaded)
     dimensions = model.shape if model else None
     if model and (config := overridden(model.config, args)) is not model.config:

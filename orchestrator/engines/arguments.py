@@ -49,7 +49,7 @@ def argument(table: FlagTable, written: str, value: Any) -> Argument:
 
 
 def parsed_json(text: str) -> Any:
-    """The text itself, if it is not JSON."""
+    """Parse text as JSON, or give it back as it is."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

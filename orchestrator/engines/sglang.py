@@ -83,7 +83,7 @@ def memory_fraction(loaded: LoadedProfile) -> float:
 
 
 def attention_groups(loaded: LoadedProfile) -> int:
-    """Data-parallel groups that share their experts are one tensor-parallel group to SGLang."""
+    """How many data-parallel groups share their experts. To SGLang they are one tensor-parallel group."""
     parallel = loaded.profile.parallel
     return parallel.data if parallel.expert else 1
 
@@ -173,7 +173,7 @@ def _eagle(loaded: LoadedProfile) -> list[Setting]:
 
 
 def _text_only_flag(loaded: LoadedProfile) -> str | None:
-    """--language-model-only stops the launch of any model that is not on the release's short list."""
+    """The flag for serving.text_only. --language-model-only stops any model that is not on its short list."""
     if not loaded.profile.serving.text_only or ((model := catalog.model(loaded)) and not model.multimodal):
         return None
     if _skips_encoder(loaded) or not table_for(loaded).has("disable-multimodal"):

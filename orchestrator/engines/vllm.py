@@ -128,7 +128,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
 
 
 def _video_frames(loaded: LoadedProfile) -> list[Setting]:
-    """One flag shortens only the video that vLLM encodes as it starts, and the other only its clients'."""
+    """The two flags that shorten videos: one for vLLM's trial as it starts, and one for its clients'."""
     frames, videos = common.video_frames(loaded), loaded.profile.serving.max_videos
     if frames is None:
         return []

@@ -137,7 +137,7 @@ def _format() -> TypeAdapter[_LockDocument]:
 
 
 def lock_path(profile_path: Path, bundled: bool) -> Path:
-    """A bundled profile's lock lies in the working folder, since the package is not the user's to write."""
+    """Where a lock lies: beside its profile, or for a bundled one in the working folder."""
     path = profile_path.with_suffix(".lock")
     return Path(path.name) if bundled else path
 
@@ -197,7 +197,7 @@ def _validated(document: dict[str, Any], tree: Value) -> _LockDocument:
 
 
 def _from_version_1(tree: Value) -> dict[str, Any]:
-    """Version 1 had one parent, and one pin for each role."""
+    """Convert a lock of version 1, which had one parent, and one pin for each role."""
     old = tree.plain()
     origin_keys = [field.name for field in fields(WeightsOrigin)]
     try:
@@ -232,7 +232,7 @@ def _damaged(position: Position, reason: str) -> Refusal:
 
 
 def lock_text(lock: Lock) -> str:
-    """In the order of the keys, so that the order of a profile's pools decides nothing."""
+    """Write a lock as YAML, sorted, so that the order of a profile's pools decides nothing."""
     pins = _LockDocument(
         bundled=lock.bundled,
         parents={},

@@ -32,7 +32,7 @@ class Deployment(NamedTuple):
 
 
 def routes_of(pools: Mapping[str, PoolSpec]) -> list[Route]:
-    """Pools with one served name serve it together."""
+    """Group the pools by served name. Those with one name serve it together."""
     shares: dict[str, dict[str, float | None]] = {}
     for name in sorted(pools):
         if pools[name]["role"] == "serve":

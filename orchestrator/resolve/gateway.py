@@ -59,21 +59,23 @@ def gateway_parts(
     members = gateway_hosts(loaded, gateway.hosts)
     servers = {}
     for pool in loaded.pools:
-        proxies = _Proxies(pool, gateway, spec)
+        maker = _GatewayServers(pool, gateway, spec)
         heads = [(host, engine) for host, engine in engines[pool.pool] if engine["port"]]
-        servers[pool.pool] = [(host, server) for host, engine in heads for server in proxies.beside(engine)]
+        servers[pool.pool] = [(host, server) for host, engine in heads for server in maker.beside(engine)]
     # A gateway runs in Docker if any pool does.
     like = next((pool for pool in loaded.pools if pool.profile.engine.runtime == "docker"), loaded)
-    servers[GATEWAY_POOL] = [(host, _Proxies(like, gateway, spec).gateway_on(host)) for host in members]
-    proxies_by_host = [placed for own in servers.values() for placed in own]
-    for host, server in proxies_by_host:
+    servers[GATEWAY_POOL] = [
+        (host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members
+    ]
+    all_servers = [placed for own in servers.values() for placed in own]
+    for host, server in all_servers:
         ledger.take_ports(loaded, host, server)
     secrets = {
         name: SecretSpec(env=secret.env, file=secret.file, json_key=None, hosts=list(members))
         for name, secret in _secrets(loaded, gateway).items()
         if secret
     }
-    holders = sorted({host for host, _ in proxies_by_host})
+    holders = sorted({host for host, _ in all_servers})
     secrets[GUARD_KEY] = SecretSpec(env=None, file=None, json_key=None, hosts=holders)
     return GatewayParts(spec, servers, members, secrets)
 
@@ -159,7 +161,7 @@ def watcher_files() -> dict[str, str]:
     return {path: (PACKAGE / source).read_text(encoding="utf-8") for path, source in sources.items()}
 
 
-class _Proxies:
+class _GatewayServers:
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
         download = None if self.profile.engine.runtime == "docker" else spec["download"]

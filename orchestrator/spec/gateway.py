@@ -1,4 +1,4 @@
-"""The proxies in front of the replicas, and the names that laptop and nodes share for them."""
+"""The gateways and sidecars, and the names that laptop and nodes share for them."""
 
 from __future__ import annotations
 

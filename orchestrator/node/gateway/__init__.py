@@ -1,1 +1,1 @@
-"""The proxy in front of the replicas."""
+"""The gateway and the sidecars, as a node runs them."""

@@ -1,4 +1,4 @@
-"""Talking to the proxies of this node."""
+"""Talking to the gateway and the guards of this node."""
 
 from __future__ import annotations
 

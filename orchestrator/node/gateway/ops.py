@@ -1,4 +1,4 @@
-"""What a rollout asks of the proxies. The caller of a changing one holds the deployment's lock."""
+"""What a rollout asks of gateways and sidecars. To change one, hold the deployment's lock."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def prepare(node: Node, server: ServerSpec) -> None:
 
 
 def answers(node: Node, server: ServerSpec) -> bool:
-    """Whether a proxy is up, with or without an engine behind it. A watcher has no port to ask."""
+    """Whether a gateway or guard is up, with or without an engine behind it. A watcher has no port to ask."""
     if server["port"] is None:
         return True
     secure = server["role"] == "gateway" and is_secure(node)

@@ -81,10 +81,10 @@ def remove(node: Node, names: Iterable[str]) -> None:
             changed["servers"].pop(name, None)
 
     ours = [name for name in specs if name in run_by]
-    # A proxy lets its requests finish, which needs the engine behind it.
-    proxies = [name for name in ours if (server := specs[name]) and server["role"] != "engine"]
-    at_once(remove_one, proxies)
-    at_once(remove_one, [name for name in ours if name not in proxies])
+    # A gateway or guard lets its requests finish, which needs the engine behind it.
+    before_engines = [name for name in ours if (server := specs[name]) and server["role"] != "engine"]
+    at_once(remove_one, before_engines)
+    at_once(remove_one, [name for name in ours if name not in before_engines])
 
 
 def _start(node: Node, name: str, head_addresses: dict[str, str]) -> None:

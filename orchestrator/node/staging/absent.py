@@ -26,7 +26,7 @@ def absent_virtualenvs(node: Node) -> list[VirtualEnv]:
 
 
 def lacks_gateway(node: Node) -> bool:
-    """Whether a proxy runs here as a process, and Caddy is not installed."""
+    """Whether a gateway or guard runs here as a process, and Caddy is not installed."""
     if all(server["role"] == "engine" or server["container"] for server in node.host["servers"]):
         return False
     settings = node.deployment["gateway"]

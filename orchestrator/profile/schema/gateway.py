@@ -1,4 +1,4 @@
-"""The proxy in front of the replicas."""
+"""The gateway in front of the replicas."""
 
 import ipaddress
 import re

@@ -125,6 +125,7 @@ def parse_rocm_smi(text: str) -> tuple[list[Device], str | None, list[list[int]]
     sections = {
         name: {key.lower(): value for key, value in section.items()}
         for name, section in (document.items() if isinstance(document, dict) else [])
+        if isinstance(section, dict)
     }
     system = sections.get("system", {})
     gpus = []
