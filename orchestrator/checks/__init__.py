@@ -67,18 +67,30 @@ def review(loaded: LoadedProfile, suggest: bool = True) -> Review:
     by_pool: dict[str, list[Finding]] = {}
     against_starting: dict[str, list[Finding]] = {}
     for pool in loaded.pools:
-        starting = [_with_changes(pool, it) if suggest else it for it in found.about_starting[pool.pool]]
-        # No waiver can make a deployment of what has none.
-        waivable = [it for it in [*starting, *found.about_access[pool.pool]] if it not in found.obstacles]
-        own = apply_waivers(pool, waivable)
-        by_pool[pool.pool] = [_at_own_line(pool, it) for it in own]
-        against_starting[pool.pool] = [
-            _at_own_line(pool, it) for it in own if it in starting and it.severity == "error"
+        starting = [
+            _with_changes(pool, finding) if suggest else finding
+            for finding in found.about_starting[pool.pool]
         ]
-    obstacles = [_at_own_line(loaded, it) for it in found.obstacles]
+        # No waiver can make a deployment of what has none.
+        waivable = [
+            finding
+            for finding in [*starting, *found.about_access[pool.pool]]
+            if finding not in found.obstacles
+        ]
+        own = apply_waivers(pool, waivable)
+        by_pool[pool.pool] = [_at_own_line(pool, finding) for finding in own]
+        against_starting[pool.pool] = [
+            _at_own_line(pool, finding)
+            for finding in own
+            if finding in starting and finding.severity == "error"
+        ]
+    obstacles = [_at_own_line(loaded, finding) for finding in found.obstacles]
     findings = [*obstacles, *naming_pools(by_pool)]
     findings = sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
-    others = {name: [it for it in own if it not in against_starting[name]] for name, own in by_pool.items()}
+    others = {
+        name: [finding for finding in own if finding not in against_starting[name]]
+        for name, own in by_pool.items()
+    }
     only_starting = not found.obstacles and not any(map(has_errors, others.values()))
     by_pool = {name: list(dict.fromkeys([*obstacles, *own])) for name, own in by_pool.items()}
     deferred = against_starting if only_starting and has_errors(findings) else {}
@@ -86,7 +98,7 @@ def review(loaded: LoadedProfile, suggest: bool = True) -> Review:
 
 
 def fit(loaded: LoadedProfile) -> Fit:
-    """Raises a Refusal if the accelerator is unknown or model.config is unusable."""
+    """Estimate a device's memory. Refuses an unknown accelerator or an unusable model.config."""
     return estimate(subject(loaded))
 
 
@@ -99,7 +111,7 @@ def problems(pool: LoadedProfile) -> list[Finding]:
 def changes_that_fit(loaded: LoadedProfile) -> list[Suggestion]:
     now = subject(loaded)
     changes = suggestions(now, estimate(now), problems)
-    return [it._replace(sets=[loaded.for_set(text) for text in it.sets]) for it in changes]
+    return [change._replace(sets=[loaded.for_set(text) for text in change.sets]) for change in changes]
 
 
 def as_options(suggestion: Suggestion) -> str:
@@ -160,7 +172,7 @@ def _with_changes(loaded: LoadedProfile, finding: Finding) -> Finding:
 
 
 def _at_own_line(loaded: LoadedProfile, finding: Finding) -> Finding:
-    """A line of a bundled parent is not the operator's to edit, nor a review tool's to annotate."""
+    """Move a finding off a bundled parent's line, which the operator cannot edit."""
     if loaded.bundled or not finding.line or not finding.file:
         return finding
     file, lock = Path(finding.file), loaded.lock

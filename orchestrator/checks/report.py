@@ -37,7 +37,7 @@ class FitReport(NamedTuple):
 
 
 def fit_report(loaded: LoadedProfile, pool: LoadedProfile | None = None) -> FitReport:
-    """For one of a profile's pools, by default the first."""
+    """Gather what `fit` shows for one of a profile's pools, by default the first."""
     pool = pool or loaded.pools[0]
     about = subject(pool)
     fit, review = estimate(about), checks.review(loaded, suggest=False)

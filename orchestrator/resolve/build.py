@@ -36,19 +36,21 @@ Servers = list[tuple[str, ServerSpec]]
 def resolve(loaded: LoadedProfile) -> Deployment:
     profile, ledger, files = loaded.profile, Ledger(), secret_files(loaded)
     # In the order of their names, so that reordering a profile's pools makes no new release.
-    pools = [Pool(it, on_nodes(it), files[it.pool]) for it in sorted(loaded.pools, key=lambda it: it.pool)]
+    pools = [
+        Pool(one, on_nodes(one), files[one.pool]) for one in sorted(loaded.pools, key=lambda one: one.pool)
+    ]
     servers = {pool.loaded.pool: _placed(pool, ledger, is_alone=len(pools) == 1) for pool in pools}
     specs = {pool.loaded.pool: pool.spec for pool in pools}
     routes = routes_of(specs)
     _refuse_what_is_not_built(loaded, routes)
     members = {name: machine.address for name, machine in ledger.machines.items()}
     secrets = _joined(
-        it for pool in loaded.pools for it in pool_secrets(pool, files[pool.pool], servers[pool.pool])
+        secret for pool in loaded.pools for secret in pool_secrets(pool, files[pool.pool], servers[pool.pool])
     )
-    if front := gateway.gateway_parts(loaded, servers, ledger):
+    if gateway_parts := gateway.gateway_parts(loaded, servers, ledger):
         specs[GATEWAY_POOL] = gateway_pool(specs)
-        servers = {name: servers.get(name, []) + front.servers[name] for name in specs}
-        members, secrets = front.members | members, secrets | front.secrets
+        servers = {name: servers.get(name, []) + gateway_parts.servers[name] for name in specs}
+        members, secrets = gateway_parts.members | members, secrets | gateway_parts.secrets
     login = profile.storage.registry_login
     for file, secret in {
         REGISTRY_PASSWORD: login and login.password,
@@ -67,11 +69,13 @@ def resolve(loaded: LoadedProfile) -> Deployment:
         routes=routes,
         secrets=secrets,
         staging=staging(loaded),
-        gateway=front.spec if front else None,
+        gateway=gateway_parts.spec if gateway_parts else None,
     )
     if (way_out := network(loaded)) != DIRECT:
         document["network"] = way_out
-    return released(document, _hosts(profile.name, ledger, [it for own in servers.values() for it in own]))
+    return released(
+        document, _hosts(profile.name, ledger, [placed for own in servers.values() for placed in own])
+    )
 
 
 def _placed(pool: Pool, ledger: Ledger, is_alone: bool) -> Servers:
@@ -98,7 +102,7 @@ def _refuse_what_is_not_built(loaded: LoadedProfile, routes: list[Route]) -> Non
             message = f"the role {pool.profile.role} is not built yet"
             findings.append(pool.finding("not-built", "role", message, "Remove it."))
     if loaded.profile.gateway and len(routes) > 1:
-        names = " and ".join(f"{it['model_name']} ({', '.join(it['shares'])})" for it in routes)
+        names = " and ".join(f"{route['model_name']} ({', '.join(route['shares'])})" for route in routes)
         message = f"the pools serve {names}, and routing between different names is not there yet"
         fix = "Give them one serving.model_name, remove the gateway, or make each name a deployment."
         findings.append(loaded.finding("not-built", "gateway", message, fix))
@@ -107,7 +111,7 @@ def _refuse_what_is_not_built(loaded: LoadedProfile, routes: list[Route]) -> Non
 
 
 def _joined(secrets: Iterable[tuple[str, SecretSpec]]) -> dict[str, SecretSpec]:
-    """A secret that several pools read goes to the hosts of all."""
+    """Join the pools' secrets. A secret that several pools read goes to the hosts of all."""
     joined: dict[str, SecretSpec] = {}
     for file, secret in secrets:
         earlier = joined[file]["hosts"] if file in joined else []

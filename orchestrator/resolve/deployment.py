@@ -20,7 +20,8 @@ class Deployment(NamedTuple):
     def pool_hosts(self) -> dict[str, list[str]]:
         pools = self.spec["pools"]
         return {
-            pool: sorted({host for it in self.replicas_of(pool) for host in it["hosts"]}) for pool in pools
+            pool: sorted({host for replica in self.replicas_of(pool) for host in replica["hosts"]})
+            for pool in pools
         }
 
     def replicas_of(self, pool: str) -> list[ReplicaSpec]:

@@ -166,7 +166,10 @@ def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
         settings={},
         estimated_kv_tokens=None,
         probe=first["probe"],
-        rollout={**first["rollout"], "drain_seconds": max(it["rollout"]["drain_seconds"] for it in pools)},
+        rollout={
+            **first["rollout"],
+            "drain_seconds": max(pool["rollout"]["drain_seconds"] for pool in pools),
+        },
         requirements={**first["requirements"], "waive": waive},
         checkpoints=[],
     )
@@ -211,5 +214,5 @@ def drain_seconds(deployment: DeploymentSpec, replica: str) -> int:
     """How long a replica's requests may take to finish. One that is no longer listed gets the longest."""
     pool = pool_names(deployment).get(replica)
     return max(
-        it["rollout"]["drain_seconds"] for name, it in deployment["pools"].items() if pool in (name, None)
+        spec["rollout"]["drain_seconds"] for name, spec in deployment["pools"].items() if pool in (name, None)
     )

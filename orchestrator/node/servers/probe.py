@@ -28,7 +28,7 @@ class StartProgress(TypedDict):
 
 @operation
 def wait(node: Node, servers: list[str], seconds: float) -> StartProgress:
-    """Returns when all listen and pass /health, when one has died, or after `seconds`."""
+    """Wait until all listen and pass /health, until one has died, or for `seconds`."""
     waiting, deadline, inspect_at = servers, time.monotonic() + seconds, 0.0
     while True:
         waiting = [name for name in waiting if not _is_up(node, name)]
@@ -47,7 +47,7 @@ def wait(node: Node, servers: list[str], seconds: float) -> StartProgress:
 
 @operation
 def question(node: Node, servers: list[str]) -> dict[str, NodeFinding]:
-    """The failures. A server that dies of the request is reported as dead."""
+    """Ask each server its question, and return the failures. One that dies of it is reported as dead."""
     failed, started = {}, record.started(node)
     for name in servers:
         server = observe.spec_of(node, started, name)
