@@ -49,7 +49,7 @@ def checkpoint_task(loaded: LoadedProfile) -> str:
 
 
 def _labels(config: dict[str, Any]) -> int:
-    """A cross-encoder gives one score. Transformers assumes two labels."""
+    """How many scores a classifier gives: one for a cross-encoder. Transformers assumes two."""
     if config.get("classifier_from_token"):
         return 1
     return count(config, "num_labels") or len(section(config, "id2label")) or 2

@@ -26,7 +26,9 @@ class LocalAndNodeDisks:
         say: Callable[[str], None],
     ) -> None:
         # A folder is read twice, which is said once.
-        self._loaded, self._reading, self._say = loaded, reading, cache(say)
+        self._loaded = loaded
+        self._reading = reading
+        self._say = cache(say)
 
     def folder(self, path: str, include: list[str], like: dict[str, str]) -> Files | None:
         return self._where_it_exists(describe.folder.given(path, include, like))

@@ -49,7 +49,7 @@ def current_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
 
 
 def named(fleet: Fleet, names: Sequence[str], pool: str | None = None) -> list[Replica]:
-    """A host's name stands for every replica on it, or for those of one pool."""
+    """The running replicas with this name. A host's name stands for every replica on it, or in one pool."""
     found: dict[str, Replica] = {}
     for name in names:
         matching = {

@@ -18,7 +18,9 @@ class PackContents(NamedTuple):
 
 def contents(loaded: LoadedProfile) -> PackContents:
     """What a pack must hold. Refuses a profile that a pack cannot supply, or whose bytes no lock pins."""
-    weights, images, left_out = {}, {}, []
+    weights = {}
+    images = {}
+    left_out = []
     for pool in loaded.pools:
         _require_containers(pool)
     checkpoints.require_pins(loaded)

@@ -70,7 +70,7 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
 
 
 def _client() -> httpx.Client:
-    """The library asks for a listing with no timeout, which only a hook can override."""
+    """An HTTP client with a timeout. The library asks for a listing with none, so a hook overrides it."""
 
     def limit(request: httpx.Request) -> None:
         request.extensions["timeout"] = httpx.Timeout(TIMEOUT_SECONDS).as_dict()

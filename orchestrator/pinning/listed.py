@@ -29,7 +29,7 @@ def require_usable(files: Files, what: str) -> None:
 
 
 def access_error(repo: str | None, endpoint: str, is_gated: bool, has_token: bool, status: int) -> PinError:
-    """A hub answers alike for a repository that is private and one that does not exist."""
+    """The error for a refused repository. A hub answers alike for a private and a missing one."""
     if is_gated and status == 403:
         fix = f"Accept its licence at {endpoint}/{repo} as the token's owner, and let the token read it."
         return PinError("gated-repo", f"{repo} is gated, and the token has not been granted access", fix)

@@ -32,7 +32,7 @@ class Disks(Protocol):
         """Each image in it, by id. None if the path exists nowhere."""
 
     def image_id(self, reference: str) -> str | None:
-        """Of an image that a node's Docker has loaded."""
+        """The id of an image that a node's Docker has loaded."""
 
 
 class Locker(NamedTuple):
@@ -51,7 +51,7 @@ class Locker(NamedTuple):
     say: Callable[[str], None] = lambda text: None
 
     def lock(self) -> Lock:
-        """Raises a Refusal with everything that cannot be pinned."""
+        """Pin all that the profile uses. Raises a Refusal with everything that cannot be pinned."""
         loaded, contents = self.loaded, cache(self._archive)
         findings = [finding for pool in loaded.pools for finding in checkpoints.name_findings(pool)]
         if findings:
@@ -109,7 +109,7 @@ class Locker(NamedTuple):
         return self.loaded.finding(error.code, key, str(error), error.fix)._replace(detail=error.detail)
 
     def _weights(self, origin: WeightsOrigin, earlier: list[WeightsPin]) -> WeightsPin | None:
-        """`earlier` are the pins whose place this one may be taking."""
+        """Pin one checkpoint. `earlier` are the pins whose place this one may be taking."""
         if folder := origin.source or origin.path:
             originals = [pin for pin in earlier if pin.origin.repo or pin.copy_of]
             if originals and not self.new_weights:
@@ -164,7 +164,7 @@ class Locker(NamedTuple):
         return pin
 
     def _copy_of_one(self, origin: WeightsOrigin, folder: str, originals: list[WeightsPin]) -> WeightsPin:
-        """Where several pools leave their hubs at once, a folder's content tells which one it copies."""
+        """Pin a folder as a copy of whichever earlier pin its content matches."""
         for original in originals[:-1]:
             with suppress(PinError):
                 return self._copy(origin, folder, original, must_exist=True)

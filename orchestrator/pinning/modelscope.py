@@ -45,7 +45,7 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
 
 
 def _commit(endpoint: str, repo: str, revision: str, token: str | None) -> str | None:
-    """The latest of a branch or tag. None from a mirror that lists no commits, where hashes alone pin."""
+    """The latest commit of a branch or tag. None from a mirror that lists none, where hashes alone pin."""
     if COMMIT.fullmatch(revision):
         return revision
     # modelscope-hub has no call for this. It is the request of list_repo_commits in the modelscope package.

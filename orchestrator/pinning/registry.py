@@ -39,7 +39,9 @@ class Repository:
             self.registry, name = auth.resolve_repository_name(repository)
         except errors.InvalidRepository as error:
             raise PinError("invalid-value", str(error), "Correct the image's name.") from None
-        self.reference, self.tag, self.host = reference, tag or "latest", self.registry
+        self.reference = reference
+        self.tag = tag or "latest"
+        self.host = self.registry
         # Plain HTTP on loopback, as Docker does.
         is_local = re.fullmatch(r"(localhost|127\.[\d.]+)(:\d+)?", self.registry)
         usual = f"{'http' if is_local else 'https'}://{self.registry}"
@@ -148,7 +150,7 @@ def _stored_login(registry: str) -> Login | None:
 def _authenticated(
     session: requests.Session, challenge: requests.Response, login: Login | None
 ) -> dict[str, str]:
-    """Only oras's logins are used: its do_request tries an unreachable registry for two minutes."""
+    """Send a request with oras's logins. Its own do_request would try a dead registry for two minutes."""
     scheme = challenge.headers.get("Www-Authenticate", "").lower().partition(" ")[0]
     if scheme != "bearer" and not login:
         return {}

@@ -103,7 +103,7 @@ def _trimmed(value: Any) -> Any:
 
 
 def _config(maps: dict[str, Config]) -> Config | None:
-    """As the engines do, take ModelOpt's own file where config.json states no quantization."""
+    """The model's config, with ModelOpt's own file where it states no quantization, as in the engines."""
     config, apart = maps.get("config.json"), section(maps.get("hf_quant_config.json", {}), "quantization")
     if config is None or config.get("quantization_config") or not apart.get("quant_algo"):
         return config

@@ -44,7 +44,7 @@ class _Adapter(HTTPAdapter):
 
 
 def session_for(url: str) -> requests.Session:
-    """For an HTTPS `url` it has no adapter for HTTP, so that no redirect or token service leads there."""
+    """A session with retries. For an HTTPS `url`, no redirect or token service can lead it to plain HTTP."""
     session = requests.Session()
     session.adapters.clear()
     for scheme in ["https://"] if url.startswith("https:") else ["https://", "http://"]:

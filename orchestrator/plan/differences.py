@@ -52,7 +52,7 @@ def replica_differences(deployment: str, before: Replica, after: Replica) -> lis
 
 
 def _server_differences(deployment: str, before: ServerSpec, after: ServerSpec) -> list[Difference]:
-    """Never empty for specs that differ."""
+    """How two specs of a server differ. Never empty for specs that do."""
     if before == after:
         return []
     found = differences(_described(deployment, before), _described(deployment, after))

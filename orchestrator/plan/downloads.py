@@ -101,7 +101,7 @@ def _weights(before: Snapshot | None, after: Snapshot) -> Iterator[PlannedDownlo
 
 
 def _bytes_lacking(new: CheckpointSpec, old: list[CheckpointSpec]) -> int | None:
-    """A file that two revisions share is linked, not fetched."""
+    """The bytes to fetch for a revision. A file that it shares with an old one is linked, not fetched."""
     if any(new["folder"] == checkpoint["folder"] for checkpoint in old):
         return 0
     if not (old and new["files"]):

@@ -60,7 +60,7 @@ class Fleet:
 
     @property
     def release(self) -> str | None:
-        """The one that was last applied, or else that of some running server."""
+        """The release that was last applied, or else that of some running server."""
         applied = [entry["release"] for entry in self.history if entry["outcome"] == "applied"]
         started = (replica.servers[0].release for replica in self.running.values())
         recorded = (record["release"] for record in self.records.values())
@@ -177,7 +177,7 @@ class Fleet:
 
     @cached_property
     def serving(self) -> dict[str, Role]:
-        """Those of them that answer correctly."""
+        """The replicas in service that answer correctly."""
         return {name: role for name, role in self.in_service.items() if self.answers(self.running[name])}
 
     def is_left_behind(self, replica: Replica) -> bool:

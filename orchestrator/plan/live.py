@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 
     @property
     def pools_that_start(self) -> set[str]:
-        """Those of which an engine or a gateway starts."""
+        """The pools of which an engine or a gateway starts."""
         pools = pool_names(self.target.spec)
         return {pools[replica.name] for swap in self.swaps for replica in swap.starts if replica.core.servers}
 
@@ -61,7 +61,7 @@ class Plan(NamedTuple):
 
     @property
     def nodes_digest(self) -> str:
-        """Changes whenever the nodes do, in anything that this plan rests on."""
+        """A digest of all that this plan rests on in the nodes' state."""
         fleet = self.survey.fleet
         servers = {
             host: {
@@ -196,7 +196,7 @@ def _can_run_on(server: DeployedServer, survey: Survey) -> bool:
 
 
 def _gateway_releases(target: Deployment, fleet: Fleet, swaps: list[Swap]) -> dict[str, str]:
-    """A gateway that stays takes the new settings at once. One that is replaced keeps its own until then."""
+    """Whose settings each gateway uses: the new release's if it stays, and its own until it is replaced."""
     swapped = {name for swap in swaps for name in swap.names}
     return {
         gateway.head.host: gateway.head.release if gateway.name in swapped else target.spec["release"]

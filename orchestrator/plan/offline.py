@@ -64,7 +64,7 @@ def _of_old(refusal: Refusal, label: str) -> Refusal:
 
 
 def old_side(old: LoadedProfile, new: LoadedProfile, label: str) -> Side:
-    """It takes the new name, since every path holds the name. Its errors may be what the change mends."""
+    """The earlier deployment, under the new name, which every path holds. Its errors do not count."""
     first, *others = (
         replace(pool, profile=pool.profile.model_copy(update={"name": new.profile.name}))
         for pool in old.pools

@@ -29,7 +29,7 @@ def reroutes(target: Deployment, fleet: Fleet, steps: Steps) -> Iterator[str]:
 
 
 def reloads(target: Deployment, survey: Survey, changes: Changes) -> Iterator[str]:
-    """All the others: secrets, proofs that are owed, staging and the nodes' records."""
+    """What changes beside servers and routes: secrets, proofs that are owed, staging and the records."""
     fleet = survey.fleet
     swaps = changes.steps.swaps
     yield from survey.secrets.news

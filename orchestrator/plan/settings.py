@@ -22,7 +22,7 @@ class PoolPair(NamedTuple):
 
 
 def pool_pairs(before: DeploymentSpec | None, after: DeploymentSpec) -> list[PoolPair]:
-    """A pool under a new name is known by its replicas, or by being the only one."""
+    """Match old pools to new. One under a new name is known by its replicas, or by being the only one."""
     old, new = engine_pools(before) if before else {}, engine_pools(after)
     was_in = pool_names(before) if before else {}
     pairs = []
@@ -81,7 +81,7 @@ def _pins(pool: PoolSpec) -> dict[str, Any]:
 
 
 def recorded_differences(before: DeploymentSpec, after: DeploymentSpec) -> list[Difference]:
-    """In the parts that the nodes keep and act on, and which can change while no setting does."""
+    """The differences in what the nodes keep and act on, which can change while no setting does."""
 
     def dotted(spec: Mapping[str, Any], prefix: str, *parts: str) -> dict[str, Any]:
         return {f"{prefix}{part}.{key}": value for part in parts for key, value in (spec[part] or {}).items()}

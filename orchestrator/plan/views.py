@@ -40,7 +40,7 @@ def text(changes: Changes) -> str:
 
 
 def markdown(changes: Changes, patch: str = "") -> str:
-    """One comment. `patch` is a unified diff to fold in under it."""
+    """The plan as one Markdown comment. `patch` is a unified diff to fold in under it."""
     lines = [f"### {_marked(_summary(changes))}"]
     for section in _sections(changes):
         lines += ["", f"**{_marked(section.title)}**"]
@@ -214,7 +214,7 @@ def _spelled(value: Any) -> str:
 
 
 def _shortened(before: str, after: str) -> tuple[Code, Code]:
-    """Long values are cut around the first place where they differ."""
+    """Cut long values around the first place where they differ."""
     same = next(
         (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
         min(len(before), len(after)),

@@ -96,7 +96,7 @@ def listed(devices: Iterable[int]) -> str:
 
 
 def renumbered(share: Share) -> str:
-    """A container that is given only its own devices counts them from 0. A process does not."""
+    """The devices' numbers as a server sees them. A container counts its own from 0; a process does not."""
     return listed(range(len(share.devices)) if share.in_container else share.devices)
 
 

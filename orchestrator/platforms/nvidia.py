@@ -32,7 +32,7 @@ def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
 
 
 def _runtime_settings(loaded: LoadedProfile) -> dict[str, str]:
-    """NVIDIA's runtime reads these before the launch script runs. A secret is never shown to Docker."""
+    """The variables that NVIDIA's runtime reads before the launch script runs. Never a secret."""
     return {
         variable: value
         for variable, value in sorted(loaded.profile.engine.env.items())
@@ -41,13 +41,13 @@ def _runtime_settings(loaded: LoadedProfile) -> dict[str, str]:
 
 
 def needs_imex(loaded: LoadedProfile) -> bool:
-    """On a rack that NVLink joins, NCCL fails across nodes without it, unless told to leave NVLink alone."""
+    """Whether a replica needs IMEX: on a rack that NVLink joins, NCCL fails across nodes without it."""
     is_turned_off = loaded.profile.engine.env.get("NCCL_MNNVL_ENABLE") == "0"
     return catalog.accelerator(loaded).nvlink_across_nodes and not is_turned_off
 
 
 def _imex_channels(loaded: LoadedProfile) -> list[str]:
-    """Only those that the profile names, or the first: the others may be other tenants'."""
+    """The IMEX channels that the profile names, or the first: the others may be other tenants'."""
     numbers = re.findall(r"[0-9]+", _runtime_settings(loaded).get("NVIDIA_IMEX_CHANNELS", ""))
     return [f"{IMEX_CHANNELS}/channel{number}" for number in numbers or ["0"]]
 

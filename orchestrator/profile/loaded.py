@@ -89,7 +89,7 @@ def naming_pools(by_pool: Mapping[str, Iterable[Finding]]) -> list[Finding]:
         finding
         if len(names) == len(by_pool)
         else finding._replace(
-            message=f"in the pool{'s' * (len(names) > 1)} {', '.join(names)}: {finding.message}"
+            message=f"in the {'pools' if len(names) > 1 else 'pool'} {', '.join(names)}: {finding.message}"
         )
         for finding, names in pools.items()
     ]

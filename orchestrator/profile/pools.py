@@ -112,7 +112,9 @@ def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, p
     written = [layer for layer in own if layer.position.line]
     child = next((layer for layer in reversed(own) if layer.nearest(("extends",))[1]), None)
     if child is None or child.nearest(("extends",))[0].data is None:
-        base, start, stages = top, merged(files), parents.stages
+        base = top
+        start = merged(files)
+        stages = parents.stages
         own = [layer.without("extends") for layer in own]
         bundled, inherits = parents.bundled, True
     else:
@@ -120,7 +122,9 @@ def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, p
         holder = Path(child.position.file) if child.position.line else path
         base = start = _own_parent(reader.of(child, [holder]), child, top)
         parents.findings += reader.findings
-        stages, bundled, inherits = reader.stages, parents.bundled | reader.bundled, False
+        stages = reader.stages
+        bundled = parents.bundled | reader.bundled
+        inherits = False
     tree = _overlaid(base, own)
     for key in DEPLOYMENT_KEYS:
         value, found = top.nearest(key)

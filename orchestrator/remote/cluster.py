@@ -58,7 +58,9 @@ class Cluster:
         excluded: Iterable[str] = (),
         pool: str | None = None,
     ) -> None:
-        self.loaded, self.deployment, self.route = loaded, deployment, SshRoute(loaded)
+        self.loaded = loaded
+        self.deployment = deployment
+        self.route = SshRoute(loaded)
         # The hosts that the profile lists, whichever release is in use.
         self.listed = set(deployment.hosts)
         self.strangers: set[str] = set()

@@ -56,7 +56,9 @@ def endpoint(label: str, argv: Sequence[str], jumps_left: int = MAX_JUMPS) -> Ss
     for line in done.stdout.splitlines():
         name, _, value = line.partition(" ")
         settings[name].append(value)
-    hostname, port, user = settings["hostname"][0], int(settings["port"][0]), settings["user"][0]
+    hostname = settings["hostname"][0]
+    port = int(settings["port"][0])
+    user = settings["user"][0]
     alias = "".join(settings["hostkeyalias"])
     tokens = {
         "h": hostname,

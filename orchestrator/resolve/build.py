@@ -34,7 +34,9 @@ Servers = list[tuple[str, ServerSpec]]
 
 
 def resolve(loaded: LoadedProfile) -> Deployment:
-    profile, ledger, files = loaded.profile, Ledger(), secret_files(loaded)
+    profile = loaded.profile
+    ledger = Ledger()
+    files = secret_files(loaded)
     # In the order of their names, so that reordering a profile's pools makes no new release.
     pools = [
         Pool(one, on_nodes(one), files[one.pool]) for one in sorted(loaded.pools, key=lambda one: one.pool)

@@ -54,7 +54,9 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
     """`base` gives what holds for every pool. The order is that of `resolve`, so equals get one name."""
     parts = {pool: parts[pool] for pool in sorted(parts, key=lambda pool: (pool == GATEWAY_POOL, pool))}
     pools = {pool: origin.spec["pools"][pool] for pool, (origin, _) in parts.items() if pool != GATEWAY_POOL}
-    routes, gateway, staging = routes_of(pools), base.spec["gateway"], base.spec["staging"]
+    routes = routes_of(pools)
+    gateway = base.spec["gateway"]
+    staging = base.spec["staging"]
     if gateway and len(routes) > 1:
         raise needs_whole("the gateway's pools would serve different names")
     if gateway:

@@ -246,7 +246,9 @@ class _GatewayServers:
         server = _server(name, role, replica, ["sh", "-c", 'cd "$0" && exec "$@"', folder, *command])
         server["secret_env"] = {GUARD_KEY_VARIABLE: GUARD_KEY}
         server["secrets"] = [GUARD_KEY]
-        server["bind"], server["port"], server["ports"] = "0.0.0.0", port, [port]
+        server["bind"] = "0.0.0.0"
+        server["port"] = port
+        server["ports"] = [port]
         server["container"] = _container(self.image, mounts) if self.image else None
         return server
 

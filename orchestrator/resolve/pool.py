@@ -111,7 +111,9 @@ class Pool:
         )
 
     def _server(self, replica: ReplicaPlace, index: int) -> ServerSpec:
-        profile, rank, image = self.profile, replica.ranks[index], self.around.image
+        profile = self.profile
+        rank = replica.ranks[index]
+        image = self.around.image
         name = f"engine-{rank.devices[0]}"
         launch = self._launch(replica, index)
         command = self.engine.command(self.loaded, launch)

@@ -68,7 +68,9 @@ def tokens(text: str, first_line: int = 1) -> list[Token]:
 
 class _Scanner:
     def __init__(self, text: str, line: int) -> None:
-        self.text, self.index, self.line = text, 0, line
+        self.text = text
+        self.index = 0
+        self.line = line
         self.heredocs: list[str] = []
 
     def move(self, end: int) -> str:

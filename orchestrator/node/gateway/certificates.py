@@ -13,7 +13,11 @@ from datetime import datetime, timedelta, timezone
 from typing import Iterator, NamedTuple
 
 # DER tags and the extension's identifier, from RFC 5280.
-_VERSION, _EXTENSIONS, _UTC_TIME, _DNS_NAME, _IP_ADDRESS = 0xA0, 0xA3, 0x17, 0x82, 0x87
+_VERSION = 0xA0
+_EXTENSIONS = 0xA3
+_UTC_TIME = 0x17
+_DNS_NAME = 0x82
+_IP_ADDRESS = 0x87
 _SUBJECT_ALT_NAME = bytes([0x55, 0x1D, 0x11])
 NOTICE = timedelta(days=14)
 
@@ -100,7 +104,9 @@ def _elements(data: bytes) -> list[_Element]:
     """Split DER into its elements, each a tag, a length and that many bytes."""
     found = []
     while data:
-        tag, length, start = data[0], data[1], 2
+        tag = data[0]
+        length = data[1]
+        start = 2
         if length & 0x80:  # the rest of this byte says how many bytes the length takes
             start += length & 0x7F
             length = int.from_bytes(data[2:start], "big")

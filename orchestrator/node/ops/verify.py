@@ -72,7 +72,10 @@ def _chat(chat: Chat, script: VerifyScript) -> str:
 
 
 def _streaming(chat: Chat, script: VerifyScript) -> str:
-    started, first_seconds, pieces, ended = time.monotonic(), 0.0, [], False
+    started = time.monotonic()
+    first_seconds = 0.0
+    pieces = []
+    ended = False
     with chat.answer("/v1/chat/completions", {**script["request"], "stream": True}) as response:
         for data in (line[5:].strip() for line in response if line.startswith(b"data:")):
             ended = data == b"[DONE]"

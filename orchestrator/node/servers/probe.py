@@ -29,7 +29,9 @@ class StartProgress(TypedDict):
 @operation
 def wait(node: Node, servers: list[str], seconds: float) -> StartProgress:
     """Wait until all listen and pass /health, until one has died, or for `seconds`."""
-    waiting, deadline, inspect_at = servers, time.monotonic() + seconds, 0.0
+    waiting = servers
+    deadline = time.monotonic() + seconds
+    inspect_at = 0.0
     while True:
         waiting = [name for name in waiting if not _is_up(node, name)]
         now = time.monotonic()

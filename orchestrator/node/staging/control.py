@@ -22,7 +22,9 @@ from orchestrator.spec.findings import Fault
 from orchestrator.spec.protocol import READY
 
 FORMAT = 1
-ORDERS, PASSWORD, RESERVE = "orders.json", "password", "ballast"
+ORDERS = "orders.json"
+PASSWORD = "password"
+RESERVE = "ballast"
 # Freed at the end, so that a job can report a full disk.
 RESERVE_BYTES = 128 << 10
 STOP_SECONDS = 5

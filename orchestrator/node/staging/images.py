@@ -140,7 +140,10 @@ class _Passing:
     """A stream that passes on whatever is read from it."""
 
     def __init__(self, source: IO[bytes], pipe: IO[bytes], report: Callable[[int], None]) -> None:
-        self.source, self.pipe, self.report, self.sent_bytes = source, pipe, report, 0
+        self.source = source
+        self.pipe = pipe
+        self.report = report
+        self.sent_bytes = 0
 
     def read(self, size: int) -> bytes:
         block = self.source.read(size)

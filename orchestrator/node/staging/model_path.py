@@ -79,7 +79,9 @@ def _resolves(path: str, mounts: Mapping[str, str]) -> bool:
         target = max(above, key=len, default=None)
         return None if target is None else mounts[target] + inside[len(target) :]
 
-    current, pending, links = "/", path.split("/"), 0
+    current = "/"
+    pending = path.split("/")
+    links = 0
     while pending and links <= MAX_LINKS:
         step = os.path.normpath(os.path.join(current, pending.pop(0)))
         outside = on_node(step)

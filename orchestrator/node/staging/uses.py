@@ -75,9 +75,13 @@ def of_links(store: Path) -> Iterator[Use]:
 def paths(version: Node) -> Iterator[tuple[Path, bool]]:
     """What a release reads, each with whether staging brings it."""
     staged = {checkpoint["folder"] for checkpoint in checkpoints(version) if checkpoint["managed"]}
-    of_any_pool = [it for pool in version.deployment["pools"].values() for it in pool["checkpoints"]]
+    of_any_pool = [
+        checkpoint for pool in version.deployment["pools"].values() for checkpoint in pool["checkpoints"]
+    ]
     # A folder that another pool names may lie on this node too, or in a store that it shares.
-    given = {it["source"] if it["managed"] else it["folder"] for it in of_any_pool}
+    given = {
+        checkpoint["source"] if checkpoint["managed"] else checkpoint["folder"] for checkpoint in of_any_pool
+    }
     for text in sorted(staged.union(filter(None, given))):
         folder = version.path(text)
         yield from ((path, text in staged) for path in (folder, *links_in(folder, MAX_FILES)))

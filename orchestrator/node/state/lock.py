@@ -20,7 +20,9 @@ from orchestrator.spec.findings import Fault
 from orchestrator.spec.layout import SYSTEM_STATE
 
 # Held between changes and freed for each, so that a full disk does not stop `destroy` or `apply`.
-RESERVE, RESERVE_BYTES, RESERVE_STEP_BYTES = "reserve", 8 << 20, 128 << 10
+RESERVE = "reserve"
+RESERVE_BYTES = 8 << 20
+RESERVE_STEP_BYTES = 128 << 10
 
 
 class LockHolder(TypedDict):

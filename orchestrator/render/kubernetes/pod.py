@@ -24,7 +24,9 @@ _LIVENESS_PERIOD_SECONDS, _LIVENESS_FAILURES = 30, 10
 
 
 def pod_template(work: KubernetesWorkload, rank: int) -> dict[str, Any]:
-    settings, rollout, server = work.settings, work.loaded.profile.rollout, work.ranks[rank]
+    settings = work.settings
+    rollout = work.loaded.profile.rollout
+    server = work.ranks[rank]
     container = server["container"]
     assert container is not None
     own = storage.helper_mounts(work)

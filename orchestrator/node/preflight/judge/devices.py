@@ -232,7 +232,12 @@ def check_idle(verdict: Verdict) -> None:
     if verdict.needs.get("unified_memory") and "machine" in verdict.facts:
         if not (own or claimed):
             _check_host_idle(verdict, fix)
-        return
+    else:
+        _check_device_memory(verdict, own, claimed, fix)
+
+
+def _check_device_memory(verdict: Verdict, own: set[int], claimed: set[int], fix: str) -> None:
+    """Report what others hold of each device that no other deployment has `claimed`."""
     idle_mib = verdict.vendor["idle_mib"]
     busy: dict[tuple[str, bool], dict[int, int]] = {}
     unknown = []

@@ -22,7 +22,9 @@ from orchestrator.spec.findings import Fault
 from orchestrator.spec.observed import Instance
 from orchestrator.spec.server import ServerSpec
 
-DEPLOYMENT_LABEL, SERVER_LABEL, STATE_LABEL = "m3deploy.deployment", "m3deploy.server", "m3deploy.state"
+DEPLOYMENT_LABEL = "m3deploy.deployment"
+SERVER_LABEL = "m3deploy.server"
+STATE_LABEL = "m3deploy.state"
 _LISTS = {
     "devices": "--device",
     "group_add": "--group-add",
