@@ -2,7 +2,7 @@
 
 from orchestrator import catalog
 from orchestrator.engines import common
-from orchestrator.engines.arguments import flag_words, given
+from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import is_before
@@ -36,6 +36,7 @@ EXIT_SECONDS = 5
 FIRST_WITH_DEFAULTS = (0, 20, 0)
 # The oldest in which both the list of media hosts and the switch for redirects were seen.
 FIRST_TO_LIMIT_MEDIA = (0, 11, 2)
+FIRST_TO_REFUSE_MEDIA_OPTIONS = (0, 31, 0)
 RUST_FRONTEND = "VLLM_USE_RUST_FRONTEND"
 
 OWNED: dict[str, str | None] = {
@@ -204,9 +205,9 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
     ]
     words = flag_words(loaded, flags, KEPT, leave_out=() if is_head else ("api-server-count",))
     with_key = is_head and launch.with_key
-    middleware = _middleware(loaded, with_key) if is_head else None
+    middlewares = ",".join(_middlewares(loaded, with_key)) if is_head else ""
     # With -I, none of engine.files, which lie beside it, can hide a module.
-    starter = ["python3", "-I", f"{launch.files_folder}/{VLLM_ACCESS}", middleware] if middleware else []
+    starter = ["python3", "-I", f"{launch.files_folder}/{VLLM_ACCESS}", middlewares] if middlewares else []
     return Command(
         argv=[*starter, "vllm", "serve", launch.model_folder, *words],
         env=_env(loaded, launch),
@@ -214,15 +215,27 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         serves_http=is_head,
         ports=[launch.port, *rendezvous_ports] if is_head else [],
         secrets=[KEY_SECRET] if with_key else [],
-        files={VLLM_ACCESS: (PACKAGE / "engines/vllm_access.py").read_text("utf-8")} if middleware else {},
+        files={VLLM_ACCESS: (PACKAGE / "engines/vllm_access.py").read_text("utf-8")} if starter else {},
     )
 
 
-def _middleware(loaded: LoadedProfile, with_key: bool) -> str | None:
-    """The class in vllm_access.py that sees each request first."""
-    if with_key:
-        return "RequireKey"
-    return None if _has_rust_frontend(loaded) else "RefusePages"
+def _middlewares(loaded: LoadedProfile, with_key: bool) -> list[str]:
+    """The classes in vllm_access.py that see each request, in that order."""
+    if _has_rust_frontend(loaded) and not with_key:
+        return []
+    names = ["RequireKey" if with_key else "RefusePages"]
+    trusts_clients = is_before(loaded.profile.engine.version, FIRST_TO_REFUSE_MEDIA_OPTIONS)
+    if trusts_clients and _limits_frames(loaded):
+        names.append("RefuseMediaOptions")
+    return names
+
+
+def _limits_frames(loaded: LoadedProfile) -> bool:
+    """Whether vLLM sets aside memory for short videos only, by serving.max_video_frames or by engine.args."""
+    match flag_values(loaded, _video_frames(loaded), KEPT).get("limit-mm-per-prompt"):
+        case {"video": {"num_frames": _}}:
+            return True
+    return False
 
 
 def _has_rust_frontend(loaded: LoadedProfile) -> bool:

@@ -1,6 +1,6 @@
-"""Starts vLLM behind one of this file's middlewares: `python3 -I vllm_access.py RequireKey vllm serve ...`.
+"""Starts vLLM behind this file's middlewares: `python3 -I vllm_access.py FIRST[,SECOND] vllm serve ...`.
 
-This file stands alone: it lies beside the launch script, and vLLM imports the middleware from it.
+This file stands alone: it lies beside the launch script, and vLLM imports the middlewares from it.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import logging
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ POLICY_VIOLATION = 1008
 LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 # Carries --allowed-origins from the command line to the middleware.
 ORIGINS_VARIABLE = "M3_ALLOWED_ORIGINS"
+MEDIA_OPTIONS = ("media_io_kwargs", "mm_processor_kwargs")
 POLL = re.compile(r'"GET /(health|metrics) HTTP/[\d.]+" 200\Z')
 
 
@@ -76,6 +78,41 @@ class RefusePages:
         return is_own_page or origin in self.origins or "*" in self.origins
 
 
+class RefuseMediaOptions:
+    """An ASGI middleware that turns away requests with their own options for media, as vLLM does from 0.31.
+
+    They override serving.max_video_frames, and the engine has set aside no memory for a longer video.
+    """
+
+    def __init__(self, app: Callable[..., Awaitable[None]]) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope.get("method") != "POST":
+            await self.app(scope, receive, send)
+            return
+        messages = deque([await receive()])
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+
+        async def receive_again() -> Any:
+            return messages.popleft() if messages else await receive()
+
+        if option := media_option(b"".join(message.get("body", b"") for message in messages)):
+            await turn_away(scope, send, 400, f"{option} is refused, since this server limits videos.")
+        else:
+            await self.app(scope, receive_again, send)
+
+
+def media_option(body: bytes) -> str | None:
+    """The first of MEDIA_OPTIONS that a request sets. A body that is no JSON object is left to vLLM."""
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    return next(filter(request.get, MEDIA_OPTIONS), None) if isinstance(request, dict) else None
+
+
 def is_worth_logging(record: logging.LogRecord) -> bool:
     """Whether a line of the access log is anything but one of a gateway's polls that went well."""
     return not POLL.search(record.getMessage())
@@ -113,8 +150,9 @@ def is_private(client: str) -> bool:
     return any(address in ipaddress.ip_network(network) for network in PRIVATE_NETWORKS)
 
 
-def main(middleware: str, *command: str) -> None:
-    if middleware == RequireKey.__name__ and not os.environ.get("VLLM_API_KEY", "").strip():
+def main(names: str, *command: str) -> None:
+    middlewares = names.split(",")
+    if RequireKey.__name__ in middlewares and not os.environ.get("VLLM_API_KEY", "").strip():
         sys.exit("m3deploy: serving.api_key is empty, and vLLM would ask for no key.")
     os.environ[ORIGINS_VARIABLE] = command[command.index("--allowed-origins") + 1]
     here = Path(__file__).absolute()
@@ -123,7 +161,9 @@ def main(middleware: str, *command: str) -> None:
     folders = [os.environ.get("PYTHONPATH"), str(here.parents[1])]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     # The last middleware is the first to see a request, ahead of any in engine.args.
-    os.execvp(command[0], [*command, "--middleware", f"{here.parent.name}.{here.stem}.{middleware}"])
+    module = f"{here.parent.name}.{here.stem}"
+    flags = [word for name in reversed(middlewares) for word in ("--middleware", f"{module}.{name}")]
+    os.execvp(command[0], [*command, *flags])
 
 
 if __name__ == "__main__":

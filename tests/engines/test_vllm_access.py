@@ -125,7 +125,48 @@ def test_with_no_key_only_listed_pages_get_in(outcome, monkeypatch, origin, host
     ],
 )
 def test_every_vllm_starts_behind_one_of_them(sections, middleware):
-    assert servers(load(**sections))[0]["argv"][3:6] == [middleware, "vllm", "serve"]
+    assert servers(load(**sections))[0]["argv"][3:6] == [f"{middleware},RefuseMediaOptions", "vllm", "serve"]
+
+
+@pytest.mark.parametrize(
+    ("body", "passes"),
+    [
+        (b'{"model": "m", "media_io_kwargs": {"video": {"num_frames": -1}}}', False),
+        (b'{"mm_processor_kwarg\\u0073": {"fps": 30}}', False),
+        ('{"media_io_kwargs": {"video": {}}}'.encode("utf-16"), False),
+        (b'{"media_io_kwargs": null, "messages": [{"content": "media_io_kwargs"}]}', True),
+        (b'["media_io_kwargs"]', True),
+        (b"--form\xff", True),
+    ],
+)
+def test_a_client_cannot_lift_the_limit_on_frames(body, passes):
+    parts = [{"body": body[:9], "more_body": True}, {"body": body[9:]}, {"type": "http.disconnect"}]
+    waiting, seen = iter(parts), []
+
+    async def receive():
+        return next(waiting)
+
+    async def send(message):
+        seen.append(message.get("status"))
+
+    async def app(_, receive, __):
+        seen.extend([await receive() for _ in parts])
+
+    asyncio.run(vllm_access.RefuseMediaOptions(app)({"type": "http", "method": "POST"}, receive, send))
+    assert seen == (parts if passes else [400, None])
+
+
+@pytest.mark.parametrize(
+    ("version", "frames", "middlewares"),
+    [
+        ("0.30.0", 8, "RefusePages,RefuseMediaOptions"),
+        ("0.31.0", 8, "RefusePages"),
+        ("0.30.0", None, "RefusePages"),
+    ],
+)
+def test_media_options_are_refused_where_vllm_would_take_them(version, frames, middlewares):
+    loaded = load(engine={"version": version}, serving={"max_video_frames": frames})
+    assert servers(loaded)[0]["argv"][3] == middlewares
 
 
 def start(tmp_path, key, middleware="RequireKey"):
@@ -143,6 +184,11 @@ def start(tmp_path, key, middleware="RequireKey"):
 @pytest.mark.parametrize(("key", "middleware"), [(KEY, "RequireKey"), ("", "RefusePages")])
 def test_the_users_middleware_and_the_images_path_are_kept(tmp_path, key, middleware):
     assert json.loads(start(tmp_path, key, middleware).stdout) == [["Own", middleware], str(tmp_path)]
+
+
+def test_the_key_is_asked_for_before_a_body_is_read(tmp_path):
+    started = start(tmp_path, KEY, "RequireKey,RefuseMediaOptions")
+    assert json.loads(started.stdout)[0] == ["Own", "RefuseMediaOptions", "RequireKey"]
 
 
 def test_an_empty_key_starts_nothing(tmp_path):
@@ -165,7 +211,7 @@ def test_compose_and_pods_hold_the_file_where_the_command_looks():
 
     found = pods.objects(manifests(loaded, deployment))
     [container] = pods.pod(found)["containers"]
-    assert pods.process(container)[0][:4] == ["python3", "-I", path, "RequireKey"]
+    assert pods.process(container)[0][:4] == ["python3", "-I", path, "RequireKey,RefuseMediaOptions"]
     assert str(Path(path).parent) in [mount["mountPath"] for mount in container["volumeMounts"]]
     assert found["ConfigMap"]["vllm_access.py"] == SOURCE
 

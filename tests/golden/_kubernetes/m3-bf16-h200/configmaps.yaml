@@ -44,7 +44,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-bf16-h200-files-81de2dd7
+  name: m3-bf16-h200-files-567906ce
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-bf16-h200

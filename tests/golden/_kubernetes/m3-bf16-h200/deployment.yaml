@@ -71,7 +71,7 @@ spec:
         args:
         - -I
         - /var/lib/m3deploy/deployments/m3-bf16-h200/servers/engine-0/vllm_access.py
-        - RequireKey
+        - RequireKey,RefuseMediaOptions
         - vllm
         - serve
         - /models/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0
@@ -225,7 +225,7 @@ spec:
           name: m3-bf16-h200-settings-f684393f
       - name: files
         configMap:
-          name: m3-bf16-h200-files-81de2dd7
+          name: m3-bf16-h200-files-567906ce
       - name: key
         secret:
           secretName: m3-bf16-h200

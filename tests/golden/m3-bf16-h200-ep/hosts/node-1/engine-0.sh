@@ -33,7 +33,7 @@ export VLLM_HOST_IP=127.0.0.1
 export VLLM_MEDIA_URL_ALLOW_REDIRECTS=0
 export VLLM_NO_USAGE_STATS=1
 
-exec python3 -I "$M3_STATE"/deployments/m3-bf16-h200-ep/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0 \
+exec python3 -I "$M3_STATE"/deployments/m3-bf16-h200-ep/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0 \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --block-size 128 \

@@ -37,7 +37,7 @@ export VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS=1
 export VLLM_ROCM_USE_AITER_MOE=1
 export VLLM_USE_BREAKABLE_CUDAGRAPH=0
 
-exec python3 -I "$M3_STATE"/deployments/m3-bf16-mi300x/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0 \
+exec python3 -I "$M3_STATE"/deployments/m3-bf16-mi300x/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0 \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --attention-backend TRITON_ATTN \

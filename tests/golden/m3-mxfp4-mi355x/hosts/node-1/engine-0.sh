@@ -38,7 +38,7 @@ export VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS=1
 export VLLM_ROCM_USE_AITER_MOE=1
 export VLLM_USE_BREAKABLE_CUDAGRAPH=0
 
-exec python3 -I "$M3_STATE"/deployments/m3-mxfp4-mi355x/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/amd--MiniMax-M3-MXFP4/b83d14e3d64bf373a207f3c2a7e9f0b0f1e7fc3a \
+exec python3 -I "$M3_STATE"/deployments/m3-mxfp4-mi355x/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/amd--MiniMax-M3-MXFP4/b83d14e3d64bf373a207f3c2a7e9f0b0f1e7fc3a \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --attention-backend TRITON_ATTN \

@@ -34,7 +34,7 @@ export VLLM_HOST_IP=127.0.0.1
 export VLLM_MEDIA_URL_ALLOW_REDIRECTS=0
 export VLLM_NO_USAGE_STATS=1
 
-exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-b200/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3-MXFP8/c5454eb03678d8710e54a4e0fc681b9f3b4a3dba \
+exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-b200/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3-MXFP8/c5454eb03678d8710e54a4e0fc681b9f3b4a3dba \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --attention-config '{"backend":"FLASHINFER","indexer_kv_dtype":"fp8","use_trtllm_attention":true}' \

@@ -38,7 +38,7 @@ export VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS=1
 export VLLM_ROCM_USE_AITER_MOE=1
 export VLLM_USE_BREAKABLE_CUDAGRAPH=0
 
-exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-mi355x/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3-MXFP8/c5454eb03678d8710e54a4e0fc681b9f3b4a3dba \
+exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-mi355x/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/MiniMaxAI--MiniMax-M3-MXFP8/c5454eb03678d8710e54a4e0fc681b9f3b4a3dba \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --attention-backend TRITON_ATTN \

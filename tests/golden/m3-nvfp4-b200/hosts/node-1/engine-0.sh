@@ -34,7 +34,7 @@ export VLLM_HOST_IP=127.0.0.1
 export VLLM_MEDIA_URL_ALLOW_REDIRECTS=0
 export VLLM_NO_USAGE_STATS=1
 
-exec python3 -I "$M3_STATE"/deployments/m3-nvfp4-b200/servers/engine-0/vllm_access.py RefusePages vllm serve "$M3_STATE"/weights/nvidia--MiniMax-M3-NVFP4/901464083161bf8612a29ff7ad29914cd4ab4a85 \
+exec python3 -I "$M3_STATE"/deployments/m3-nvfp4-b200/servers/engine-0/vllm_access.py RefusePages,RefuseMediaOptions vllm serve "$M3_STATE"/weights/nvidia--MiniMax-M3-NVFP4/901464083161bf8612a29ff7ad29914cd4ab4a85 \
   --allowed-media-domains none.invalid \
   --allowed-origins '[]' \
   --attention-config '{"backend":"FLASHINFER","indexer_kv_dtype":"fp8","minimax_m3_msa_decode_backend":"cutlass","use_trtllm_attention":true}' \
