@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from orchestrator.diagnose import diagnose, diagnose_stream
+from orchestrator.diagnose import causes_in, diagnose, diagnose_stream
 from orchestrator.diagnose.scan import BLOCK_BYTES, CONTEXT_BYTES
 from orchestrator.diagnose.signatures import catalog
 from orchestrator.findings import has_errors
@@ -252,7 +252,9 @@ def test_a_log_in_another_encoding_is_read(encoding):
 
 
 def test_a_known_cause_does_not_hide_an_earlier_unknown_error():
-    cause, earlier = diagnose([*STARTING, "KeyError: 'rope'", *["..."] * 30, OOM, *CASCADE])
+    log = [*STARTING, "KeyError: 'rope'", *["..."] * 30, OOM, *CASCADE]
+    cause, earlier = diagnose(log)
+    assert causes_in(log) == [cause, earlier]
     assert (cause.code, cause.severity) == ("out-of-memory", "error")
     assert (earlier.code, earlier.severity, earlier.line) == ("unknown-failure", "warning", len(STARTING) + 1)
     assert "KeyError: 'rope'" in earlier.detail
