@@ -19,6 +19,7 @@ from orchestrator.checks.remote_code import remote_code_findings
 from orchestrator.checks.shell_habits import shell_habit_findings
 from orchestrator.checks.split import split_findings
 from orchestrator.checks.subject import Subject, subject
+from orchestrator.checks.task import task_findings
 from orchestrator.checks.waivers import apply_waivers
 from orchestrator.findings import Finding, Refusal, has_errors
 from orchestrator.profile.layers import is_bundled
@@ -28,7 +29,14 @@ from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings
 from orchestrator.resolve.deployment import Deployment
 
-_RULES = (model_findings, hardware_findings, split_findings, known_bad_findings, shell_habit_findings)
+_RULES = (
+    model_findings,
+    task_findings,
+    hardware_findings,
+    split_findings,
+    known_bad_findings,
+    shell_habit_findings,
+)
 _SEVERITIES = ("error", "warning", "note")
 
 

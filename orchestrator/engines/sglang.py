@@ -6,6 +6,7 @@ from orchestrator.engines.arguments import flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import has_data, is_before, table_for
+from orchestrator.engines.task import proven_task, task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
@@ -102,6 +103,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
     return chosen(
         [
             *_parallel(loaded),
+            *_pooling(loaded),
             Setting("serving.max_context", "context-length", serving.max_context),
             Setting("serving.max_sequences", "max-running-requests", sequences),
             Setting("serving.memory_fraction", "mem-fraction-static", memory_fraction(loaded)),
@@ -148,6 +150,20 @@ def _parallel(loaded: LoadedProfile) -> list[Setting]:
         Setting("parallel.pipeline", "pp-size", above_one(parallel.pipeline)),
         *data,
         Setting("parallel.expert", "ep-size", parallel.tensor * groups if parallel.expert else None),
+    ]
+
+
+def _pooling(loaded: LoadedProfile) -> list[Setting]:
+    """The flags of a model that embeds or ranks. A decoder that ranks, as Qwen3's does, has to generate."""
+    model = catalog.model(loaded)
+    is_decoder = model and (model.architecture or "").endswith(("ForCausalLM", "ForConditionalGeneration"))
+    if proven_task(loaded).generates or (task(loaded) == "rerank" and is_decoder):
+        return []
+    return [
+        Setting("serving.task", "is-embedding", True),
+        # In an encoder a token's state depends on later ones, so no prefix can be reused or read by itself.
+        Setting(None, "disable-radix-cache", True),
+        Setting(None, "chunked-prefill-size", -1),
     ]
 
 

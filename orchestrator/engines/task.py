@@ -10,6 +10,7 @@ from orchestrator.engines.arguments import given, overridden
 from orchestrator.engines.common import takes_only_text
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import Traits
+from orchestrator.spec import answers
 
 # Each of these can bring a chat format that the checkpoint lacks.
 _CHAT_FLAGS = ("chat-template", "tokenizer", "tokenizer-path", "tokenizer-mode")
@@ -18,6 +19,11 @@ _CHAT_FLAGS = ("chat-template", "tokenizer", "tokenizer-path", "tokenizer-mode")
 def task(loaded: LoadedProfile) -> str:
     """One of the schema's TASKS, or else the name of a task that cannot be proven, such as `reward`."""
     return loaded.profile.serving.task or checkpoint_task(loaded)
+
+
+def proven_task(loaded: LoadedProfile) -> answers.ServingTask:
+    """How the pool's servers are asked. Chat stands in for a task that `resolve` refuses."""
+    return answers.TASKS.get(task(loaded), answers.TASKS["chat"])
 
 
 def checkpoint_task(loaded: LoadedProfile) -> str:

@@ -6,6 +6,7 @@ from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import is_before
+from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resources import PACKAGE
@@ -106,6 +107,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("parallel.pipeline", "pipeline-parallel-size", above_one(parallel.pipeline)),
             Setting("parallel.data", "data-parallel-size", above_one(parallel.data)),
             Setting("parallel.expert", "enable-expert-parallel", parallel.expert or None),
+            Setting("serving.task", "runner", None if proven_task(loaded).generates else "pooling"),
             Setting("serving.max_context", "max-model-len", serving.max_context),
             Setting("serving.max_sequences", "max-num-seqs", serving.max_sequences),
             # Always given, because its default changes between releases.

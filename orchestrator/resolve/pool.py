@@ -12,10 +12,11 @@ from orchestrator.platforms.base import Share
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.source import Key
 from orchestrator.resolve.checkpoints import pinned_image, pool_checkpoints, weights_root
+from orchestrator.resolve.probe import probe
 from orchestrator.resolve.requirements import requirements
 from orchestrator.resolve.secrets import TOKEN_KEY
 from orchestrator.spec import layout, placeholders
-from orchestrator.spec.deployment import PoolSpec, Probe, RolloutSpec, is_deployment_setting
+from orchestrator.spec.deployment import PoolSpec, RolloutSpec, is_deployment_setting
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import Group, Mount, ServerSpec, VirtualEnv
 
@@ -99,7 +100,7 @@ class Pool:
             runtime="process" if self.around.image is None else "docker",
             settings={key: value for key, value in settings(loaded) if not is_deployment_setting(key)},
             estimated_kv_tokens=None,
-            probe=_probe(loaded, engine.KEY_SECRET if asks_for_key(loaded) else None),
+            probe=probe(loaded, engine.KEY_SECRET if asks_for_key(loaded) else None),
             rollout=RolloutSpec(
                 max_unavailable=profile.rollout.max_unavailable,
                 drain_seconds=profile.rollout.drain_seconds,
@@ -217,25 +218,6 @@ def _engine_findings(loaded: LoadedProfile) -> Iterator[Finding]:
             yield loaded.finding(
                 "invalid-value", ("engine", "files", name), f"{name!r} cannot name a file", fix
             )
-
-
-def _probe(loaded: LoadedProfile, api_key: str | None) -> Probe:
-    health, name = loaded.profile.health, engines.model_name(loaded)
-    request = {
-        "model": name,
-        "messages": [{"role": "user", "content": health.prompt}],
-        "temperature": 0,
-        # An engine refuses a request whose answer could outgrow the context.
-        "max_tokens": min(health.max_tokens, max(1, (loaded.profile.serving.max_context or 4096) // 2)),
-    }
-    return Probe(
-        model_name=name,
-        request=request | engines.engine(loaded.profile.engine.name).probe_options(loaded),
-        expect=health.expect,
-        api_key=api_key,
-        start_timeout_seconds=health.start_timeout_seconds,
-        answer_timeout_seconds=health.answer_timeout_seconds,
-    )
 
 
 def settings(loaded: LoadedProfile) -> Iterator[tuple[str, Any]]:

@@ -66,11 +66,22 @@ class SecretSpec(TypedDict):
     hosts: list[str]
 
 
-class Probe(TypedDict):
-    model_name: str
-    # A chat completion request, and text that its answer must hold.
+class Question(TypedDict):
+    """A request with a known answer, which spec/answers.py judges by `expect`."""
+
     request: dict[str, Any]
     expect: str
+
+
+class _UnlessPlainChat(TypedDict, total=False):
+    # A key of answers.TASKS. Left out for chat.
+    task: str
+    # By the name under which the engine lists each adapter.
+    adapters: dict[str, Question]
+
+
+class Probe(Question, _UnlessPlainChat):
+    model_name: str
     # The secret that holds the engine's own key.
     api_key: str | None
     start_timeout_seconds: int

@@ -12,7 +12,7 @@ from orchestrator.node.servers.engine import EngineClient
 from orchestrator.node.state import record
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec import layout, placeholders
+from orchestrator.spec import answers, layout, placeholders
 from orchestrator.spec.bench import BenchLoad, Measured
 from orchestrator.spec.deployment import PoolSpec
 from orchestrator.spec.engine_traits import BENCH_RESULT
@@ -26,6 +26,10 @@ RUNNER = "node/ops/bench_runner.py"
 def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     engine, facts = EngineClient(node, server), record.started(node)[server]["facts"]
     pool, own = engine.pool, engine.node.server(server)
+    if not answers.task_of(engine.probe).generates:
+        message = f"bench measures generated tokens, and this replica's task is {engine.probe['task']}"
+        fix = "Point a load generator of your own at the endpoint, or at `m3deploy tunnel`."
+        raise Fault("unsupported-task", message, fix)
     facts = {**facts, "state": layout.SYSTEM_STATE} if own["container"] else facts
     weights = next(checkpoint for checkpoint in pool["checkpoints"] if checkpoint["role"] == "model")
     folder = placeholders.fill(weights["folder"], facts)

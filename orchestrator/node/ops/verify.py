@@ -175,7 +175,7 @@ def _message(reply: dict[str, Any]) -> Any:
 
 
 def _require_answer(content: str | None, expected: str) -> str:
-    if complaint := answers.chat_complaint(content, expected):
+    if complaint := answers.text_complaint(content, expected):
         raise CheckFailure(complaint)
     return repr(answers.final_text(content)[:40])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 from orchestrator.node.state import record, secrets, stored
 from orchestrator.node.system import web
@@ -67,30 +67,40 @@ class EngineClient:
             names = [model["id"] for model in json.loads(reply.text)["data"]]
         except (ValueError, KeyError, TypeError):
             raise _failed("/v1/models", reply) from None
-        if self.probe["model_name"] not in names:
-            message = f"the server offers {', '.join(names) or 'no model'}, not {self.probe['model_name']}"
-            raise Fault("wrong-model", message, "Check that nothing else listens on this port.")
+        for wanted in (self.probe["model_name"], *self.probe.get("adapters", ())):
+            if wanted not in names:
+                message = f"the server offers {', '.join(names) or 'no model'}, not {wanted}"
+                raise Fault("wrong-model", message, "Check that nothing else listens on this port.")
+
+    def check_adapters(self, timeout_seconds: float) -> None:
+        for name, question in self.probe.get("adapters", {}).items():
+            if complaint := self._complaint(question, timeout_seconds):
+                fix = "Check that it was trained on this model, or give it its own `prompt` and `expect`."
+                raise Fault("wrong-answer", f"with the adapter {name}, {complaint}", fix)
 
     def check_answer(self, timeout_seconds: float) -> None:
-        reply = self.request("/v1/chat/completions", self.probe["request"], timeout_seconds)
+        if complaint := self._complaint(self.probe, timeout_seconds):
+            fix = "Check the checkpoint against this engine and hardware, or set health's question."
+            raise Fault("wrong-answer", complaint, fix)
+
+    def _complaint(self, question: Mapping[str, Any], timeout_seconds: float) -> str | None:
+        """What is wrong with the answer to a question. Raises a Fault if there is no answer."""
+        task = answers.task_of(self.probe)
+        reply = self.request(task.path, question["request"], timeout_seconds)
         if reply.text == web.TIMED_OUT:
             fix = f"{_SEE_LOG} If it is only slow, raise health.answer_timeout_seconds."
             raise Silence(
                 "no-answer", f"the server passes /health, but gave no answer in {timeout_seconds:g} s", fix
             )
         try:
-            choice = json.loads(reply.text)["choices"][0]
-            content = choice["message"]["content"] or ""
-        except (ValueError, LookupError, TypeError):
+            document = json.loads(reply.text)
+            complaint = task.complaint(question["request"], document, question["expect"])
+        except answers.MALFORMED:
             raise _failed("the known-answer request", reply) from None
-        complaint = answers.chat_complaint(content, self.probe["expect"])
-        if complaint is None:
-            return
-        if choice.get("finish_reason") == "length" and not answers.final_text(content):
+        if complaint and task.ran_out_thinking(document):
             fix = "Raise health.max_tokens, or set serving.thinking: disabled."
             raise Fault("no-answer", "the model was still thinking when its tokens ran out", fix)
-        fix = "Check the checkpoint against this engine and hardware, or set health.prompt and health.expect."
-        raise Fault("wrong-answer", complaint, fix)
+        return complaint
 
 
 def cache_tokens(log: Iterable[str], pattern: str) -> int | None:

@@ -58,6 +58,7 @@ def question(node: Node, servers: list[str]) -> dict[str, NodeFinding]:
             try:
                 engine.check_name()
                 engine.check_answer(engine.probe["answer_timeout_seconds"])
+                engine.check_adapters(engine.probe["answer_timeout_seconds"])
             except Fault as fault:
                 failed[name] = fault.finding
     if failed:

@@ -156,6 +156,7 @@ class Gateway(Section):
         "POST /v1/embeddings",
         "POST /v1/messages",
         "POST /v1/messages/count_tokens",
+        "POST /v1/rerank",
         "POST /v1/responses",
     ]
     """The only requests that are let through."""

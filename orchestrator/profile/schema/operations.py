@@ -10,9 +10,11 @@ class Health(Section):
     answer_timeout_seconds: Count = 300
     """How long the known-answer request may take."""
     prompt: Text = "What is the capital of France? Answer in one short sentence."
-    """The question that proves a server."""
+    """The question that proves a server. The default is that of chat; each task has its own."""
     expect: Text = "Paris"
     """Text that the answer must hold as whole words, in any case. Thinking does not count."""
+    documents: list[Text] = []
+    """For embed and rerank: texts of which those that hold `expect` must suit `prompt` best."""
     max_tokens: Count = 2048
     """Room for that answer, with any thinking before it."""
 

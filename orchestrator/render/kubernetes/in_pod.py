@@ -119,18 +119,17 @@ def _ask(host: str, settings: dict[str, Any], path: str, timeout_seconds: int, b
 
 def prove(settings: dict[str, Any]) -> None:
     """A server can pass its health check and still talk nonsense."""
-    probe = settings["probe"]
+    probe, answers = settings["probe"], importlib.import_module(f"{__package__}.answers")
+    task = answers.task_of(probe)
     try:
         _ask("127.0.0.1", settings, "/health", HEALTH_TIMEOUT_SECONDS)
-        reply = _ask(
-            "127.0.0.1", settings, "/v1/chat/completions", probe["answer_timeout_seconds"], probe["request"]
-        )
+        for question in answers.questions(probe):
+            request = question["request"]
+            reply = _ask("127.0.0.1", settings, task.path, probe["answer_timeout_seconds"], request)
+            if complaint := task.complaint(request, json.loads(reply), question["expect"]):
+                sys.exit(f"Not ready: {complaint}")
     except (OSError, http.client.HTTPException) as error:
         sys.exit(f"Not ready: {error}")
-    answers = importlib.import_module(f"{__package__}.answers")
-    content = json.loads(reply)["choices"][0]["message"]["content"]
-    if complaint := answers.chat_complaint(content, probe["expect"]):
-        sys.exit(f"Not ready: {complaint}")
 
 
 def drain(settings: dict[str, Any], delay_seconds: str) -> None:

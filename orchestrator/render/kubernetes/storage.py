@@ -21,6 +21,7 @@ FORMAT = 1
 _GIB = 1 << 30
 _LARGEST_CONFIG_MAP_BYTES = 1 << 20
 _USUAL_SHM_GIB = 16
+_PROBE_KEYS = ("task", "request", "expect", "adapters", "answer_timeout_seconds")
 
 
 class VolumeClaim(NamedTuple):
@@ -79,7 +80,7 @@ def config_maps(work: KubernetesWorkload) -> dict[str, dict[str, str]]:
         "checkpoints": work.downloads,
         "port": work.port,
         "key_file": f"{KEY_FOLDER}/{API_KEY}" if API_KEY in work.secret_keys else None,
-        "probe": {key: work.probe[key] for key in ("request", "expect", "answer_timeout_seconds")},
+        "probe": {key: value for key, value in work.probe.items() if key in _PROBE_KEYS},
         "busy_gauges": work.busy_gauges,
         "drain_seconds": work.loaded.profile.rollout.drain_seconds,
     }

@@ -34,6 +34,7 @@ quant-emulated: The weights' format runs without kernels of its own, and so more
 quant-hardware: The accelerator, or this engine on it, cannot run a number format.
 quant-mismatch: The quantization that is asked for is not the checkpoint's.
 revision-mismatch: model.revision is a commit of another repository.
+route-closed: The gateway does not let through the route of a pool's task.
 setting-ignored: The engine accepts a setting, and does nothing with it.
 shm: The ranks have too little shared memory.
 start-downloads: The engine downloads something as it starts that m3deploy does not stage.
@@ -42,5 +43,6 @@ tp-divisibility: The model's heads or experts cannot be shared evenly among the 
 unknown-accelerator: hardware.accelerator is not in the catalog.
 unknown-key: A key is not part of the profile format.
 unknown-waiver: A waiver names a code that no finding has.
+unsupported-task: The model's task cannot be proven or measured, or is not the one that the profile states.
 weights-do-not-fit: The weights leave no room for a cache in the engine's share of device memory.
 yaml-syntax: The file is not YAML, or uses a part of YAML that profiles do not have.

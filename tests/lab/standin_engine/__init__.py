@@ -11,5 +11,7 @@ Environment variables, which `POST /standin` also changes in a running server ({
     STANDIN_TOKEN_SECONDS   the time that a streamed token takes (0.02)
 
 `GET /standin` reports the arguments, the environment, the process id and the requests served.
-A prompt about France gets "Paris". Any other gets the numbers from 1 to `max_tokens`.
+A prompt about France gets "Paris". Any other gets the numbers from 1, or from where it has counted to.
+An adapter answers with the text of its `says.txt`, if it has one. Started to pool, the server only embeds and
+ranks, by whether a text is about France.
 """

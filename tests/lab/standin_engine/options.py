@@ -16,6 +16,9 @@ def parse(engine, argv):
     parser.add_argument("--enable-metrics", action="store_true", default=engine == "vllm")
     parser.add_argument("--shutdown-timeout", type=float, default=0 if engine == "vllm" else 3600)
     parser.add_argument("--max-model-len", "--context-length", default="1024")
+    parser.add_argument("--runner")
+    parser.add_argument("--is-embedding", action="store_const", dest="runner", const="pooling")
+    parser.add_argument("--lora-modules", "--lora-paths", nargs="*", default=[])
     parser.add_argument("--headless", action="store_true")
     parser.add_argument("--nnodes", type=int, default=1)
     parser.add_argument("--node-rank", type=int, default=0)
@@ -36,6 +39,7 @@ def parse(engine, argv):
 
         options.api_key = yaml.safe_load(Path(options.config).read_text()).get("api-key", options.api_key)
     options.engine = engine
+    options.adapters = dict(word.split("=", 1) for word in options.lora_modules)
     options.served_model_name = options.served_model_name or options.model
     options.is_head = not options.headless and options.node_rank == 0
     return options

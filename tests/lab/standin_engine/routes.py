@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import socket
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from socketserver import TCPServer
 
 KV_TOKENS = 123_456
 INFERENCE = ("/v1/chat/completions", "/v1/completions", "/invocations")
+POOLING = ("/v1/embeddings", "/v1/rerank")
 OTHER_ROUTES = {
     "vllm": ("/ping", "/version", "/load", "/tokenize", "/detokenize", "/scale_elastic_ep", "/openapi.json"),
     "sglang": ("/generate", "/server_info", "/model_info", "/flush_cache", "/update_weights_from_disk"),
@@ -53,6 +56,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, options, path = self.server, self.server.options, self.path.partition("?")[0]
         request = json.loads(self.read_body() or "{}")
+        inference = POOLING if options.runner == "pooling" else INFERENCE
         if path == "/standin":
             os.environ.update({f"STANDIN_{name.upper()}": str(value) for name, value in request.items()})
             state = {"argv": sys.argv, "env": dict(os.environ), "pid": os.getpid(), "uid": os.getuid()}
@@ -70,8 +74,8 @@ class Handler(BaseHTTPRequestHandler):
                 "object": "model",
                 "max_model_len": options.max_model_len,
             }
-            self.reply(200, {"object": "list", "data": [model]})
-        elif path in INFERENCE and options.is_head and self.command == "POST":
+            self.reply(200, {"object": "list", "data": [model, *({"id": name} for name in options.adapters)]})
+        elif path in inference and options.is_head and self.command == "POST":
             server.running.add(self)
             try:
                 self.infer(request)
@@ -118,14 +122,22 @@ class Handler(BaseHTTPRequestHandler):
         return "".join(lines)
 
     def infer(self, request):
-        model = self.server.options.served_model_name
-        if request.get("model", model) != model:
+        options = self.server.options
+        model = request.get("model", options.served_model_name)
+        prefix = f"{options.served_model_name}:" if options.engine == "sglang" else ""
+        folders = {prefix + name: folder for name, folder in options.adapters.items()}
+        if model not in (options.served_model_name, *folders):
             message = f"The model `{request['model']}` does not exist."
             return self.reply(404, {"error": {"message": message, "type": "NotFoundError", "code": 404}})
         crash_if_told("crash_on_request")
         while setting("hang"):
             time.sleep(0.1)
+        if options.runner == "pooling":
+            self.server.served += 1
+            return self.reply(200, embed(request) if "input" in request else rerank(request, options.engine))
         pieces, finish = generate(request)
+        if model in folders and (says := Path(folders[model], "says.txt")).exists():
+            pieces = [("content", says.read_text())]
         is_chat = "messages" in request
         prompt_tokens = len(json.dumps(request.get("messages", request.get("prompt"))).split())
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(pieces)}
@@ -170,6 +182,30 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
+def closeness(text):
+    """1 for a text about France, and 0 for any other."""
+    return 0.5 if setting("nonsense") else float(bool(re.search("France|Paris", text)))
+
+
+def usage_of(texts):
+    return dict.fromkeys(("prompt_tokens", "total_tokens"), len(" ".join(texts).split()))
+
+
+def embed(request):
+    texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
+    vectors = [[closeness(text), 1 - closeness(text)] for text in texts]
+    data = [{"index": index, "object": "embedding", "embedding": it} for index, it in enumerate(vectors)]
+    return {"object": "list", "model": request.get("model"), "data": data, "usage": usage_of(texts)}
+
+
+def rerank(request, engine):
+    ranked = sorted(enumerate(map(closeness, request["documents"])), key=lambda pair: -pair[1])
+    if engine == "sglang":
+        return [{"index": index, "score": score} for index, score in ranked]
+    results = [{"index": index, "relevance_score": score} for index, score in ranked]
+    return {"model": request.get("model"), "results": results, "usage": usage_of(request["documents"])}
+
+
 def generate(request):
     """The answer's tokens, each with the field that it belongs in, and why it ends."""
     limit = request.get("max_completion_tokens") or request.get("max_tokens")
@@ -189,5 +225,7 @@ def generate(request):
     elif "france" in prompt.lower():
         pieces += [("content", word) for word in ("The ", "capital ", "is ", "Paris", ".")]
     else:
-        pieces += [("content", f"{number + 1} ") for number in range(limit or 16)]
+        counted = re.search(r'(\d+),"$', prompt)
+        last, gap = (int(counted[1]), ", ") if counted else (0, " ")
+        pieces += [("content", f"{last + number + 1}{gap}") for number in range(limit or 16)]
     return pieces[:limit], "length" if limit and len(pieces) > limit else finish

@@ -26,6 +26,9 @@ def serve(options):
     print(f"INFO Starting to load model {options.model}...")
     if not Path(options.model or "", "config.json").is_file():
         sys.exit(f"ValueError: Invalid repository ID or local directory specified: '{options.model}'.")
+    for folder in options.adapters.values():
+        if not Path(folder, "adapter_config.json").is_file():
+            sys.exit(f"LoRAAdapterNotFoundError: No adapter found for {folder}")
     time.sleep(setting("load_seconds"))
     crash_if_told("crash")
     peers = meet(*rendezvous(options), options.is_head)
