@@ -2,7 +2,7 @@
 
 import sys
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -12,6 +12,7 @@ from orchestrator.checks.memory.overhead import GIB
 from orchestrator.checks.memory.verdict import gib
 from orchestrator.checks.report import FitReport
 from orchestrator.cli import output
+from orchestrator.cli.result import Aside, Text
 from orchestrator.spec.text import counted
 
 BAR_WIDTH = 72
@@ -24,19 +25,28 @@ _PARTS = {
 }
 
 
-def as_json(reports: dict[str, FitReport]) -> dict[str, Any]:
-    """With several pools, each has its figures under `pools`, and those at the top are null."""
-    pools = [{"name": name, **_pool_json(report)} for name, report in reports.items()]
-    first = {key: value for key, value in pools[0].items() if key != "name"}
-    if len(pools) == 1:
-        return first
-    verdicts = {pool["fits"] for pool in pools}
-    return dict.fromkeys(first) | {
-        "fits": False if False in verdicts else None if None in verdicts else True,
-        "suggestions": [suggestion for pool in pools for suggestion in pool["suggestions"]],
-        "findings": [finding for pool in pools for finding in pool["findings"]],
-        "pools": pools,
-    }
+class FitReports(NamedTuple):
+    by_pool: dict[str, FitReport]
+
+    def as_json(self) -> dict[str, Any]:
+        """With several pools, each has its figures under `pools`, and those at the top are null."""
+        pools = [{"name": name, **_pool_json(report)} for name, report in self.by_pool.items()]
+        first = {key: value for key, value in pools[0].items() if key != "name"}
+        if len(pools) == 1:
+            return first
+        verdicts = {pool["fits"] for pool in pools}
+        return dict.fromkeys(first) | {
+            "fits": False if False in verdicts else None if None in verdicts else True,
+            "suggestions": [suggestion for pool in pools for suggestion in pool["suggestions"]],
+            "findings": [finding for pool in pools for finding in pool["findings"]],
+            "pools": pools,
+        }
+
+    def text(self) -> Text:
+        for position, (name, report) in enumerate(self.by_pool.items()):
+            if len(self.by_pool) > 1:
+                yield click.style(f"\nPool {name}" if position else f"Pool {name}", bold=True)
+            yield from _pool_text(report)
 
 
 def _pool_json(report: FitReport) -> dict[str, Any]:
@@ -57,25 +67,23 @@ def _pool_json(report: FitReport) -> dict[str, Any]:
         "kv_tokens": fit.tokens,
         "longest_context": report.longest_context,
         "full_requests": fit.full_requests,
-        "cluster": report.totals and report.totals._asdict(),
-        "suggestions": [suggestion._asdict() for suggestion in report.suggestions],
-        "findings": [finding.as_json() for finding in report.findings],
+        "cluster": report.totals,
+        "suggestions": report.suggestions,
+        "findings": report.findings,
     }
 
 
-def print_text(report: FitReport) -> None:
+def _pool_text(report: FitReport) -> Text:
     verdict = {True: "It fits.", False: "It does not fit.", None: "No verdict."}[report.fit.fits]
     blocks = [[_heading(report)], _device(report.fit), _capacity(report), [click.style(verdict, bold=True)]]
-    click.echo("\n\n".join("\n".join(lines) for lines in blocks if lines))
-    output.print_findings(report.findings)
+    yield "\n\n".join("\n".join(lines) for lines in blocks if lines)
+    yield from output.described(report.findings)
     if report.suggestions:
-        click.echo("\nEach of these fits:")
+        yield "\nEach of these fits:"
     for suggestion in report.suggestions:
-        click.echo(f"{output.wrapped(suggestion.change)}\n    {as_options(suggestion)}")
+        yield f"{output.wrapped(suggestion.change)}\n    {as_options(suggestion)}"
     if report.other_errors:
-        click.echo(
-            f"\n`m3deploy validate` refuses it for other reasons: {', '.join(report.other_errors)}.", err=True
-        )
+        yield Aside(f"\n`m3deploy validate` refuses it for other reasons: {', '.join(report.other_errors)}.")
 
 
 def _heading(report: FitReport) -> str:

@@ -5,7 +5,7 @@ import errno
 import gc
 import importlib
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -72,18 +72,14 @@ class Commands(click.Group):
                     [(name, command.get_short_help_str(120)) for name, command in commands if command]
                 )
 
-    def _result(self, ctx: click.Context) -> Result | None:
-        """Run the subcommand. One that only streams has no result."""
+    def invoke(self, ctx: click.Context) -> NoReturn:
+        """Run the subcommand, and end with its result or its refusal."""
         try:
-            result: Result | None = super().invoke(ctx)
-        except Refusal as refusal:
-            return output.refused(refusal)
-        return result
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            result = self._result(ctx)
-            ctx.exit(output.conclude(result) if result else 0)
+            try:
+                result = super().invoke(ctx)
+            except Refusal as refusal:
+                result = output.refused(refusal)
+            ctx.exit(output.conclude(result or Result(None)))
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

@@ -1,6 +1,7 @@
 """The arguments that commands share."""
 
 import functools
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,7 @@ from orchestrator.cli import output
 from orchestrator.findings import Finding, Refusal, has_errors
 
 if TYPE_CHECKING:
-    from orchestrator.cli.site import Site
+    from orchestrator.monitor.site import Site
     from orchestrator.profile.loaded import LoadedProfile
     from orchestrator.resolve.deployment import Deployment
 
@@ -87,7 +88,7 @@ class Source(NamedTuple):
 
         With it, the command has to ask the site to `require_startable` the pools that it concerns.
         """
-        from orchestrator.cli.site import Site
+        from orchestrator.monitor.site import Site
         from orchestrator.profile.loaded import naming_pools
         from orchestrator.resolve.build import resolve
 
@@ -169,6 +170,16 @@ def format_option(*further: str) -> Callable[[Callback], Callback]:
         expose_value="output_format" in callback.__annotations__,
         help="How to print the result.",
     )(callback)
+
+
+def price_option(of_what: str) -> Callable[[Callback], Callback]:
+    def finite(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+        if not math.isfinite(value or 0):
+            raise click.BadParameter("must be a number")
+        return value
+
+    about = f"What {of_what} costs an hour."
+    return click.option("--hourly-price", type=click.FloatRange(min=0), callback=finite, help=about)
 
 
 replica_option = click.option(

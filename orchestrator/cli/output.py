@@ -41,10 +41,10 @@ def _format() -> str:
 
 def conclude(result: Result) -> int:
     """Print a command's result, and return its exit code."""
-    if _format() == "json":
-        print_json({"ok": result.ok, **plain(result.document)})
-    else:
+    if _format() != "json":
         show(result.formats.get(_format(), result.text))
+    elif result.document is not None:
+        print_json({"ok": result.ok, **plain(result.document)})
     if result.reminder:
         say(result.reminder)
     return result.exit_code
@@ -70,6 +70,27 @@ def warn(findings: Iterable[Finding]) -> None:
     show(map(Aside, described(findings)))
 
 
+def confirm(
+    question: str, yes: bool, harmless: bool = False, effect: str = "changes what is running"
+) -> None:
+    """At a terminal, ask. Without one, only what is harmless goes ahead unasked."""
+    if yes:
+        return
+    if sys.stdin.isatty():
+        if not click.confirm(question, err=True):
+            raise Refusal(Finding("declined", "nothing was changed", "Run it again when you are ready."))
+    elif not harmless:
+        message = f"this {effect}, and there is no terminal to ask at"
+        raise Refusal(Finding("confirmation-needed", message, "Add --yes."))
+
+
+def ask_password(user: str) -> str:
+    if not sys.stdin.isatty():
+        message = "--install-key needs a password, and there is no terminal to ask at"
+        raise Refusal(Finding("secret-unset", message, "Add --set ssh.password.env=VARIABLE."))
+    return str(click.prompt(f"Password of {user}", hide_input=True, err=True))
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
@@ -90,15 +111,6 @@ def _width(cell: str) -> int:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     heading, *lines = columns([[printable(cell) for cell in row] for row in (header, *rows)])
     return [click.style(heading, bold=True), *lines]
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    show(table(header, rows))
-
-
-def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
-    for text in described(findings):
-        click.echo(text, err=err)
 
 
 def described(findings: Iterable[Finding]) -> Iterator[str]:
@@ -173,6 +185,14 @@ def wrapped(text: str, indent: str = "  ", hanging: str | None = None) -> str:
 def outline(text: str) -> str:
     """Fold titles and their indented entries. What is folded off stands further in than either."""
     return wrapped(text, "", hanging="    ")
+
+
+def patch(text: str) -> Text:
+    """Colour a unified diff for a terminal. In a pipe it stays exact, so that it can be applied."""
+    if not sys.stdout.isatty():
+        return [text.encode()]
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    return [click.style(line, fg=colours.get(line[:1])) for line in printable(text).splitlines()]
 
 
 def _place(finding: Finding, nodes: list[str]) -> str:

@@ -34,7 +34,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         self._settle()
-        click.secho(text, bold=True, err=True)
+        output.say(click.style(text, bold=True))
 
     def findings(self, findings: list[Finding]) -> None:
         self._settle()
@@ -50,7 +50,7 @@ class Progress:
         last_phase, last_time = self._printed.get(host, ("", 0))
         if phase != last_phase or now - last_time >= REPEAT_SECONDS:
             self._printed[host] = phase, now
-            click.echo(f"  {host}: {text[:200]}", err=True)
+            output.say(f"  {host}: {text[:200]}")
 
     def _show(self) -> None:
         from rich.live import Live

@@ -16,8 +16,9 @@ Text = Iterable[str | bytes]
 
 class Result(NamedTuple):
     # Its fields, after `ok`, are the JSON document. A tuple with an `as_json` gives its own.
-    document: NamedTuple
-    text: Text
+    # None after a stream, and for a command with no --format.
+    document: "NamedTuple | None"
+    text: Text = ()
     # If not, the exit code is 1.
     ok: bool = True
     # If so, the exit code is 3.

@@ -1,13 +1,19 @@
 """`certificate`: the roots of the gateways' own CAs."""
 
 from orchestrator.findings import Refusal
+from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.ops import root_certificate
-from orchestrator.remote.cluster import Cluster
 
 
-def root_certificates(cluster: Cluster, hosts: list[str]) -> str:
-    """The root certificate of each of these hosts, as one PEM text."""
-    if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
-        raise Refusal(*lost)
-    roots = cluster.call(root_certificate.given(), [host for host in hosts if host in cluster.hosts])
+def root_certificates(site: Site) -> str:
+    """The root certificate of each gateway host, as one PEM text."""
+    gateway = site.deployment.spec["gateway"]
+    if gateway is None or gateway["tls"] != "own-ca":
+        message = "this profile has no gateway with its own CA"
+        raise Refusal(site.loaded.finding("no-own-ca", "gateway.tls", message, "Set gateway.tls: own-ca."))
+    hosts = [host for host, server in site.deployment.servers() if server["role"] == "gateway"]
+    with site.reading(partial=True) as cluster:
+        if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
+            raise Refusal(*lost)
+        roots = cluster.call(root_certificate.given(), [host for host in hosts if host in cluster.hosts])
     return "".join(roots[host] for host in sorted(roots))

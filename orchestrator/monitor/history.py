@@ -13,21 +13,21 @@ from orchestrator.spec.record import HistoryEntry
 
 
 class History(NamedTuple):
-    entries: list[HistoryEntry]
+    history: list[HistoryEntry]
     # Who is changing the deployment now.
-    holder: str | None
-    # Of the nodes that could not be read.
-    failures: list[Finding]
+    in_progress: str | None
 
 
-def read_history(cluster: Cluster) -> History:
+def read_history(cluster: Cluster) -> tuple[History, list[Finding]]:
+    """The history, and a warning for each node that could not be read."""
     records, failures = cluster.gather(record.read.given())
     holders, _ = cluster.gather(lock.holder.given(), list(records))
     failures += cluster.unreachable.values()
     if not records:
         raise Refusal(*failures)
     holder = next((lock.described(holding) for holding in holders.values() if holding), None)
-    return History(merged([kept for kept in records.values() if kept]), holder, failures)
+    warnings = [failure._replace(severity="warning") for failure in failures]
+    return History(merged([kept for kept in records.values() if kept]), holder), warnings
 
 
 def not_deployed(cluster: Cluster) -> Refusal:

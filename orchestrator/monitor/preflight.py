@@ -1,9 +1,10 @@
 """Preflight over the reading path: every node is surveyed at once, and judged here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from orchestrator.findings import Finding, has_errors, waived
+from orchestrator.monitor.site import Site
 from orchestrator.node.preflight import ops
 from orchestrator.node.preflight.judge import Verdict, is_supplied, judge, privacy, replica_of
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, UNKNOWN
@@ -41,12 +42,14 @@ class PreflightReport(NamedTuple):
     def ok(self) -> bool:
         return not has_errors(self.findings)
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "findings": [each.as_json() for each in self.findings],
-            "nodes": [node._asdict() for node in self.nodes],
-        }
+
+def check_site(site: Site) -> PreflightReport:
+    """The `preflight` command. It logs in as `apply` would, which needs a Python that Ansible runs on."""
+    site.require_startable()
+    with site.reading(partial=True, for_playbooks=True) as cluster:
+        return preflight(
+            cluster, site.deployment, site.pool_hosts_among({*cluster.hosts, *cluster.unreachable})
+        )
 
 
 def preflight(

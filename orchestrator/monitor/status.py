@@ -79,6 +79,10 @@ class Status(NamedTuple):
     def healthy(self) -> bool:
         return _are_healthy(self.replicas) and not has_errors(self.findings)
 
+    def as_json(self) -> dict[str, Any]:
+        url, node = self.endpoint or (None, None)
+        return {"healthy": self.healthy, **self._asdict(), "endpoint": url, "endpoint_node": node}
+
 
 def status(cluster: Cluster, timeout_seconds: float) -> Status:
     """With --pool, of that pool and the gateways."""

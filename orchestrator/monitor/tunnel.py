@@ -1,15 +1,18 @@
 """`tunnel`: a node's endpoint on this machine's loopback, through OpenSSH."""
 
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException
 from typing import IO, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor.listeners import HostListener
+from orchestrator.monitor.listeners import HostListener, serving
+from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.client import connection
 from orchestrator.remote.ssh import SshRoute
 from orchestrator.spec.addresses import host_port
@@ -33,6 +36,26 @@ class Tunnel(NamedTuple):
         self.log.seek(0)
         detail = self.log.read().decode(errors="replace").strip() or None
         return Refusal(Finding("tunnel-failed", message, fix, node=self.host, detail=detail))
+
+
+def hold_open(
+    site: Site, replica: str | None, port: int | None, announce: Callable[[str, str], None]
+) -> None:
+    """Open a tunnel, and wait until it is lost. `announce` gets its base URL, and a remark."""
+    with site.reading(partial=True) as cluster:
+        running = serving(cluster)
+        to_gateway = running.gateways and not (replica or site.pool)
+        found = running.gateways[0] if to_gateway else running.engine(replica)
+        address, listener = cluster.addresses[found.host], found.listener
+    if address["local"]:
+        url = base_url(found, listener["address"], listener["port"])
+        announce(url, "It runs on this machine, so it needs no tunnel.")
+        return
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with suppress(KeyboardInterrupt), opened(SshRoute(site.loaded), address, found, port) as tunnel:
+        url = base_url(found, "127.0.0.1", tunnel.port)
+        announce(url, f"This leads to {listener['replica']}. Ctrl-C closes it.")
+        tunnel.wait()
 
 
 def base_url(found: HostListener, address: str, port: int) -> str:

@@ -1,12 +1,14 @@
 """`verify`: what a profile promises, asked of every replica."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from orchestrator import catalog
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import serving
-from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
+from orchestrator.monitor.site import Site
+from orchestrator.node.ops.verify import CHECKS, CheckResult, VerifyScript, run
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
@@ -15,6 +17,32 @@ from orchestrator.spec.deployment import pool_names
 REPLICAS_AT_ONCE = 32
 # The long prompt takes the most: the list of models, two to count tokens, and itself.
 MOST_REQUESTS_PER_CHECK = 4
+
+
+class Verified(NamedTuple):
+    checks: list[CheckResult]
+    # Each with the reason.
+    skipped: dict[str, str]
+
+
+def verify(
+    site: Site,
+    replica: str | None,
+    chosen: Collection[str],
+    long_tokens: int | None,
+    warn: Callable[[Iterable[Finding]], None],
+) -> Verified:
+    """Run the `chosen` checks, or else all that each pool turns on."""
+    skipped, scripts = {}, {}
+    for pool in site.loaded.pools:
+        if site.pool in (None, pool.pool):
+            skipped[pool.pool] = {} if chosen else left_out(pool)
+            wanted = set(chosen or CHECKS) - skipped[pool.pool].keys()
+            checks = [check for check in CHECKS if check in wanted]
+            scripts[pool.pool] = script(pool, site.deployment, checks, long_tokens)
+    with site.reading(partial=True) as cluster:
+        warn(cluster.unreachable.values())
+        return Verified(_ask_replicas(cluster, site.deployment, scripts, replica), not_checked(skipped))
 
 
 def left_out(loaded: LoadedProfile) -> dict[str, str]:
@@ -54,7 +82,7 @@ def script(
     )
 
 
-def verify(
+def _ask_replicas(
     cluster: Cluster, deployment: Deployment, scripts: Mapping[str, VerifyScript], only: str | None
 ) -> list[CheckResult]:
     """The gateways take turns, so that with enough replicas each of them is tried. `scripts` is by pool."""

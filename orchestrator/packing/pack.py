@@ -33,6 +33,7 @@ class PackedItem(NamedTuple):
 
 
 class Packed(NamedTuple):
+    folder: str
     contents: list[PackedItem]
     left_out: list[str]
     written_bytes: int
@@ -65,7 +66,7 @@ def pack(
             add("wheels", f"m3deploy for Linux and Python {', '.join(pythons)}", _wheels(scratch, pythons))
         reporter.say(f"Writing {out}")
         written_bytes = PackFolder(out, progress, lambda text: reporter.progress("pack", text)).fill(files)
-    return Packed(items, wanted.left_out, written_bytes)
+    return Packed(str(out), items, wanted.left_out, written_bytes)
 
 
 def _builds(image: str, registry: RegistrySource, architectures: Sequence[str]) -> dict[str, ImageBlobs]:

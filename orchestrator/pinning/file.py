@@ -12,7 +12,7 @@ from orchestrator.profile.lockfile import HEADER, Lock, lock_path, lock_text, pa
 
 
 def load_for_locking(
-    reference: str, sets: Sequence[str], nodes: Sequence[str], update: bool
+    reference: str, sets: Sequence[str], nodes: Sequence[str], pool: str | None, update: bool
 ) -> tuple[LoadedProfile, Lock | None]:
     """With `update`, the profile as if it had no lock. Also the lock that there is."""
     profile = locate(reference)
@@ -26,7 +26,7 @@ def load_for_locking(
             raise FileNotFoundError
         return read_disk(wanted)
 
-    loaded = load_profile(reference, sets, nodes, without_lock if update else read_disk)
+    loaded = load_profile(reference, sets, nodes, without_lock if update else read_disk, pool=pool)
     try:
         before = read_lock(profile, bundled, read_disk)
     except Refusal as refusal:

@@ -1,8 +1,10 @@
 """Which revisions and images can go. A store may be shared, so the nodes' answers are judged together."""
 
+from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from orchestrator.monitor.site import Site
 from orchestrator.node.staging import prune
 from orchestrator.node.staging.store import claims_folder
 from orchestrator.remote.cluster import Cluster
@@ -27,8 +29,41 @@ class Item(NamedTuple):
     removed: bool = False
 
 
-def survey(cluster: Cluster, hosts: list[str], options: PruneOptions) -> list[Item]:
-    return judge(cluster.call(prune.survey.given(options), hosts, SURVEY_SECONDS), options)
+class Pruned(NamedTuple):
+    # As they were shown, and what became of each.
+    listed: list[Item]
+    items: list[Item]
+
+    @property
+    def removed(self) -> list[Item]:
+        return [item for item in self.items if item.removed]
+
+    @property
+    def freed_bytes(self) -> int:
+        return sum(item.freed_bytes for item in self.removed)
+
+    def as_json(self) -> dict[str, Any]:
+        def entries(kind: Kind, name_key: str) -> list[dict[str, Any]]:
+            fields = [name_key if field == "name" else field for field in Item._fields[1:]]
+            return [dict(zip(fields, item[1:], strict=True)) for item in self.items if item.kind == kind]
+
+        return {
+            "changed": bool(self.removed),
+            "freed_bytes": self.freed_bytes,
+            "revisions": entries("revision", "folder"),
+            "images": entries("image", "image"),
+        }
+
+
+def prune_stores(
+    site: Site, options: PruneOptions, dry_run: bool, approve: Callable[[list[Item]], None]
+) -> Pruned:
+    """Remove what can go from the pools' nodes. `approve` shows the list first, and raises to stop it."""
+    with site.reading() as cluster:
+        hosts = [host for host in cluster.hosts if any(host in own for own in site.pool_hosts.values())]
+        listed = judge(cluster.call(prune.survey.given(options), hosts, SURVEY_SECONDS), options)
+        approve(listed)
+        return Pruned(listed, listed if dry_run else remove(cluster, hosts, listed, options))
 
 
 def judge(surveys: dict[str, StoreSurvey], options: PruneOptions) -> list[Item]:

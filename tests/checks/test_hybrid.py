@@ -153,7 +153,7 @@ def test_the_longest_context_is_the_last_that_fits(name, engine):
 
 def test_a_hybrid_cache_has_no_size_for_a_token():
     report = fit_report(other("gpt-oss-20b", "model.weights_bytes=41829514368 serving.max_context=128k"))
-    fields = fit_view.as_json({"main": report})
+    fields = fit_view.FitReports({"main": report}).as_json()
     # 8,192 blocks for the full layers, and 1,033 for a window and two batches, each of 12 layers.
     assert (fields["kv_bytes_per_token"], fields["kv_needed_gib"]) == (
         None,
@@ -190,7 +190,7 @@ def test_sglang_keeps_only_the_windows_where_there_is_no_prefix_cache():
 @pytest.mark.parametrize("engine", ["", SGLANG])
 def test_an_encoder_needs_no_cache(engine):
     sets = f"model.weights_bytes=90868376 serving.max_context=512 {engine}"
-    fields = fit_view.as_json({"main": fit_report(other(MINILM, sets))})
+    fields = fit_view.FitReports({"main": fit_report(other(MINILM, sets))}).as_json()
     assert (fields["fits"], fields["kv_gib"], fields["longest_context"]) == (True, 0, 512)
     assert fields["overhead_gib"] < 1.5 and fields["findings"] == []
     assert list(found(other(MINILM, f"{sets} model.weights_bytes=900000000000"))) == ["weights-do-not-fit"]

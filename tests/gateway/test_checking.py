@@ -51,11 +51,13 @@ def test_cost_is_the_price_of_the_time_over_the_tokens():
         "total_output_tokens": 2e6,
         **times,
     }
-    report = bench.report({"figures": figures}, {"requests": 10}, hourly_price=20)
-    assert report["cost_per_million_output_tokens"] == pytest.approx(5)
-    assert report["cost_per_million_tokens"] == pytest.approx(1)
-    assert not report["ok"]
-    assert bench.report({"figures": figures}, {"requests": 9}, None)["cost_per_million_tokens"] is None
+    report = bench.report("gpu-01:0", {"figures": figures}, {"requests": 10}, hourly_price=20)
+    assert report.cost_per_million_output_tokens == pytest.approx(5)
+    assert report.cost_per_million_tokens == pytest.approx(1)
+    assert not report.ok
+    assert (
+        bench.report("gpu-01:0", {"figures": figures}, {"requests": 9}, None).cost_per_million_tokens is None
+    )
 
 
 def test_the_report_names_the_replicas_own_devices_and_driver(tmp_path, monkeypatch):
@@ -97,7 +99,7 @@ def profile(module_lab):
 class TestWithoutAGateway:
     def test_verify_asks_every_replica_with_the_nodes_own_key(self, module_lab, profile):
         report = json.loads(module_lab.m3deploy("verify", profile, "--format=json").stdout)
-        assert report["ok"] and len(report["checks"]) == 14 and not report["skipped"]
+        assert report.ok and len(report["checks"]) == 14 and not report["skipped"]
         long_prompt = next(it["detail"] for it in report["checks"] if it["check"] == "long-prompt")
         assert 850 < int(long_prompt.split()[0]) <= 896
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from orchestrator.checks import review
-from orchestrator.cli.site import Site
 from orchestrator.findings import Refusal
+from orchestrator.monitor.site import Site
 from orchestrator.node.staging import uses
 from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.system.context import Node
@@ -119,14 +119,14 @@ def test_one_pool_cannot_change_alone_at_anothers_cost(sets, said):
         with_pool(two(), two(*sets), "a")
 
 
-def test_a_rule_on_starting_blocks_only_a_plan_that_starts_that_pool(capsys):
+def test_a_rule_on_starting_blocks_only_a_plan_that_starts_that_pool():
     sets = [*GATEWAY, "pools.a.serving.max_context=1M"]
     loaded = profile(*sets, pools={"a": KEYS, "b": OTHER})
     (_, now), _, against_starting = review(loaded, suggest=False)
     site = Site(loaded, now, (), against_starting=against_starting)
     site.check_plan(plan(now, running(now), secrets={"api-key": ["edge"]}))
-    site.check_plan(plan(two(*sets, "pools.b.serving.max_sequences=7"), running(now), now))
-    assert "warning[" in capsys.readouterr().err
+    warnings = site.check_plan(plan(two(*sets, "pools.b.serving.max_sequences=7"), running(now), now))
+    assert {finding.severity for finding in warnings} == {"warning"}
     with pytest.raises(Refusal, match="in the pool a"):
         site.check_plan(plan(now, running(two(*GATEWAY)), two(*GATEWAY)))
 

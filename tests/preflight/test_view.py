@@ -35,12 +35,11 @@ def test_many_nodes_with_the_same_results_share_a_row():
     ]
 
 
-def test_a_fix_is_printed_once_however_the_messages_differ(capsys):
+def test_a_fix_is_printed_once_however_the_messages_differ():
     findings = [Finding("pcie-only", "slow", "Accept it.", "warning", node="a")]
     findings += [
         Finding("gpu-busy", f"held by {pid}", "Stop it.", node=f"n{n}") for n, pid in enumerate("787")
     ]
-    output.print_findings(output.each_fix_once(findings))
-    text = capsys.readouterr().out
+    text = "\n".join(output.described(output.each_fix_once(findings)))
     assert text.count("Stop it.") == 1
     assert text.index("n0, n2") < text.index("held by 8") < text.index("Stop it.") < text.index("slow")

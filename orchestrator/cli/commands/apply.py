@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from orchestrator.cli.options import Source, format_option, pool_options, yes_option
-from orchestrator.findings import Finding, Refusal
+from orchestrator.cli.result import Result
 
 
 @click.command()
@@ -26,8 +26,7 @@ def command(
     plan_file: Path | None,
     forget: tuple[str, ...],
     keep_secrets: bool,
-    output_format: str,
-) -> None:
+) -> Result:
     """Check the nodes, stage the weights, and roll the profile out.
 
     Each new server has to answer a question correctly. If one does not, the previous version is put back.
@@ -40,58 +39,15 @@ def command(
     """
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
-    from orchestrator.monitor.members import host_names
     from orchestrator.plan.live import Plan
-    from orchestrator.remote import secrets
-    from orchestrator.resolve.checkpoints import require_pins
-    from orchestrator.resolve.deployment import Deployment
-    from orchestrator.rollout import planning, saved
-    from orchestrator.rollout.apply import apply
-    from orchestrator.rollout.keys import Secrets
-    from orchestrator.rollout.one_pool import focused
-
-    site = source._replace(excluded=(*source.excluded, *forget)).connected()
-    forgotten = host_names(forget, "--forget")
-    if listed := sorted(forgotten & site.deployment.hosts.keys()):
-        raise Refusal(
-            Finding("invalid-value", f"--forget {listed[0]}: the profile lists it", "Remove it there.")
-        )
-    reviewed = saved.load(plan_file) if plan_file else None
-
-    def check_target(target: Deployment) -> None:
-        """Without --pool the target is known, and checked, before any node is asked."""
-        specs = target.spec["secrets"]
-        if reviewed:
-            reviewed.require_release(target.name, target.spec["release"])
-            reviewed.require_secrets(secrets.values(site.loaded, specs))
-        if not dry_run:
-            require_pins(site.loaded)
-            own = {host for hosts in site.pool_hosts.values() for host in hosts}
-            needed = [secret for secret in specs.values() if own.intersection(secret["hosts"])]
-            secrets.require_set(site.loaded, needed, keep_secrets)
-
-    def check_plan(plan: Plan) -> None:
-        site.check_plan(plan)
-        if reviewed:
-            reviewed.require_nodes(plan)
+    from orchestrator.rollout.deploy import ApplyOptions, apply_profile
 
     def approve(plan: Plan) -> None:
-        check_plan(plan)
-        plans.show(plan, "text", err=output_format == "json")
-        if plan.changes.changed:
-            plans.confirm_plan(plan, "Apply this", yes or reviewed is not None, harmless=plan.only_creates)
+        plans.approve(plan, "Apply this", yes or plan_file is not None, harmless=plan.only_creates)
 
-    if not site.pool:
-        check_target(site.deployment)
-    with site.reading(for_playbooks=not dry_run) as whole:
-        cluster = focused(whole)
-        if site.pool:
-            check_target(cluster.deployment)
-        if dry_run:
-            plan = planning.plan(cluster, Secrets(cluster))
-            check_plan(plan)
-            plans.show(plan, output_format)
-            return
-        with Progress() as progress:
-            plan = apply(cluster, approve, progress, forget=forgotten)
-        plans.conclude(cluster, plan, output_format, source.as_typed())
+    options = ApplyOptions(dry_run, plan_file, forget, keep_secrets)
+    with Progress() as progress:
+        outcome = apply_profile(source.connected(), options, approve, progress)
+    if isinstance(outcome, Plan):
+        return plans.planned(outcome.changes)
+    return Result(outcome, plans.how_to_try(outcome, source.as_typed()))

@@ -1,14 +1,17 @@
-import math
 import secrets
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.options import Source, format_option, pool_options, price_option
+from orchestrator.cli.result import Result
 from orchestrator.spec.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.monitor.bench import BenchReport
 
 COUNT = click.IntRange(min=1)
 
@@ -23,9 +26,7 @@ COUNT = click.IntRange(min=1)
 @click.option("--concurrency", type=COUNT, default=16, show_default=True, help="Requests under way at once.")
 @click.option("--requests", type=COUNT, help="In all. Default: four times the concurrency.")
 @click.option("--seed", type=click.IntRange(0, 2**31), help="Of the prompts. Default: new at each run.")
-@click.option(
-    "--hourly-price", type=click.FloatRange(min=0), help="What one replica's hardware costs an hour."
-)
+@price_option("one replica's hardware")
 @format_option()
 def command(
     source: Source,
@@ -36,8 +37,7 @@ def command(
     requests: int | None,
     seed: int | None,
     hourly_price: float | None,
-    output_format: str,
-) -> None:
+) -> Result:
     """Measure one replica with its engine's own benchmark.
 
     Reports throughput, the time to the first token (TTFT), the time per output token (TPOT) and, given a
@@ -47,18 +47,11 @@ def command(
     Example:
       m3deploy bench prod.yaml --concurrency 32 --hourly-price 28
     """
-    from orchestrator.monitor.bench import bench
-    from orchestrator.monitor.listeners import serving
-    from orchestrator.profile.pools import only
+    from orchestrator.monitor.bench import bench, max_context
     from orchestrator.spec.bench import BenchLoad
 
-    if not math.isfinite(hourly_price or 0):
-        raise click.BadParameter("must be a number", param_hint="--hourly-price")
     site = source.connected(strict=False)
-    listed = [entry for entry in site.deployment.spec["replicas"] if entry["role"] == "engine"]
-    named = next((entry["pool"] for entry in listed if replica in (entry["name"], entry["hosts"][0])), None)
-    pools = {pool.pool: pool for pool in site.loaded.pools}
-    context = pools[only(list(pools), source.pool or named, "bench")].profile.serving.max_context
+    context = max_context(site, replica)
     workload = BenchLoad(
         input_tokens=input_tokens or min(1024, (context or 2048) // 2),
         output_tokens=output_tokens or min(256, (context or 2048) // 8),
@@ -69,43 +62,27 @@ def command(
     )
     if context and workload["input_tokens"] + workload["output_tokens"] > context:
         raise click.UsageError(f"--input-tokens and --output-tokens exceed serving.max_context, {context}.")
-    with site.reading(partial=True) as cluster:
-        engine = serving(cluster).engine(replica)
-        click.echo(f"Sending {workload['requests']} requests to {engine.listener['replica']}.", err=True)
-        report = bench(cluster, engine, workload, hourly_price)
-    if output_format == "json":
-        output.print_json(report)
-    else:
-        for label, text in _lines(report):
-            click.echo(printable(f"{label:<11} {text}"))
-    if not report["ok"]:
-        raise SystemExit(1)
+    report = bench(site, replica, workload, hourly_price, output.say)
+    return Result(report, (printable(f"{label:<11} {text}") for label, text in _rows(report)), ok=report.ok)
 
 
-def _lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    load = report["workload"]
-    yield "replica", f"{report['replica']}, release {report['release']}"
-    yield "model", " at ".join(filter(None, [report["model"], report["revision"]]))
-    yield "engine", f"{report['engine']} {report['engine_version']}"
-    if report["image"]:
-        yield "image", report["image"]
-    if report["devices"]:
-        devices = ", ".join(f"{count} x {name}" for name, count in Counter(report["devices"]).items())
-        yield "node", f"{devices}, driver {report['driver'] or 'unknown'}"
-    yield (
-        "workload",
-        "{input_tokens} tokens in, {output_tokens} out, {concurrency} at once, seed {seed}".format(**load),
-    )
-    yield "completed", f"{report['completed']} of {load['requests']} requests in {report['seconds']:.1f} s"
-    rates = "{output_tokens_per_second:,.1f} output tokens/s, {total_tokens_per_second:,.1f} with the input"
-    yield "throughput", rates.format(**report)
-    for name in ("ttft", "tpot"):
-        yield (
-            name.upper(),
-            ", ".join(f"{kind} {value:,.1f} ms" for kind, value in report[f"{name}_ms"].items()),
-        )
-    if report["cost_per_million_output_tokens"] is not None:
-        costs = (
-            "{cost_per_million_output_tokens:,.3f} per million output tokens, {cost_per_million_tokens:,.3f}"
-        )
-        yield "cost", costs.format(**report) + " with the input"
+def _rows(report: "BenchReport") -> Iterator[tuple[str, str]]:
+    load, measured = report.workload, report.measured
+    yield "replica", f"{report.replica}, release {measured['release']}"
+    yield "model", " at ".join(filter(None, [measured["model"], measured["revision"]]))
+    yield "engine", f"{measured['engine']} {measured['engine_version']}"
+    if measured["image"]:
+        yield "image", measured["image"]
+    if measured["devices"]:
+        devices = ", ".join(f"{count} x {name}" for name, count in Counter(measured["devices"]).items())
+        yield "node", f"{devices}, driver {measured['driver'] or 'unknown'}"
+    tokens = f"{load['input_tokens']} tokens in, {load['output_tokens']} out"
+    yield "workload", f"{tokens}, {load['concurrency']} at once, seed {load['seed']}"
+    yield "completed", f"{report.completed} of {load['requests']} requests in {report.seconds:.1f} s"
+    rate = f"{report.output_tokens_per_second:,.1f} output tokens/s"
+    yield "throughput", f"{rate}, {report.total_tokens_per_second:,.1f} with the input"
+    for label, times in (("TTFT", report.ttft_ms), ("TPOT", report.tpot_ms)):
+        yield label, ", ".join(f"{kind} {value:,.1f} ms" for kind, value in times.items())
+    if report.cost_per_million_output_tokens is not None:
+        cost = f"{report.cost_per_million_output_tokens:,.3f} per million output tokens"
+        yield "cost", f"{cost}, {report.cost_per_million_tokens:,.3f} with the input"

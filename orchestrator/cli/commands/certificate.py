@@ -1,12 +1,12 @@
 import click
 
 from orchestrator.cli.options import Source, profile_options
-from orchestrator.findings import Refusal
+from orchestrator.cli.result import Result
 
 
 @click.command()
 @profile_options
-def command(source: Source) -> None:
+def command(source: Source) -> Result:
     """Print the roots that clients of a gateway with its own CA must trust.
 
     The result is PEM, with one root for each gateway host. It comes over SSH, and holds nothing secret.
@@ -17,11 +17,4 @@ def command(source: Source) -> None:
     """
     from orchestrator.monitor.certificate import root_certificates
 
-    site = source.connected(strict=False)
-    gateway = site.deployment.spec["gateway"]
-    if gateway is None or gateway["tls"] != "own-ca":
-        message = "this profile has no gateway with its own CA"
-        raise Refusal(site.loaded.finding("no-own-ca", "gateway.tls", message, "Set gateway.tls: own-ca."))
-    hosts = [host for host, server in site.deployment.servers() if server["role"] == "gateway"]
-    with site.reading(partial=True) as cluster:
-        click.echo(root_certificates(cluster, hosts), nl=False)
+    return Result(None, [root_certificates(source.connected(strict=False)).encode()])

@@ -1,14 +1,17 @@
+from functools import partial
+
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options, yes_option
+from orchestrator.cli.result import Result
 
 
 @click.command()
 @pool_options
 @yes_option
 @format_option()
-def command(source: Source, yes: bool, output_format: str) -> None:
+def command(source: Source, yes: bool) -> Result:
     """Stop the deployment, and remove its containers, units, secrets and history.
 
     With --node, only the named nodes are touched, and with --pool only that pool's replicas. Weights, images
@@ -19,57 +22,40 @@ def command(source: Source, yes: bool, output_format: str) -> None:
       m3deploy destroy prod.yaml
     """
     from orchestrator.cli.progress import Progress
-    from orchestrator.cli.site import confirm
     from orchestrator.plan.names import listed, ranges
     from orchestrator.rollout.destroy import Removal, destroy
     from orchestrator.spec.text import counted
 
     if source.pool and len(source.load().pools) > 1:
-        _remove_pool(source, source.pool, yes, output_format)
-        return
+        return _remove_pool(source, source.pool, yes)
     site = source.limited_to_named()
     name = site.deployment.name
 
     def approve(removal: Removal) -> None:
-        what = f"{name} ({counted(len(removal.replicas), 'replica')}) from {listed(ranges(removal.hosts))}"
-        confirm(f"Remove {what}?", yes)
+        what = f"{name} ({counted(len(removal.replicas), 'replica')}) from {listed(ranges(removal.nodes))}"
+        output.confirm(f"Remove {what}?", yes)
 
-    with site.reading(for_playbooks=True) as cluster, Progress() as progress:
-        removal = destroy(cluster, approve, progress)
-    if output_format == "json":
-        fields = {"nodes": removal.hosts, "replicas": removal.replicas, "nodes_left": removal.left}
-        output.print_json({"ok": True, "changed": bool(removal.hosts), **fields})
-    elif not removal.hosts:
-        click.echo(f"{name} is not deployed on these nodes.")
-    elif removal.left:
-        hosts, left = listed(ranges(removal.hosts)), listed(ranges(removal.left))
-        click.echo(f"Removed {name} from {hosts}. Its weights stay, and {left} was not touched.")
+    with Progress() as progress:
+        removal = destroy(site, approve, progress)
+    if not removal.nodes:
+        text = f"{name} is not deployed on these nodes."
+    elif removal.nodes_left:
+        hosts, left = listed(ranges(removal.nodes)), listed(ranges(removal.nodes_left))
+        text = f"Removed {name} from {hosts}. Its weights stay, and {left} was not touched."
     else:
-        click.echo(f"Removed {name}. Its weights stay on the nodes.")
+        text = f"Removed {name}. Its weights stay on the nodes."
+    return Result(removal, [text])
 
 
-def _remove_pool(source: Source, pool: str, yes: bool, output_format: str) -> None:
-    """Remove a pool by a rollout, so that its replicas are drained, and `rollback` brings them back."""
+def _remove_pool(source: Source, pool: str, yes: bool) -> Result:
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
-    from orchestrator.plan.live import Plan
-    from orchestrator.rollout.apply import apply
-    from orchestrator.rollout.one_pool import removed
+    from orchestrator.rollout.destroy import remove_pool
 
     if source.nodes:
         raise click.UsageError("Give --node to clean whole nodes, or --pool to remove a pool, not both.")
-
-    def approve(plan: Plan) -> None:
-        plans.show(plan, "text", err=output_format == "json")
-        if plan.changes.changed:
-            plans.confirm_plan(plan, f"Remove the pool {pool}", yes)
-
-    with source.connected(strict=False).reading(for_playbooks=True) as cluster, Progress() as progress:
-        plan = apply(removed(cluster, pool), approve, progress, "remove pool")
-    gone = [replica for swap in plan.swaps for replica in swap.old if replica.name not in plan.desired]
-    if output_format == "json":
-        nodes, left = sorted({host for replica in gone for host in replica.hosts}), list(plan.target.hosts)
-        fields = {"nodes": nodes, "replicas": [replica.name for replica in gone], "nodes_left": left}
-        output.print_json({"ok": True, "changed": plan.changes.changed, **fields})
-    elif gone:
-        click.echo(f"Removed the pool {pool}. Take it out of the profile, or the next apply brings it back.")
+    approve = partial(plans.approve, question=f"Remove the pool {pool}", yes=yes)
+    with Progress() as progress:
+        removal = remove_pool(source.connected(strict=False), pool, approve, progress)
+    text = f"Removed the pool {pool}. Take it out of the profile, or the next apply brings it back."
+    return Result(removal, [text] if removal.replicas else [])

@@ -1,13 +1,12 @@
-import sys
-
 import click
 
-from orchestrator.cli import output
+from orchestrator.cli import plans
 from orchestrator.cli.options import Source, complete_profile, format_option
-from orchestrator.plan import offline, views
+from orchestrator.cli.result import Result
+from orchestrator.plan import offline
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.render.targets import rendered, require_safe
 from orchestrator.resolve.combine import with_pool
-from orchestrator.spec.text import printable
 
 
 @click.command()
@@ -31,8 +30,7 @@ def command(
     files: bool,
     target: str,
     exit_code: bool,
-    output_format: str,
-) -> None:
+) -> Result:
     """Say what a change to a profile would do, without asking any node.
 
     Compares two profiles, a profile with its version in git, or a profile with itself under --set.
@@ -44,11 +42,8 @@ def command(
     if len(profiles) > (2 if against is None else 1) or (len(profiles) == 1 and against is None and not sets):
         raise click.UsageError("Give two profiles, or one profile with --against GIT_REF or --set.")
     new = offline.Side(*Source(profiles[-1], sets, nodes, pool=pool).checked())
-    if target == "kubernetes":
-        from orchestrator.checks.kubernetes import require_safe_in_cluster
-
-        # Not the old side, whose faults may be what this change mends.
-        require_safe_in_cluster(new.loaded)
+    # Not the old side, whose faults may be what this change mends.
+    require_safe(target, new.loaded)
     first = profiles[0]
     # The old side need not have a pool that is new.
     placed = pool if nodes else None
@@ -59,36 +54,9 @@ def command(
     old = offline.old_side(loaded, new.loaded, against or first) if loaded else None
     if pool:
         new = new._replace(deployment=with_pool(old.deployment if old else None, new.deployment, pool))
-    changes = offline.changes_between(old, new)
-    patch = "".join(offline.file_differences(_rendered(old, target), _rendered(new, target))) if files else ""
-    if output_format == "json":
-        output.print_json(views.as_json(changes) | ({"files": patch} if files else {}))
-    elif output_format == "markdown":
-        click.echo(views.markdown(changes, patch))
-    elif patch:
-        _print_patch(patch)
-    else:
-        click.echo(output.outline(views.text(changes)))
-    if exit_code and (changes.changed or patch):
-        raise SystemExit(3)
-
-
-def _rendered(side: offline.Side | None, target: str) -> dict[str, str]:
-    if side is None:
-        return {}
-    if target == "kubernetes":
-        from orchestrator.render.kubernetes import manifests
-
-        return manifests(*side)
-    from orchestrator.render.bundle import render_bundle
-
-    return render_bundle(side.deployment, side.loaded.profile.ssh)
-
-
-def _print_patch(patch: str) -> None:
-    """Print a unified diff. In a pipe it stays exact, so that it can be applied."""
-    if not sys.stdout.isatty():
-        sys.stdout.buffer.write(patch.encode())
-        return
-    for line in printable(patch).splitlines():
-        click.secho(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+    patch = None
+    if files:
+        patch = "".join(
+            offline.file_differences(rendered(target, *old) if old else {}, rendered(target, *new))
+        )
+    return plans.planned(offline.changes_between(old, new), exit_code, patch)

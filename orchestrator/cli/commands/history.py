@@ -1,14 +1,20 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.result import Result, Text
 from orchestrator.spec.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.monitor.history import History
 
 
 @click.command()
 @profile_options
 @format_option()
-def command(source: Source, output_format: str) -> None:
+def command(source: Source) -> Result:
     """List who changed the deployment, when, and how it ended.
 
     \b
@@ -18,15 +24,17 @@ def command(source: Source, output_format: str) -> None:
     from orchestrator.monitor.history import read_history
 
     with source.connected(strict=False).reading(partial=True) as cluster:
-        entries, holder, failures = read_history(cluster)
-    output.print_findings([finding._replace(severity="warning") for finding in failures], err=True)
-    if output_format == "json":
-        output.print_json({"ok": True, "history": entries, "in_progress": holder})
-    elif not entries:
-        click.echo("Nothing has been applied on these nodes.")
-    for entry in entries if output_format == "text" else []:
+        history, warnings = read_history(cluster)
+    output.warn(warnings)
+    return Result(history, _text(history))
+
+
+def _text(found: "History") -> Text:
+    if not found.history:
+        yield "Nothing has been applied on these nodes."
+    for entry in found.history:
         heading = f"{entry['generation']:>3}  {entry['at']}  {entry['action']} of {entry['release'][:8]}"
-        click.echo(f"{heading}: {entry['outcome']}")
-        click.echo(output.wrapped(": ".join(filter(None, [f"by {entry['by']}", entry["summary"]])), " " * 5))
-    if holder and output_format == "text":
-        click.echo(printable(f"A change is in progress, by {holder}."))
+        yield f"{heading}: {entry['outcome']}"
+        yield output.wrapped(": ".join(filter(None, [f"by {entry['by']}", entry["summary"]])), " " * 5)
+    if found.in_progress:
+        yield printable(f"A change is in progress, by {found.in_progress}.")

@@ -1,14 +1,20 @@
 import re
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import click
 
 from orchestrator import catalog
 from orchestrator.cli import output
 from orchestrator.cli.options import format_option
-from orchestrator.findings import closest
+from orchestrator.cli.result import Aside, Result
+from orchestrator.findings import Finding, closest
 from orchestrator.importer import MAX_BYTES, import_script
 from orchestrator.profile.schema.hardware import accelerator_id
+
+
+class ImportedProfile(NamedTuple):
+    profile: dict[str, Any]
+    findings: list[Finding]
 
 
 def _accelerator(ctx: click.Context, param: click.Parameter, value: str | None) -> catalog.Accelerator | None:
@@ -59,8 +65,7 @@ def command(
     accelerator: catalog.Accelerator | None,
     engine_version: str | None,
     variables: dict[str, str],
-    output_format: str,
-) -> None:
+) -> Result:
     """Turn a launch command or script into a profile.
 
     FILE holds a vLLM, SGLang or `docker run` command, or a script around one; - (the default) is standard
@@ -75,9 +80,5 @@ def command(
         raise click.UsageError("Give a file, or pipe a command in.")
     name = getattr(file, "name", "<stdin>")
     imported = import_script(file.read(MAX_BYTES + 1), name, accelerator, engine_version, variables)
-    if output_format == "json":
-        findings = [finding.as_json() for finding in imported.findings]
-        output.print_json({"ok": True, "profile": imported.document, "findings": findings})
-    else:
-        click.echo(imported.text.encode(), nl=False)
-        output.print_findings(imported.findings, err=True)
+    remarks = map(Aside, output.described(imported.findings))
+    return Result(ImportedProfile(imported.document, imported.findings), [imported.text.encode(), *remarks])

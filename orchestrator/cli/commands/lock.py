@@ -1,10 +1,8 @@
-from contextlib import nullcontext
-from functools import partial
-
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.result import Result
 from orchestrator.spec.text import printable
 
 
@@ -16,7 +14,7 @@ from orchestrator.spec.text import printable
     "--new-weights", is_flag=True, help="Pin a folder as it is now, even if it differs from the hub's hashes."
 )
 @format_option()
-def command(source: Source, update: bool, offline: bool, new_weights: bool, output_format: str) -> None:
+def command(source: Source, update: bool, offline: bool, new_weights: bool) -> Result:
     """Pin the weights, images and bundled parents in NAME.lock.
 
     The lock lies beside the profile, or for a bundled one in the working folder. Commit it. What is already
@@ -26,40 +24,11 @@ def command(source: Source, update: bool, offline: bool, new_weights: bool, outp
     Example:
       m3deploy lock prod.yaml --update
     """
-    from orchestrator.cli.site import Site
-    from orchestrator.monitor.disks import LocalAndNodeDisks
-    from orchestrator.pinning.changes import entries
-    from orchestrator.pinning.file import load_for_locking, save
-    from orchestrator.pinning.locker import Locker
-    from orchestrator.pinning.web import way_out
-    from orchestrator.remote import secrets
-    from orchestrator.resolve.build import resolve
+    from orchestrator.pinning.file import load_for_locking
+    from orchestrator.pinning.lock import lock_profile
 
-    loaded, before = load_for_locking(source.reference, source.sets, source.nodes, update)
-    hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
-    say = partial(click.echo, err=True)
-    locker = Locker(
-        loaded,
-        secrets.value,
-        LocalAndNodeDisks(
-            loaded,
-            lambda: Site(loaded, resolve(loaded), source.excluded).reading(),
-            say,
-        ),
-        offline=offline,
-        hash_paths=hash_paths,
-        before=before,
-        new_weights=new_weights,
-        say=say,
-    )
-    with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
-        lock = locker.lock()
-    changed = save(lock, before)
-    pins = list(entries(before, lock))
-    if output_format == "json":
-        listed = [pin._asdict() for pin in pins]
-        output.print_json({"ok": True, "changed": changed, "lock": str(lock.path), "pins": listed})
-        return
-    for pin in pins:
-        click.echo(printable(f"{pin.state:8}{pin.what}: {pin.pin}"))
-    click.echo(f"Wrote {lock.path}." if changed else f"{lock.path} is up to date.")
+    loaded, before = load_for_locking(source.reference, source.sets, source.nodes, source.pool, update)
+    locked = lock_profile(loaded, before, source.excluded, offline, new_weights, output.say)
+    pins = [printable(f"{pin.state:8}{pin.what}: {pin.pin}") for pin in locked.pins]
+    summary = f"Wrote {locked.lock}." if locked.changed else f"{locked.lock} is up to date."
+    return Result(locked, [*pins, summary])

@@ -1,8 +1,17 @@
+from typing import NamedTuple
+
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options, replica_option
+from orchestrator.cli.result import Result
 from orchestrator.spec.text import printable
+
+
+class LogLine(NamedTuple):
+    node: str
+    server: str
+    line: str
 
 
 @click.command()
@@ -14,9 +23,7 @@ from orchestrator.spec.text import printable
 )
 @click.option("--failed", is_flag=True, help="Print what the last start that failed had logged.")
 @format_option()
-def command(
-    source: Source, replicas: tuple[str, ...], follow: bool, lines: int, failed: bool, output_format: str
-) -> None:
+def command(source: Source, replicas: tuple[str, ...], follow: bool, lines: int, failed: bool) -> Result:
     """Print the servers' logs, with secrets masked.
 
     Lines of several servers start with their node and name. With --format json, each line is one object.
@@ -25,22 +32,17 @@ def command(
     Example:
       m3deploy logs prod.yaml --replica gpu-01:0 -f
     """
-    import json
-
     from orchestrator.monitor import logs
 
     with source.connected(strict=False).reading(partial=True) as cluster:
-        output.print_findings(cluster.unreachable.values(), err=True)
+        output.warn(cluster.unreachable.values())
         chosen = logs.choose(cluster, replicas, failed)
-        output.print_findings(chosen.faults, err=True)
+        output.warn(chosen.faults)
         stream = logs.follow if follow and not chosen.failed else logs.read
         try:
             for host, server, line in stream(cluster, chosen, lines):
-                if output_format == "json":
-                    click.echo(json.dumps({"node": host, "server": server, "line": line}))
-                else:
-                    click.echo((f"{host} {server} | " if len(chosen.servers) > 1 else "") + printable(line))
+                prefix = f"{host} {server} | " if len(chosen.servers) > 1 else ""
+                output.stream(LogLine(host, server, line), prefix + printable(line))
         except KeyboardInterrupt:
-            return
-    if cluster.unreachable or chosen.faults:
-        raise SystemExit(1)
+            return Result(None)
+    return Result(None, ok=not (cluster.unreachable or chosen.faults))

@@ -6,7 +6,8 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, offline_options
-from orchestrator.spec.text import printable
+from orchestrator.cli.result import Result
+from orchestrator.spec.text import printable, size_text
 
 
 def _python_versions(ctx: click.Context, _: click.Parameter, versions: tuple[str, ...]) -> tuple[str, ...]:
@@ -43,13 +44,8 @@ def _python_versions(ctx: click.Context, _: click.Parameter, versions: tuple[str
 @click.option("--no-wheels", is_flag=True, help="Leave out m3deploy itself, and ask no package index.")
 @format_option()
 def command(
-    source: Source,
-    out: Path,
-    architectures: tuple[str, ...],
-    pythons: tuple[str, ...],
-    no_wheels: bool,
-    output_format: str,
-) -> None:
+    source: Source, out: Path, architectures: tuple[str, ...], pythons: tuple[str, ...], no_wheels: bool
+) -> Result:
     """Write the locked weights and images, and m3deploy, to a folder.
 
     For a cluster with no internet, where `stage --from DIR` reads it. Needs no Docker and no node. Run it
@@ -61,19 +57,11 @@ def command(
     """
     from orchestrator.cli.progress import Progress
     from orchestrator.packing.pack import pack
-    from orchestrator.spec.text import size_text
 
     loaded, _ = source.checked()
     with Progress() as progress:
         packed = pack(loaded, out, architectures, () if no_wheels else pythons, progress)
-    if output_format == "json":
-        contents = [item._asdict() for item in packed.contents]
-        output.print_json({"ok": True, "folder": str(out), **packed._asdict(), "contents": contents})
-        return
-    output.print_table(
-        ("KIND", "SIZE", "NAME"),
-        [(entry.kind, size_text(entry.bytes), entry.name) for entry in packed.contents],
-    )
-    for path in packed.left_out:
-        click.echo(printable(f"Not packed, since the profile expects it on the nodes: {path}"))
-    click.echo(printable(f"{out} is whole; {size_text(packed.written_bytes)} were written now."))
+    rows = [(entry.kind, size_text(entry.bytes), entry.name) for entry in packed.contents]
+    notes = [f"Not packed, since the profile expects it on the nodes: {path}" for path in packed.left_out]
+    notes.append(f"{out} is whole; {size_text(packed.written_bytes)} were written now.")
+    return Result(packed, [*output.table(("KIND", "SIZE", "NAME"), rows), *map(printable, notes)])

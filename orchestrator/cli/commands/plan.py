@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.result import Result
 
 
 @click.command()
@@ -10,7 +11,7 @@ from orchestrator.cli.options import Source, format_option, pool_options
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Save it for `apply --plan`.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if anything would change.")
 @format_option("markdown")
-def command(source: Source, out: Path | None, exit_code: bool, output_format: str) -> None:
+def command(source: Source, out: Path | None, exit_code: bool) -> Result:
     """Show what `apply` would change, against what really runs.
 
     It changes nothing on a node. Drift, such as a container that was stopped or recreated by hand, is
@@ -21,18 +22,7 @@ def command(source: Source, out: Path | None, exit_code: bool, output_format: st
       m3deploy plan prod.yaml --out prod.plan
     """
     from orchestrator.cli import plans
-    from orchestrator.rollout import planning, saved
-    from orchestrator.rollout.keys import Secrets
-    from orchestrator.rollout.one_pool import focused
+    from orchestrator.cli.progress import Progress
+    from orchestrator.rollout.deploy import plan_profile
 
-    site = source.connected()
-    with site.reading() as whole:
-        cluster = focused(whole)
-        keys = Secrets(cluster)
-        plan = planning.plan(cluster, keys)
-    site.check_plan(plan)
-    if out:
-        saved.save(plan, keys.local, out)
-    plans.show(plan, output_format)
-    if exit_code and plan.changes.changed:
-        raise SystemExit(3)
+    return plans.planned(plan_profile(source.connected(), out, Progress()).changes, exit_code)

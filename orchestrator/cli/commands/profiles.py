@@ -1,13 +1,23 @@
+from typing import TYPE_CHECKING, NamedTuple
+
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import format_option
+from orchestrator.cli.result import Result
+
+if TYPE_CHECKING:
+    from orchestrator.catalog.bundled import Bundled
+
+
+class Profiles(NamedTuple):
+    profiles: "list[Bundled]"
 
 
 @click.command()
 @click.option("--verbose", "-v", is_flag=True, help="Also show each one's model, source and caveats.")
 @format_option()
-def command(verbose: bool, output_format: str) -> None:
+def command(verbose: bool) -> Result:
     """List the bundled profiles, and how far each has been proven.
 
     \b
@@ -17,9 +27,6 @@ def command(verbose: bool, output_format: str) -> None:
     from orchestrator.catalog.bundled import STATUSES, bundled_profiles
 
     listed = bundled_profiles()
-    if output_format == "json":
-        output.print_json({"profiles": [each.as_json() for each in listed]})
-        return
     header = ["NAME", "DEVICES", "NODES", "ENGINE", "STATUS", *(["MODEL", "SOURCE"] if verbose else [])]
     rows = [
         [
@@ -29,6 +36,6 @@ def command(verbose: bool, output_format: str) -> None:
         ][: len(header)]
         for each in listed
     ]
-    output.print_table(header, rows)
-    click.echo("\n" + "\n".join(f"{status}: {meaning}" for status, meaning in STATUSES.items()))
-    click.echo("This project has run nothing on an accelerator.")
+    legend = [f"{status}: {meaning}" for status, meaning in STATUSES.items()]
+    text = [*output.table(header, rows), "", *legend, "This project has run nothing on an accelerator."]
+    return Result(Profiles(listed), text)

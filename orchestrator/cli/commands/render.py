@@ -1,10 +1,22 @@
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, offline_options
+from orchestrator.cli.result import Result
+from orchestrator.findings import Finding
+from orchestrator.render.targets import rendered, require_safe
 from orchestrator.render.write import MANIFEST, lost_edits, stale, write_bundle
+
+
+class Rendered(NamedTuple):
+    changed: bool
+    files: list[str]
+    # What was wrong with each file that was not current.
+    stale: dict[str, str]
+    findings: list[Finding]
 
 
 @click.command()
@@ -15,7 +27,7 @@ from orchestrator.render.write import MANIFEST, lost_edits, stale, write_bundle
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 3 if the folder is not current.")
 @format_option()
-def command(source: Source, out: Path, target: str, check: bool, output_format: str) -> None:
+def command(source: Source, out: Path, target: str, check: bool) -> Result:
     """Write the launch scripts, run specs and playbooks, or Kubernetes manifests.
 
     The same profile and lock always give the same bytes. Files that m3deploy did not write are left alone.
@@ -26,27 +38,15 @@ def command(source: Source, out: Path, target: str, check: bool, output_format: 
       m3deploy render m3-bf16-h200 --node gpu-01 --out bundle
     """
     loaded, deployment = source.checked()
-    if target == "kubernetes":
-        from orchestrator.checks.kubernetes import require_safe_in_cluster
-        from orchestrator.render.kubernetes import manifests
-
-        require_safe_in_cluster(loaded)
-        files = manifests(loaded, deployment)
-    else:
-        from orchestrator.render.bundle import render_bundle
-
-        files = render_bundle(deployment, loaded.profile.ssh)
+    require_safe(target, loaded)
+    files = rendered(target, loaded, deployment)
     edits = lost_edits(files, out)
     states = stale(files, out) if check else write_bundle(files, out)
-    output.print_findings(edits, err=True)
-    if output_format == "json":
-        result = {"ok": True, "changed": bool(states), "files": list(files), "stale": states}
-        output.print_json(result | {"findings": [finding.as_json() for finding in edits]})
-    elif not states:
-        click.echo(f"{out} is current.")
+    output.warn(edits)
+    if not states:
+        text = [f"{out} is current."]
     elif check:
-        click.echo("".join(f"{state}: {out / path}\n" for path, state in states.items()), nl=False)
+        text = [f"{state}: {out / path}" for path, state in states.items()]
     else:
-        click.echo(f"Rendered {len(files)} files into {out}; {len(states.keys() - {MANIFEST})} changed.")
-    if check and states:
-        raise SystemExit(3)
+        text = [f"Rendered {len(files)} files into {out}; {len(states.keys() - {MANIFEST})} changed."]
+    return Result(Rendered(bool(states), list(files), states, edits), text, differs=check and bool(states))

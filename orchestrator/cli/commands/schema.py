@@ -1,10 +1,12 @@
+import json
+
 import click
 
-from orchestrator.cli import output
+from orchestrator.cli.result import Result
 
 
 @click.command()
-def command() -> None:
+def command() -> Result:
     """Print the JSON Schema of a profile, for editors.
 
     \b
@@ -13,4 +15,4 @@ def command() -> None:
     """
     from orchestrator.profile.json_schema import json_schema
 
-    output.print_json(json_schema())
+    return Result(None, [json.dumps(json_schema(), indent=2)])

@@ -1,11 +1,11 @@
-import math
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, offline_options
+from orchestrator.cli.options import Source, format_option, offline_options, price_option
+from orchestrator.cli.result import Result, Text
 from orchestrator.findings import Refusal
 from orchestrator.spec.text import printable
 
@@ -14,6 +14,26 @@ if TYPE_CHECKING:
 
 HOURS_A_MONTH = 730
 CAVEAT = "This sizes by memory alone, with every request at full length. Speed is for `bench` to measure."
+
+
+class SizeEntry(NamedTuple):
+    nodes: int
+    nodes_with_spare: int
+    devices: int
+    replicas: int
+    requests: int
+    parallel: dict[str, Any]
+    gives_up: str | None
+    hourly_cost: float | None
+    profile: str
+    set: list[str]
+
+
+class Sized(NamedTuple):
+    users: int
+    context: int
+    options: list[SizeEntry]
+    note: str = CAVEAT
 
 
 def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
@@ -33,11 +53,9 @@ def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> in
 @click.option(
     "--context", callback=_tokens, metavar="TOKENS", help="The length of each. Default: the profile's."
 )
-@click.option("--hourly-price", type=click.FloatRange(min=0), help="What one node costs an hour.")
+@price_option("one node")
 @format_option()
-def command(
-    source: Source, users: int, context: int | None, hourly_price: float | None, output_format: str
-) -> None:
+def command(source: Source, users: int, context: int | None, hourly_price: float | None) -> Result:
     """Find the layout and the fewest nodes for a number of users.
 
     The first option keeps the profile's checkpoint and cache precision. Those that save nodes by giving up
@@ -50,8 +68,6 @@ def command(
     from orchestrator import catalog, checks
     from orchestrator.checks.sizing import size_options
 
-    if not math.isfinite(hourly_price or 0):
-        raise click.BadParameter("must be a number", param_hint="--hourly-price")
     pool, *others = source.chosen(source.load())
     if others:
         raise click.UsageError("This profile has several pools. Choose one with --pool.")
@@ -68,32 +84,29 @@ def command(
         message = f"no layout that passes the rules holds a request of {context:,} tokens"
         fix = "Ask for a shorter --context, or choose a larger accelerator or a smaller checkpoint."
         raise Refusal(pool.finding("kv-cache-too-small", "hardware.accelerator", message, fix))
-    if output_format == "json":
-        listed = [_as_json(option, source.reference, hourly_price) for option in options]
-        output.print_json({"users": users, "context": context, "options": listed, "note": CAVEAT})
-    else:
-        part = catalog.accelerator(pool)
-        where = f"nodes of {part.devices_per_node} x {part.title}"
-        click.echo(output.outline(f"{users:,} requests of {context:,} tokens at once, on {where}") + "\n")
-        _print_text(options, hourly_price)
+    part = catalog.accelerator(pool)
+    where = f"nodes of {part.devices_per_node} x {part.title}"
+    heading = output.outline(f"{users:,} requests of {context:,} tokens at once, on {where}")
+    entries = [_entry(option, source.reference, hourly_price) for option in options]
+    return Result(Sized(users, context, entries), [heading, "", *_text(options, hourly_price)])
 
 
-def _as_json(option: "SizeOption", profile: str, hourly_price: float | None) -> dict[str, Any]:
-    return {
-        "nodes": option.nodes,
-        "nodes_with_spare": option.nodes_with_spare,
-        "devices": option.devices,
-        "replicas": option.replicas,
-        "requests": option.requests,
-        "parallel": option.parallel.model_dump(),
-        "gives_up": option.gives_up or None,
-        "hourly_cost": None if hourly_price is None else round(option.nodes * hourly_price, 2),
-        "profile": profile,
-        "set": option.sets,
-    }
+def _entry(option: "SizeOption", profile: str, hourly_price: float | None) -> SizeEntry:
+    return SizeEntry(
+        nodes=option.nodes,
+        nodes_with_spare=option.nodes_with_spare,
+        devices=option.devices,
+        replicas=option.replicas,
+        requests=option.requests,
+        parallel=option.parallel.model_dump(),
+        gives_up=option.gives_up or None,
+        hourly_cost=None if hourly_price is None else round(option.nodes * hourly_price, 2),
+        profile=profile,
+        set=option.sets,
+    )
 
 
-def _print_text(options: "list[SizeOption]", hourly_price: float | None) -> None:
+def _text(options: "list[SizeOption]", hourly_price: float | None) -> Text:
     costs = [] if hourly_price is None else ["AN HOUR", "A MONTH"]
     rows = []
     for number, option in enumerate(options, 1):
@@ -102,12 +115,13 @@ def _print_text(options: "list[SizeOption]", hourly_price: float | None) -> None
         cost = [f"{hourly:,.2f}", f"{hourly * HOURS_A_MONTH:,.0f}"] if costs else []
         counts = [f"{count:,}" for count in (option.nodes, option.nodes_with_spare, option.requests)]
         rows.append([str(number), *counts, replicas, *cost, "LOWER" if option.gives_up else "kept"])
-    output.print_table(["#", "NODES", "WITH A SPARE", "REQUESTS", "REPLICAS", *costs, "PRECISION"], rows)
-    click.echo()
+    yield from output.table(["#", "NODES", "WITH A SPARE", "REQUESTS", "REPLICAS", *costs, "PRECISION"], rows)
+    yield ""
     for number, option in enumerate(options, 1):
         sets = " ".join(f"--set {shlex.quote(text)}" for text in option.sets)
         lower = f"With {option.gives_up}:\n   " if option.gives_up else ""
-        click.echo(printable(f"{number}. {lower}{sets}"))
+        yield printable(f"{number}. {lower}{sets}")
+    yield ""
     if any(option.spans_nodes for option in options):
-        click.echo("\nA replica across nodes needs a fast network, and a `group` for its nodes.", nl=False)
-    click.echo(f"\n{CAVEAT}")
+        yield "A replica across nodes needs a fast network, and a `group` for its nodes."
+    yield CAVEAT

@@ -4,10 +4,11 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.result import Result, Text
 from orchestrator.spec.text import age_text
 
 if TYPE_CHECKING:
-    from orchestrator.monitor.status import ReplicaStatus
+    from orchestrator.monitor.status import ReplicaStatus, Status
 
 HEADER = ["REPLICA", "STATE", "VERSION", "UP", "RESTARTS", "LOAD", "CACHE (FIT)"]
 
@@ -18,7 +19,7 @@ HEADER = ["REPLICA", "STATE", "VERSION", "UP", "RESTARTS", "LOAD", "CACHE (FIT)"
     "--timeout", type=click.FloatRange(0.1, 3600), default=20, help="Seconds for each replica to answer."
 )
 @format_option()
-def command(source: Source, timeout: float, output_format: str) -> None:
+def command(source: Source, timeout: float) -> Result:
     """Show each replica's health, version, load and cache pool.
 
     Each replica is asked the known-answer question. Exits with 0 only if all are healthy. LOAD is requests
@@ -32,35 +33,21 @@ def command(source: Source, timeout: float, output_format: str) -> None:
 
     with source.connected(strict=False).reading(partial=True) as cluster:
         found = status(cluster, timeout)
-    where = found.endpoint
-    if output_format == "json":
-        output.print_json(
-            {
-                "healthy": found.healthy,
-                "endpoint": where and where.url,
-                "endpoint_node": where and where.only_on,
-                "pools": [pool.as_json() for pool in found.pools],
-                "replicas": [replica.as_json() for replica in found.replicas],
-                "findings": [finding.as_json() for finding in found.findings],
-            }
-        )
+    return Result(found, _text(found), ok=found.healthy)
+
+
+def _text(found: "Status") -> Text:
+    if len(found.pools) > 1:
+        yield from output.table(["POOL", *HEADER], ([row.pool, *_cells(row)] for row in found.replicas))
     else:
-        if len(found.pools) > 1:
-            output.print_table(["POOL", *HEADER], ([it.pool, *_cells(it)] for it in found.replicas))
-        else:
-            output.print_table(HEADER, map(_cells, found.replicas))
-        places = (
-            {"Endpoint": where} if where else {f"Endpoint of {it.name}": it.endpoint for it in found.pools}
-        )
-        lines = [
-            f"{label}: {it.url}" + (f" on {it.only_on}" if it.only_on else "")
-            for label, it in places.items()
-            if it
-        ]
-        click.echo("\n".join(["", *lines, ""]) if lines else "", nl=False)
-        output.print_findings(found.findings)
-    if not found.healthy:
-        raise SystemExit(1)
+        yield from output.table(HEADER, map(_cells, found.replicas))
+    by_pool = {f"Endpoint of {pool.name}": pool.endpoint for pool in found.pools if pool.endpoint}
+    places = {"Endpoint": found.endpoint} if found.endpoint else by_pool
+    if places:
+        yield ""
+    for label, where in places.items():
+        yield f"{label}: {where.url}" + (f" on {where.only_on}" if where.only_on else "")
+    yield from output.described(found.findings)
 
 
 def _cells(replica: "ReplicaStatus") -> list[str]:

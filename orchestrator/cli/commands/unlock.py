@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 import click
 
+from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, profile_options, yes_option
 from orchestrator.cli.result import Result
 
@@ -25,10 +26,9 @@ def command(source: Source, yes: bool) -> Result:
     Example:
       m3deploy unlock prod.yaml
     """
-    from orchestrator.cli.site import confirm
     from orchestrator.rollout.unlock import unlock
 
     with source.connected(strict=False).reading() as cluster:
-        who = unlock(cluster, lambda question: confirm(question, yes))
+        who = unlock(cluster, lambda question: output.confirm(question, yes))
     text = f"Took the lock from {', '.join(who)}." if who else "Nobody holds the lock."
     return Result(Unlocked(changed=bool(who), holders=who), [text])

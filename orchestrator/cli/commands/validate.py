@@ -1,11 +1,23 @@
 from collections import Counter
+from typing import NamedTuple
 
 import click
 
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, complete_profile, format_option
+from orchestrator.cli.result import Result
 from orchestrator.findings import Finding, Refusal, has_errors
 from orchestrator.spec.text import counted, printable
+
+
+class ProfileVerdict(NamedTuple):
+    profile: str
+    ok: bool
+
+
+class Validated(NamedTuple):
+    findings: list[Finding]
+    profiles: list[ProfileVerdict]
 
 
 @click.command()
@@ -16,13 +28,8 @@ from orchestrator.spec.text import counted, printable
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @format_option("github")
 def command(
-    profiles: tuple[str, ...],
-    nodes: tuple[str, ...],
-    pool: str | None,
-    sets: tuple[str, ...],
-    strict: bool,
-    output_format: str,
-) -> None:
+    profiles: tuple[str, ...], nodes: tuple[str, ...], pool: str | None, sets: tuple[str, ...], strict: bool
+) -> Result:
     """Check profiles offline: memory, known-bad combinations, flags and pins.
 
     Every mistake is reported at once, with its line and a fix.
@@ -35,18 +42,16 @@ def command(
     # Profiles that share a parent share its mistakes.
     findings = list(dict.fromkeys(finding for found in results.values() for finding in found))
     ok = not has_errors(findings) and not (strict and any(each.severity == "warning" for each in findings))
-    if output_format == "json":
-        verdicts = [{"profile": name, "ok": not has_errors(found)} for name, found in results.items()]
-        output.print_json({"ok": ok, "findings": [each.as_json() for each in findings], "profiles": verdicts})
-    else:
-        if output_format == "github":
-            click.echo("".join(f"{output.github_annotation(finding)}\n" for finding in findings), nl=False)
-        else:
-            output.print_findings(findings)
-        for reference, found in results.items():
-            click.echo(printable(f"{reference}: {_summary(found)}").replace("\n", " "))
-    if not ok:
-        raise SystemExit(1)
+    verdicts = [ProfileVerdict(name, not has_errors(found)) for name, found in results.items()]
+    summaries = [
+        printable(f"{name}: {_summary(found)}").replace("\n", " ") for name, found in results.items()
+    ]
+    return Result(
+        Validated(findings, verdicts),
+        [*output.described(findings), *summaries],
+        ok=ok,
+        formats={"github": [*map(output.github_annotation, findings), *summaries]},
+    )
 
 
 def _findings(source: Source) -> list[Finding]:

@@ -1,13 +1,9 @@
 """A profile together with its nodes, for the commands that visit them."""
 
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-import click
-
-from orchestrator.cli import output
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.members import connect, host_names
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
@@ -16,7 +12,6 @@ from orchestrator.resolve.deployment import Deployment
 
 if TYPE_CHECKING:
     from orchestrator.plan.live import Plan
-    from orchestrator.rollout.change import Change
 
 
 class Site(NamedTuple):
@@ -36,17 +31,17 @@ class Site(NamedTuple):
         if any(errors.values()):
             raise Refusal(*naming_pools(errors))
 
-    def check_plan(self, plan: "Plan") -> None:
-        """Refuse a plan that starts an engine which the rules forbid. A new key is never held up."""
+    def check_plan(self, plan: "Plan") -> list[Finding]:
+        """Refuse a plan that starts an engine which the rules forbid. For any other, return warnings."""
         self.require_startable(plan.pools_that_start)
         fix = "This plan starts no such engine. Mend it before one does: "
-        output.print_findings(
-            [
-                finding._replace(severity="warning", fix=fix + finding.fix)
-                for finding in naming_pools(self.against_starting)
-            ],
-            err=True,
-        )
+        return [
+            finding._replace(severity="warning", fix=fix + finding.fix)
+            for finding in naming_pools(self.against_starting)
+        ]
+
+    def pool_hosts_among(self, hosts: Collection[str]) -> dict[str, list[str]]:
+        return {pool: [host for host in own if host in hosts] for pool, own in self.pool_hosts.items()}
 
     @property
     def pool_hosts(self) -> dict[str, list[str]]:
@@ -65,34 +60,3 @@ class Site(NamedTuple):
                 unreachable = (cluster.unreachable[host] for host in sorted(cluster.unreachable))
                 raise Refusal(*naming_pools(self.against_starting), *unreachable)
             yield cluster
-
-    @contextmanager
-    def changing(self, action: str, install: bool = True) -> "Iterator[Change]":
-        """Connect to the nodes and lock them. With `install`, they get the release and staging's secrets."""
-        from orchestrator.cli.progress import Progress
-        from orchestrator.rollout.apply import receive
-        from orchestrator.rollout.change import locked
-        from orchestrator.rollout.one_pool import focused
-
-        with (
-            self.reading(for_playbooks=True) as cluster,
-            Progress() as progress,
-            locked(focused(cluster), action, progress) as change,
-        ):
-            if install:
-                receive(change)
-            yield change
-
-
-def confirm(
-    question: str, yes: bool, harmless: bool = False, effect: str = "changes what is running"
-) -> None:
-    """At a terminal, ask. Without one, only what is harmless goes ahead unasked."""
-    if yes:
-        return
-    if sys.stdin.isatty():
-        if not click.confirm(question, err=True):
-            raise Refusal(Finding("declined", "nothing was changed", "Run it again when you are ready."))
-    elif not harmless:
-        message = f"this {effect}, and there is no terminal to ask at"
-        raise Refusal(Finding("confirmation-needed", message, "Add --yes."))

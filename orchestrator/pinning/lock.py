@@ -1,0 +1,39 @@
+"""`lock`: pin what a profile asks for, and write the file."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import NamedTuple
+
+from orchestrator.monitor.disks import LocalAndNodeDisks
+from orchestrator.monitor.site import Site
+from orchestrator.pinning.changes import PinChange, entries
+from orchestrator.pinning.file import save
+from orchestrator.pinning.locker import Locker
+from orchestrator.pinning.web import way_out
+from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.lockfile import Lock
+from orchestrator.remote import secrets
+from orchestrator.resolve.build import resolve
+
+
+class Locked(NamedTuple):
+    changed: bool
+    # The file's path.
+    lock: str
+    pins: list[PinChange]
+
+
+def lock_profile(
+    loaded: LoadedProfile,
+    before: Lock | None,
+    excluded: tuple[str, ...],
+    offline: bool,
+    new_weights: bool,
+    say: Callable[[str], None],
+) -> Locked:
+    disks = LocalAndNodeDisks(loaded, lambda: Site(loaded, resolve(loaded), excluded).reading(), say)
+    hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
+    locker = Locker(loaded, secrets.value, disks, offline, hash_paths, before, new_weights, say)
+    with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
+        lock = locker.lock()
+    return Locked(save(lock, before), str(lock.path), list(entries(before, lock)))
