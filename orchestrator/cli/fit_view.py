@@ -29,7 +29,7 @@ class FitReports(NamedTuple):
     by_pool: dict[str, FitReport]
 
     def as_json(self) -> dict[str, Any]:
-        """With several pools, each has its figures under `pools`, and those at the top are null."""
+        """The report as JSON. Several pools have their figures under `pools`, and null at the top."""
         pools = [{"name": name, **_pool_json(report)} for name, report in self.by_pool.items()]
         first = {key: value for key, value in pools[0].items() if key != "name"}
         if len(pools) == 1:

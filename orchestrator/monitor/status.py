@@ -85,7 +85,7 @@ class Status(NamedTuple):
 
 
 def status(cluster: Cluster, timeout_seconds: float) -> Status:
-    """With --pool, of that pool and the gateways."""
+    """Examine the replicas and sum up their state. With --pool, only that pool's and the gateways."""
     fleet = examine(cluster, timeout_seconds=timeout_seconds)
     document = current_release(cluster, fleet) or cluster.deployment.spec
     # A pool that has yet to be applied is as the profile has it.
@@ -96,38 +96,48 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
     }
     running = [replica for replica in fleet.running.values() if not shown or fleet.pool_of(replica) in shown]
     hosts = {host for row in rows.values() for host in row.hosts} | {
-        host for it in running for host in it.hosts
+        host for replica in running for host in replica.hosts
     }
-    findings = [it for it in [*cluster.unreachable.values(), *fleet.lost] if not shown or it.node in hosts]
+    findings = [
+        problem
+        for problem in [*cluster.unreachable.values(), *fleet.lost]
+        if not shown or problem.node in hosts
+    ]
     old_secrets = {(copy.host, copy.file) for copy in old_copies(fleet)}
     for replica in running:
         keys = list(_old_keys(fleet, replica, old_secrets))
         findings += keys
         if replica.name not in rows:
-            own = list(_findings(fleet, replica))
-            findings += own
-            state = _state(fleet, replica, is_failing=has_errors([*own, *keys]))
+            state, own = _judge(cluster, fleet, replica, has_old_keys=has_errors(keys))
             rows[replica.name] = _row(fleet, replica, state, document)
-            # The log of a server that could not start is that of an earlier run.
-            is_blocked = any(seen["obstacles"] for seen in fleet.seen(replica))
-            if not is_blocked and (state == "down" or (state == "failing" and own)):
-                findings += _diagnosis(cluster, replica)
+            findings += own
     findings += [*reasons(rows.values()), *_warnings(fleet, rows.values())]
-    heads = sorted(running, key=lambda it: rows[it.name].state != "healthy")
-    addresses = endpoints(cluster, document, [(it.head.host, it.head.spec) for it in heads])
+    heads = sorted(running, key=lambda replica: rows[replica.name].state != "healthy")
+    addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
     addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
+    replicas = sorted(rows.values(), key=lambda row: (row.role, row.pool, row.name))
     pools = [
         PoolStatus(
             name=name,
             role=document["pools"][name]["role"],
             model_name=document["pools"][name]["probe"]["model_name"],
-            healthy=_are_healthy([row for row in rows.values() if row.pool == name]),
+            healthy=_are_healthy([row for row in replicas if row.pool == name]),
             endpoint=where,
         )
         for name, where in addresses.items()
     ]
-    replicas = sorted(rows.values(), key=lambda row: (row.role, row.pool, row.name))
     return Status(shared(addresses), pools, replicas, findings)
+
+
+def _judge(cluster: Cluster, fleet: Fleet, replica: Replica, has_old_keys: bool) -> tuple[str, list[Finding]]:
+    """A running replica's state and findings, with its log's diagnosis if it has failed."""
+    findings = list(_findings(fleet, replica))
+    state = _state(fleet, replica, is_failing=has_old_keys or has_errors(findings))
+    # The log of a server that could not start is that of an earlier run.
+    is_blocked = any(seen["obstacles"] for seen in fleet.seen(replica))
+    if not is_blocked and (state == "down" or (state == "failing" and findings)):
+        findings += _diagnosis(cluster, replica)
+    return state, findings
 
 
 def _are_healthy(rows: Collection[ReplicaStatus]) -> bool:
@@ -155,7 +165,7 @@ def _absent(document: DeploymentSpec, fleet: Fleet, excluded: set[str]) -> Itera
 
 def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -> ReplicaStatus:
     seen, head = fleet.seen(replica), replica.head
-    instances, health = [it["instance"] for it in seen if it["instance"]], seen[0]["health"]
+    instances, health = [server["instance"] for server in seen if server["instance"]], seen[0]["health"]
     started = [fleet.records[server.host]["servers"][server.name] for server in replica.servers]
     is_estimated = not replica.is_gateway and head.release == document["release"]
     pool = document["pools"][fleet.pool_of(replica)] if is_estimated else None
@@ -167,21 +177,23 @@ def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -
         state=state,
         version=None if replica.is_gateway else seen[0]["version"],
         release=head.release,
-        uptime_seconds=min((it["uptime_seconds"] or 0 for it in instances), default=None),
-        restarts=max((it["restarts"] for it in instances), default=None),
+        uptime_seconds=min((instance["uptime_seconds"] or 0 for instance in instances), default=None),
+        restarts=max((instance["restarts"] for instance in instances), default=None),
         running=health["running"] if health else None,
         waiting=health["waiting"] if health else None,
-        kv_tokens=min((it["kv_tokens"] for it in started if it["kv_tokens"]), default=None),
+        kv_tokens=min((entry["kv_tokens"] for entry in started if entry["kv_tokens"]), default=None),
         estimated_kv_tokens=pool["estimated_kv_tokens"] if pool else None,
-        kv_gib=min(filter(None, (it.get("kv_gib") for it in started)), default=None),
+        kv_gib=min(filter(None, (entry.get("kv_gib") for entry in started)), default=None),
         estimated_kv_gib=pool.get("estimated_kv_gib") if pool else None,
-        comes_back=all(it["runtime"] != "detached" for it in started),
+        comes_back=all(entry["runtime"] != "detached" for entry in started),
     )
 
 
 def _state(fleet: Fleet, replica: Replica, is_failing: bool) -> str:
     seen = fleet.seen(replica)
-    if not replica.is_whole or not all(it["instance"] and it["instance"]["running"] for it in seen):
+    if not replica.is_whole or not all(
+        server["instance"] and server["instance"]["running"] for server in seen
+    ):
         return "down"
     if fleet.is_loading(replica):
         return "loading"

@@ -14,7 +14,7 @@ from orchestrator.profile.lockfile import HEADER, Lock, lock_path, lock_text, pa
 def load_for_locking(
     reference: str, sets: Sequence[str], nodes: Sequence[str], pool: str | None, update: bool
 ) -> tuple[LoadedProfile, Lock | None]:
-    """With `update`, the profile as if it had no lock. Also the lock that there is."""
+    """Load a profile and its present lock. With `update`, the profile is read as if it had no lock."""
     profile = locate(reference)
     bundled = is_bundled(profile)
     path = lock_path(profile, bundled)
