@@ -191,7 +191,7 @@ class _GatewayServers:
         return [self._guard(engine), self._watcher(engine)]
 
     def _guard(self, engine: ServerSpec) -> ServerSpec:
-        from orchestrator.spec.caddy import config
+        from orchestrator.spec.caddy import guard
 
         first_port, engine_port = self.profile.serving.port, engine["port"] or 0
         port = (self.gateway.guard_port or first_port + GUARD_PORT_OFFSET) + engine_port - first_port
@@ -199,7 +199,7 @@ class _GatewayServers:
         mounts = [_mount(self.verdicts, read_only=False)]
         config_file = f"{server_folder(self.profile.name, name)}/caddy.json"
         server = self._caddy(name, "guard", engine["replica"], port, self.verdicts, config_file, mounts)
-        document = config.guard(
+        document = guard.configuration(
             replica=engine["replica"],
             port=port,
             engine_port=engine_port,

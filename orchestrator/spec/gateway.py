@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Literal, TypedDict
+from urllib.parse import quote
 
 from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import deployment_folder
@@ -19,13 +20,25 @@ GUARD_KEY_VARIABLE = "M3DEPLOY_GUARD_KEY"
 LISTEN_VARIABLE = "M3DEPLOY_LISTEN"
 # Names the replica that answered, or "fallback".
 REPLICA_HEADER = "M3deploy-Replica"
+# What a gateway's front tells its meter and its balancer. It drops a client's own headers of this kind.
+OWN_HEADERS = "M3deploy-*"
+KEY_HEADER, MODEL_HEADER, CONVERSATION_HEADER = "M3deploy-Key", "M3deploy-Model", "M3deploy-Conversation"
+# A client's own name for its conversation.
+SESSION_HEADER = "X-Session-Id"
+# In the gateway's folder.
+METER_SOCKET, BALANCER_SOCKET = "meter.sock", "balancer.sock"
 # The release whose retries and file placeholders the configuration relies on.
 OLDEST_CADDY = (2, 11, 2)
 # The memory for request bodies is split into this many equal parts: see `caddy/bodies.py`.
 BODY_SHARES = 6
 
 
-class FallbackSpec(TypedDict):
+class _OptionalFallback(TypedDict, total=False):
+    # The served names whose requests may leave. Absent where the only one's may.
+    models: list[str]
+
+
+class FallbackSpec(_OptionalFallback):
     url: str
     with_key: bool
 
@@ -39,6 +52,9 @@ class _OptionalSettings(TypedDict, total=False):
     """Absent unless the profile sets them, and in releases from before they existed."""
 
     max_held_bytes: int
+    routing: Literal["conversation"]
+    origins: list[str]
+    max_replica_requests: int
 
 
 class GatewaySpec(_OptionalSettings):
@@ -77,12 +93,25 @@ def caddy_path(download: CaddyDownload) -> str:
 
 
 def listed_keys(text: str) -> list[str]:
-    """The keys in the clients' secret. `caddy/config.py` has Caddy read it in the same way."""
+    """The keys in the clients' secret. `caddy/access.py` has Caddy read it in the same way."""
     lines = (line.replace("\t", " ") for line in text.split("\n"))
     items = (item.strip() for line in lines for item in f" {line}".split(" #")[0].split(","))
     return [item for item in items if item]
 
 
-class Upstream(TypedDict):
+def model_token(name: str) -> str:
+    """A served name as it stands in headers and in the gateway's files."""
+    return quote(name, safe="/:@")
+
+
+class Duty(TypedDict, total=False):
+    """What a replica serves, by the release that it runs. Absent if an older m3deploy routed it."""
+
+    pool: str
+    share: float | None
+    model_names: list[str]
+
+
+class Upstream(Duty):
     address: str
     port: int

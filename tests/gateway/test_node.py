@@ -13,6 +13,8 @@ from orchestrator.resolve.build import resolve
 from orchestrator.spec.findings import Fault
 from tests.gateway.rig import loaded, node_of
 
+ROUTES = [{"model_name": "chat", "shares": {"main": None}}]
+
 
 class Killed(BaseException):
     pass
@@ -38,18 +40,18 @@ def test_routes_are_exact_and_a_kill_never_misroutes(tmp_path, monkeypatch):
     before = {}
     for turn in range(40):
         wanted = upstreams(chance.sample(range(50), chance.randrange(turn + 2)))
-        places = {name: Slots(tmp_path).number(name) for name in wanted.keys() & before.keys()}
+        places = {name: Slots(tmp_path).place(name) for name in wanted.keys() & before.keys()}
         writes_left[0] = chance.randrange(1, 12)
         try:
-            Slots(tmp_path).fill(wanted)
+            Slots(tmp_path).fill(wanted, ROUTES, None)
         except Killed:
             found = Slots(tmp_path).upstreams()
             assert all(found[name] == {**before, **wanted}[name] for name in found)
             assert found.keys() >= places.keys()
         writes_left[0] = 0
-        Slots(tmp_path).fill(wanted)
+        Slots(tmp_path).fill(wanted, ROUTES, None)
         assert Slots(tmp_path).upstreams() == wanted
-        assert {name: Slots(tmp_path).number(name) for name in places} == places
+        assert {name: Slots(tmp_path).place(name) for name in places} == places
         before = wanted
 
 

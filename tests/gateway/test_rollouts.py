@@ -165,7 +165,7 @@ def apply_edited(cluster, edit):
     lines = [
         "from orchestrator.cli.main import main",
         "from orchestrator.resolve import gateway",
-        "from orchestrator.spec.caddy import config",
+        "from orchestrator.spec.caddy import guard",
         "watcher = gateway.watcher_files()",
         "gateway.watcher_files = lambda: watcher",
         edit,
@@ -210,7 +210,7 @@ def test_sidecars_are_replaced_under_load_without_their_engines(cluster):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "edit",
-    ["config.guard = lambda **_: {'no': 1}", "watcher['watch.py'] = 'exit(1)'"],
+    ["guard.configuration = lambda **_: {'no': 1}", "watcher['watch.py'] = 'exit(1)'"],
     ids=["guard", "watcher"],
 )
 def test_a_sidecar_that_cannot_start_is_put_back_without_its_engine(cluster, edit):

@@ -89,7 +89,12 @@ def test_golden_gateway(name):
             parsed = {file: json.loads(text) for file, text in own.items() if file.endswith(".json")}
             files[f"hosts/{host}/{server['name']}.spec.json"] = as_document(server | {"files": own | parsed})
     document = config.gateway(
-        deployment.spec["gateway"], slots=2, names=["edge"], certificate_tag="tag", drain_seconds=600
+        deployment.spec["gateway"],
+        deployment.spec["routes"],
+        slots=[[0, 1]],
+        names=["edge"],
+        certificate_tag="tag",
+        drain_seconds=600,
     )
     files["hosts/edge/caddy.json"] = as_document(document)
     assert_golden(f"_gateway/{name}", files)

@@ -17,12 +17,13 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_json, write_json
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import gateway
-from orchestrator.spec.caddy import config
+from orchestrator.spec.caddy import config, lanes
 from orchestrator.spec.caddy.handlers import Json
 from orchestrator.spec.deployment import GATEWAY_POOL, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import GatewaySpec, Upstream
+from orchestrator.spec.routes import replica_limit
 from orchestrator.spec.server import ServerSpec
 
 _routing = threading.Lock()
@@ -40,6 +41,7 @@ def prepare(node: Node, server: ServerSpec) -> None:
         return
     with _routing:
         slots = _open_slots(node)
+        _fill(node, slots, slots.upstreams())
         (slots.folder / "addresses.json").unlink(missing_ok=True)
         write_json(slots.folder / "caddy.json", _configuration(node, slots))
 
@@ -74,7 +76,7 @@ def route(node: Node, upstreams: Mapping[str, Upstream]) -> None:
     """Make exactly these the upstreams. Caddy is reloaded only if its settings or certificate changed."""
     with _routing:
         slots = _open_slots(node)
-        slots.fill(upstreams)
+        _fill(node, slots, upstreams)
         if own_gateway(node.host) is None:
             return
         document = _configuration(node, slots)
@@ -97,11 +99,14 @@ def reaches(node: Node, replica: str) -> bool:
 
 def pinned_to(node: Node, replica: str) -> dict[str, str]:
     """Headers that take a request past the address list, and to this replica if it is up."""
-    dial = config.slot_dial(Slots(_folder(node)).number(replica) or 0)
+    lane, number = Slots(_folder(node)).place(replica)
     # As Caddy's cookie policy names an upstream, with the empty secret.
-    pin = hmac.new(b"", dial.encode(), hashlib.sha256).hexdigest()
+    pin = hmac.new(b"", lanes.slot_dial(number).encode(), hashlib.sha256).hexdigest()
     key = (node.secret(gateway.GUARD_KEY) or "").strip()
-    return {"Authorization": f"Bearer {key}", "Cookie": f"{config.PIN_COOKIE}={pin}"}
+    return {
+        "Authorization": f"Bearer {key}",
+        "Cookie": f"{lanes.PIN_COOKIE}={pin}; {lanes.LANE_COOKIE}={lane}",
+    }
 
 
 def is_secure(node: Node) -> bool:
@@ -113,11 +118,10 @@ def is_secure(node: Node) -> bool:
 def in_flight(node: Node, replica: str) -> int:
     """The requests that this gateway has open to a replica, even one that it no longer routes to."""
     slots = Slots(_folder(node))
-    number, answer = slots.number(replica), client.admin(slots.folder, "/reverse_proxy/upstreams")
-    if number is None or answer is None:
-        return 0
-    entries = json.loads(answer.text)
-    return sum(entry["num_requests"] for entry in entries if entry["address"] == config.slot_dial(number))
+    dials = set(map(lanes.slot_dial, slots.held_by(replica)))
+    answer = client.admin(slots.folder, "/reverse_proxy/upstreams")
+    entries = json.loads(answer.text) if answer else []
+    return sum(entry["num_requests"] for entry in entries if entry["address"] in dials)
 
 
 def ejected(node: Node, server: str) -> bool:
@@ -156,8 +160,15 @@ def _open_slots(node: Node) -> Slots:
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     slots = Slots(folder)
-    slots.reserve(sum(replica["role"] == "engine" for replica in node.deployment["replicas"]))
+    models = sorted({tuple(route["shares"]) for route in node.deployment["routes"]})
+    replicas = node.deployment["replicas"]
+    slots.reserve([sum(replica["pool"] in pools for replica in replicas) for pools in models])
     return slots
+
+
+def _fill(node: Node, slots: Slots, upstreams: Mapping[str, Upstream]) -> None:
+    routes = node.deployment["routes"]
+    slots.fill(upstreams, routes, replica_limit(_settings(node), routes))
 
 
 def _configuration(node: Node, slots: Slots) -> Json:
@@ -172,7 +183,12 @@ def _configuration(node: Node, slots: Slots) -> Json:
     tag = _checked_certificate(node) if settings["tls"] == "certificate" else ""
     drain_seconds = node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
     return config.gateway(
-        settings, slots=len(slots), names=names, certificate_tag=tag, drain_seconds=drain_seconds
+        settings,
+        node.deployment["routes"],
+        slots=slots.lanes,
+        names=names,
+        certificate_tag=tag,
+        drain_seconds=drain_seconds,
     )
 
 

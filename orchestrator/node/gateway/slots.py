@@ -1,17 +1,21 @@
-"""The gateway's upstreams: a file for each, which holds a guard's address or is vacant."""
+"""The gateway's table, and a file for each of its slots, which holds a guard's address or is vacant."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, Sequence
 
 from orchestrator.node.system.files import read_json, write_file, write_json
 from orchestrator.spec.addresses import host_port
-from orchestrator.spec.caddy.config import slot_file
+from orchestrator.spec.caddy.lanes import TABLE_FILE, limit_file, slot_file
+from orchestrator.spec.deployment import Route
 from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.routes import Cohort, cohorts, table
 
 FORMAT = 1
 FEWEST_SLOTS = 16
+# Lanes beyond one for each model. So many pools can get a share with no reload.
+SPARE_LANES = 2
 # A socket that does not exist: the dial fails at once, and Caddy takes another upstream.
 VACANT = "unix/vacant"
 
@@ -19,58 +23,109 @@ VACANT = "unix/vacant"
 class Slots:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        record = read_json(folder / "slots.json")
-        # A replica keeps its slot while it is out, so that its requests can still be counted.
-        self.holders: list[str | None] = record["holders"] if record else []
+        record = read_json(folder / "slots.json") or {"holders": []}
+        # A replica keeps its slot while it is out, so that its requests can still be counted, and its
+        # conversations come back. It has at most one in each lane.
+        self.holders: list[str | None] = record["holders"]
+        # The slots of each lane. Before there were lanes, all were in one.
+        self.lanes: list[list[int]] = record.get("lanes", [list(range(len(self.holders)))])
+        self.routed: dict[str, Upstream] = record.get("routed", {})
 
-    def __len__(self) -> int:
-        return len(self.holders)
+    def held_by(self, replica: str) -> list[int]:
+        return [number for number, holder in enumerate(self.holders) if holder == replica]
 
-    def number(self, replica: str) -> int | None:
-        return self.holders.index(replica) if replica in self.holders else None
+    def place(self, replica: str) -> tuple[int, int]:
+        """The lane and the slot through which a replica is reached, or else the first of each."""
+        number = next(filter(self._is_live, self.held_by(replica)), 0)
+        return next((lane for lane, own in enumerate(self.lanes) if number in own), 0), number
 
     def upstreams(self) -> dict[str, Upstream]:
-        dials = {holder: self._dial(number) for number, holder in enumerate(self.holders) if holder}
-        parts = {holder: dial.rpartition(":") for holder, dial in dials.items() if dial != VACANT}
-        return {
-            name: Upstream(address=host.strip("[]"), port=int(port))
-            for name, (host, _, port) in parts.items()
+        found = {}
+        for number, holder in enumerate(self.holders):
+            if holder and self._is_live(number):
+                host, _, port = self._dial(number).rpartition(":")
+                found[holder] = Upstream(address=host.strip("[]"), port=int(port))
+        return {name: {**self.routed.get(name, upstream), **upstream} for name, upstream in found.items()}
+
+    def reserve(self, replicas: Sequence[int]) -> None:
+        """Make room for models with so many replicas each, and for canaries. More slots need a reload."""
+        largest_first = sorted(replicas, reverse=True)
+        for lane, size in enumerate([*largest_first[:1] * SPARE_LANES, *largest_first]):
+            self._grow(lane, size)
+        self._save()
+
+    def fill(self, upstreams: Mapping[str, Upstream], routes: Sequence[Route], limit: int | None) -> None:
+        """Route to these replicas. A kill leaves each slot with its own holder's address, or vacant."""
+        members = cohorts(routes, upstreams)
+        lanes = self._lanes_for(members)
+        wanted = {
+            number: upstreams[replica]
+            for cohort, replicas in members.items()
+            for replica, number in self._seat(lanes[cohort], replicas).items()
         }
-
-    def reserve(self, replicas: int) -> None:
-        """Add slots until there are enough, and room to grow, since more slots need a reload."""
-        if len(self) < max(replicas, 1):
-            numbers = range(len(self), max(FEWEST_SLOTS, 2 * replicas))
-            for number in numbers:
-                self._set(number, VACANT)
-            self.holders += [None] * len(numbers)
-            self._save()
-
-    def fill(self, upstreams: Mapping[str, Upstream]) -> None:
-        """Point the slots at these addresses. A kill leaves each with its own holder's address, or vacant."""
-        self.reserve(len(upstreams))
-        free = [number for number, holder in enumerate(self.holders) if holder not in upstreams]
-        free.sort(key=lambda number: self.holders[number] is not None)
-        for replica, number in zip(sorted(set(upstreams).difference(self.holders)), free):
-            self._set(number, VACANT)
-            self.holders[number] = replica
+        self.routed = dict(upstreams)
         self._save()
         # Those that join come first, so that the gateway is never needlessly empty.
-        for number, holder in enumerate(self.holders):
-            if holder and holder in upstreams:
-                self._set(number, host_port(upstreams[holder]["address"], upstreams[holder]["port"]))
-        for number in free:
-            if self.holders[number] not in upstreams:
-                self._set(number, VACANT)
+        for number, upstream in wanted.items():
+            self._write(slot_file(number), host_port(upstream["address"], upstream["port"]))
+        for cohort, replicas in members.items() if limit else ():
+            self._write(limit_file(lanes[cohort]), str((limit or 0) * len(replicas)))
+        self._write(TABLE_FILE, table(routes, members, lanes))
+        for number in set(range(len(self.holders))) - wanted.keys():
+            self._write(slot_file(number), VACANT)
+
+    def _lanes_for(self, members: Mapping[Cohort, list[str]]) -> dict[Cohort, int]:
+        """Give each cohort the lane where most of it is, or was. A new one gets an empty lane."""
+
+        def fit(pair: tuple[Cohort, int]) -> tuple[int, int, bool, bool]:
+            replicas, slots = members[pair[0]], self.lanes[pair[1]]
+            held = {number for number in slots if self.holders[number] in replicas}
+            is_empty = live.isdisjoint(slots)
+            return len(held & live), len(held), is_empty, len(slots) >= len(replicas)
+
+        live = set(filter(self._is_live, range(len(self.holders))))
+        self.lanes += [[] for _ in range(len(members) - len(self.lanes))]
+        pairs = [(cohort, lane) for cohort in members for lane in range(len(self.lanes))]
+        chosen: dict[Cohort, int] = {}
+        for cohort, lane in sorted(pairs, key=fit, reverse=True):
+            if cohort not in chosen and lane not in chosen.values():
+                chosen[cohort] = lane
+        return chosen
+
+    def _seat(self, lane: int, replicas: list[str]) -> dict[str, int]:
+        """Give each of these replicas a slot in a lane: its own, or else one that was never held."""
+        self._grow(lane, len(replicas))
+        slots = self.lanes[lane]
+        free = [number for number in slots if self.holders[number] not in replicas]
+        free.sort(key=lambda number: self.holders[number] is not None)
+        newcomers = sorted(set(replicas).difference(self.holders[number] for number in slots))
+        for replica, number in zip(newcomers, free):
+            self._write(slot_file(number), VACANT)
+            self.holders[number] = replica
+        return {holder: number for number in slots if (holder := self.holders[number]) and holder in replicas}
+
+    def _grow(self, lane: int, replicas: int) -> None:
+        """If a lane is too small for so many replicas, make it large enough for twice as many."""
+        self.lanes += [[] for _ in range(lane + 1 - len(self.lanes))]
+        slots = self.lanes[lane]
+        if len(slots) < replicas:
+            for _ in range(len(slots), max(FEWEST_SLOTS, 2 * replicas)):
+                self._write(slot_file(len(self.holders)), VACANT)
+                slots.append(len(self.holders))
+                self.holders.append(None)
+
+    def _is_live(self, number: int) -> bool:
+        return self._dial(number) != VACANT
 
     def _dial(self, number: int) -> str:
         path = self.folder / slot_file(number)
         return path.read_text(encoding="utf-8") if path.exists() else VACANT
 
-    def _set(self, number: int, dial: str) -> None:
-        path = self.folder / slot_file(number)
-        if not path.exists() or self._dial(number) != dial:
-            write_file(path, dial)
+    def _write(self, file: str, text: str) -> None:
+        path = self.folder / file
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
+            write_file(path, text)
 
     def _save(self) -> None:
-        write_json(self.folder / "slots.json", {"format": FORMAT, "holders": self.holders})
+        record = {"format": FORMAT, "holders": self.holders, "lanes": self.lanes, "routed": self.routed}
+        write_json(self.folder / "slots.json", record)

@@ -10,19 +10,23 @@ work is done while that answer is handled, which Caddy counts as part of the req
 
 from __future__ import annotations
 
+from typing import Iterable
+
 from orchestrator.spec.caddy.handlers import WITHIN_THE_CLUSTER, Json, always, attempt, error, when
 from orchestrator.spec.gateway import BODY_SHARES, GatewaySpec
 
 # The largest body of each class is a quarter of that of the class before.
 CLASSES = [f"class-{number}" for number in range(BODY_SHARES - 1)]
-MEASURING = "measuring"
+MEASURING, PARSING = "measuring", "parsing"
+# Parsed JSON can be many times its text, so only this many bodies over this size are parsed at once.
+PARSING_PLACES, PARSED_FREELY_BYTES = 2, 2**20
 # By default there is room for this many of the largest bodies, and never less room than this.
 DEFAULT_PLACES = 8
 DEFAULT_BYTES = 3 * 2**30
 
 # Gives the next handler the whole body, however much of it an earlier one has read.
 REWIND = {"handler": "request_body", "set": "{http.vars.body}"}
-_KEEP = {"handler": "vars", "body": "{http.request.body}"}
+KEEP = {"handler": "vars", "body": "{http.request.body}"}
 _DECLARED = "{http.request.header.Content-Length}"
 
 
@@ -32,7 +36,7 @@ def routes(settings: GatewaySpec, serve: Json) -> list[Json]:
     allowance = settings.get("max_held_bytes") or max(DEFAULT_BYTES, DEFAULT_PLACES * BODY_SHARES * limit)
     share_bytes = allowance // BODY_SHARES
     largest = {name: limit // 4**number for number, name in enumerate(CLASSES)}
-    read_once = [when("{http.vars.body} == null", _KEEP), always(serve)]
+    read_once = [when("{http.vars.body} == null", KEEP), always(serve)]
     return [
         # Its body is never read, so it needs no place.
         when("{http.request.method} == 'GET'", serve),
@@ -53,17 +57,25 @@ def routes(settings: GatewaySpec, serve: Json) -> list[Json]:
 
 def no_room() -> Json:
     """The answer to a request that found no place."""
-    answer = error(429, "The gateway holds as many requests of this size as it may. Try again shortly.")
-    answer["headers"]["Retry-After"] = ["1"]
-    return answer
+    return error(429, "The gateway holds as many requests of this size as it may. Try again shortly.")
 
 
-def shares_server() -> Json:
+def few_at_once(*parse: Json) -> list[Json]:
+    """Routes that run these handlers, for a large body once it has a place. They must end in an error."""
+    is_large = f"size({{http.vars.body}}) > {PARSED_FREELY_BYTES}"
+    return [when(is_large, _in_a_place(PARSING, PARSING_PLACES, "30s", [always(*parse)])), always(*parse)]
+
+
+def counted(queue: str, steps: list[Json]) -> Json:
+    """Run these routes in a share with no limit, so that they can ask how many others it holds."""
+    return _in_a_place(queue, 0, "250ms", steps)
+
+
+def shares_server(queues: Iterable[str]) -> Json:
     return {
-        "listen": [f"{_socket(name)}|0600" for name in (*CLASSES, MEASURING)],
+        "listen": [f"{_socket(name)}|0600" for name in (*CLASSES, MEASURING, PARSING, *queues)],
         "routes": [always({"handler": "static_response", "status_code": 204})],
         "protocols": ["h1"],
-        "automatic_https": {"disable": True},
     }
 
 
@@ -83,7 +95,7 @@ def _classify(size: str, largest: dict[str, int]) -> list[Json]:
 def _measure(places: int, largest: dict[str, int]) -> Json:
     """Read a body to learn its class. Only an error gives a place up before the request ends."""
     steps = [
-        always(_KEEP),
+        always(KEEP),
         *_classify("size(bytes({http.vars.body}))", largest),
         always({"handler": "error"}),
     ]

@@ -1,0 +1,158 @@
+"""Choosing a lane, and a replica in it.
+
+A lane is a set of slots with a balancer of its own, for replicas that can stand in for each other. The
+configuration knows only the lanes' numbers. What each serves is in the table that `spec/routes.py` writes,
+and Caddy reads that at each request, so pools and shares change with no reload.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from orchestrator.spec.caddy import bodies
+from orchestrator.spec.caddy.handlers import (
+    GUARD_AUTHORIZATION,
+    WITHIN_THE_CLUSTER,
+    Json,
+    always,
+    attempt,
+    error,
+    invoke,
+    remember,
+    steps,
+    when,
+)
+from orchestrator.spec.gateway import CONVERSATION_HEADER, MODEL_HEADER, OWN_HEADERS
+from orchestrator.spec.routes import ANY_MODEL
+
+TABLE_FILE = "upstreams/table"
+READ_TABLE = remember(table=f"{{file.{TABLE_FILE}}}")
+# Whether the only model's requests are divided between lanes: it has a second row.
+IS_SPLIT = f"{{http.vars.table}}.contains('\\n{ANY_MODEL} ')"
+MODEL = f"{{http.request.header.{MODEL_HEADER}}}"
+# These cookies name a request's lane, and the slot that it takes there if that is up.
+LANE_COOKIE, PIN_COOKIE = "m3deploy-lane", "m3deploy"
+PINNED_LANE = f"{{http.request.cookie.{LANE_COOKIE}}}"
+IS_PINNED = f"({PINNED_LANE} != null)"
+# A conversation leaves its replica if that has more open requests than the least busy one, by this factor
+# and then this margin.
+BUSY_FACTOR, BUSY_MARGIN = 1.5, 8
+
+_CONVERSATION = f"{{http.request.header.{CONVERSATION_HEADER}}}"
+# Those of the upstream that the last proxy chose, before this request.
+_OPEN_REQUESTS = "{http.reverse_proxy.upstream.requests}"
+_HEALTH_CHECK = {
+    "uri": "/health",
+    "headers": {"Authorization": [GUARD_AUTHORIZATION]},
+    "interval": "1s",
+    # Tokenizing a long prompt can hold up an engine's HTTP server.
+    "timeout": "30s",
+}
+
+
+def slot_file(number: int) -> str:
+    return f"upstreams/{number}"
+
+
+def slot_dial(number: int) -> str:
+    return f"{{file.{slot_file(number)}}}"
+
+
+def limit_file(lane: int) -> str:
+    """Holds how many requests a lane may have open."""
+    return f"upstreams/limit-{lane}"
+
+
+def queue_name(lane: int) -> str:
+    return f"queue-{lane}"
+
+
+def is_next(lane: int, lanes: int) -> str:
+    """The condition that a lane is the first in this request's row of the table that it has not tried."""
+    row = "row[0] == {http.vars.row} && {http.vars.dice} < row[1]"
+    rows = f"{{http.vars.table}}.split('\\n').map(line, line.split(' ')).filter(row, {row})"
+    # The table can be a moment ahead of a reload that adds lanes.
+    is_open = f"int(lane) < {lanes} && !(lane in {{http.vars.tried}}.split(','))"
+    first_choices = f"{rows}.map(row, (row[2].split(',').filter(lane, {is_open}) + [''])[0])"
+    return f"({first_choices} + [''])[0] == '{lane}'"
+
+
+def throw_dice() -> list[Json]:
+    """Routes that set the hexadecimal number which picks a row. It is the same all through a conversation."""
+    return [
+        always(remember(dice="{http.request.uuid}")),
+        when(f"{_CONVERSATION} != ''", remember(dice=_CONVERSATION)),
+    ]
+
+
+def lane_routes(lane: int, slots: Sequence[int], by_conversation: bool, is_bounded: bool) -> dict[str, Json]:
+    """The named routes of one lane. That called `lane-N` answers, or fails as a proxy does."""
+    policy: Json = {"policy": "least_conn"}
+    named, routes = {}, []
+    if by_conversation:
+        policy = {"policy": "header", "field": CONVERSATION_HEADER, "fallback": policy}
+        named[f"scout-{lane}"] = always(_scout(slots, policy))
+        routes.append(when(f"{_CONVERSATION} != ''", _spill_if_busy(invoke(f"scout-{lane}"))))
+    routes.append(always(_proxy(slots, policy)))
+    if is_bounded:
+        is_full = f"{_OPEN_REQUESTS} >= int(ph(req, 'file.{limit_file(lane)}'))"
+        overloaded = error(429, "The model has as many open requests as it may. Try again shortly.")
+        refusal = when(f"{{http.request.method}} == 'POST' && {is_full}", overloaded)
+        routes = [always(bodies.counted(queue_name(lane), [refusal, *routes]))]
+    return {**named, f"lane-{lane}": always(steps(*routes))}
+
+
+def _proxy(slots: Sequence[int], policy: Json) -> Json:
+    return {
+        "handler": "reverse_proxy",
+        "upstreams": [{"dial": slot_dial(number)} for number in slots],
+        "transport": WITHIN_THE_CLUSTER,
+        "headers": {
+            "request": {
+                "set": {"Authorization": [GUARD_AUTHORIZATION]},
+                "delete": ["X-Api-Key", "Cookie", OWN_HEADERS],
+            }
+        },
+        "load_balancing": {
+            "selection_policy": {"policy": "cookie", "name": PIN_COOKIE, "fallback": policy},
+            # A POST is tried again here only if none of its body has been sent.
+            "retries": len(slots),
+        },
+        # The passive check bridges the time to the next active one.
+        "health_checks": {"active": _HEALTH_CHECK, "passive": {"fail_duration": "1s"}},
+    }
+
+
+def _scout(slots: Sequence[int], policy: Json) -> Json:
+    """Choose a replica as the lane's proxy would, and fail before anything is sent, leaving `_OPEN_REQUESTS`.
+
+    Caddy shares the counts of two proxies with the same slots, but each has to check their health.
+    """
+    return {
+        "handler": "reverse_proxy",
+        "upstreams": [{"dial": slot_dial(number)} for number in slots],
+        "transport": WITHIN_THE_CLUSTER,
+        # With GET, Caddy leaves the body alone. Go refuses to send a header with a line break.
+        "rewrite": {"method": "GET", "uri": "/"},
+        "headers": {"request": {"set": {"Unsendable": ["a\nb"]}}},
+        "load_balancing": {"selection_policy": policy},
+        "health_checks": {"active": _HEALTH_CHECK, "passive": {"max_fails": 1}},
+    }
+
+
+def _spill_if_busy(scout: Json) -> Json:
+    """Drop the conversation's header if its replica is busy, so that the least busy one is taken."""
+    home, least = "double({http.vars.home})", "double({http.vars.least})"
+    forget = {"handler": "headers", "request": {"delete": [CONVERSATION_HEADER]}}
+    restore = {"handler": "headers", "request": {"set": {CONVERSATION_HEADER: ["{http.vars.dice}"]}}}
+
+    def count(variable: str) -> Json:
+        found_one = "{http.error.status_code} != 503"
+        return attempt(scout, on_error=[when(found_one, remember(**{variable: _OPEN_REQUESTS}))])
+
+    compare = steps(
+        always(forget, count("least")), when(f"{home} <= {BUSY_FACTOR} * {least} + {BUSY_MARGIN}.0", restore)
+    )
+    return steps(
+        always(remember(home="0", least="0"), count("home")), when(f"{home} > {BUSY_MARGIN}.0", compare)
+    )
