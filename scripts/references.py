@@ -61,7 +61,8 @@ PROFILE is a path or a bundled name. Results go to standard output, and progress
 | 2 | Wrong usage |
 | 3 | There are differences (`--exit-code`, `--check`) |
 
-With `--format json`, a command that fails prints `{"ok": false, "findings": [...]}`.
+With `--format json`, a command prints one document, whose `ok` is false if the exit code is 1. One
+that is refused prints `{"ok": false, "findings": [...]}`. `logs` prints an object for each line.
 
 For completion, put `eval "$(_M3DEPLOY_COMPLETE=bash_source m3deploy)"` in `~/.bashrc`. There are
 `zsh_source` and `fish_source` too."""

@@ -189,4 +189,4 @@ replica_option = click.option(
     metavar="NAME",
     help="Only this replica, or this host's. Repeatable.",
 )
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing what runs.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")

@@ -1,1 +1,1 @@
-"""`pack` and `stage --from`: carrying what a lock pins to nodes that have no internet."""
+"""`pack` and `stage`: bringing what a lock pins to the nodes, also to those that have no internet."""

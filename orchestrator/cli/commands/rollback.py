@@ -7,7 +7,10 @@ from orchestrator.cli.result import Result
 @click.command()
 @pool_options
 @click.option(
-    "--to", type=click.IntRange(1), metavar="N", help="A generation from `history`. Default: the last one."
+    "--to",
+    type=click.IntRange(1),
+    metavar="N",
+    help="A generation from `history`. Default: the release before.",
 )
 @yes_option
 @format_option()

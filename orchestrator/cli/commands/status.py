@@ -23,7 +23,7 @@ def command(source: Source, timeout: float) -> Result:
     """Show each replica's health, version, load and cache pool.
 
     Each replica is asked the known-answer question. Exits with 0 only if all are healthy. LOAD is requests
-    running+waiting; CACHE is the pool in tokens, beside the estimate of `fit`.
+    running+waiting; CACHE is in tokens, or in GiB for a hybrid cache, beside the estimate of `fit`.
 
     \b
     Example:
