@@ -10,18 +10,19 @@ from orchestrator.catalog.accelerators import (
 from orchestrator.catalog.entries import (
     Checkpoint,
     Draft,
-    Support,
     checkpoint,
     draft,
     draft_revision,
     repository_bytes,
 )
-from orchestrator.catalog.models import Model, model
+from orchestrator.catalog.families import Family, Support
+from orchestrator.catalog.models import Model, family, model
 
 __all__ = [
     "Accelerator",
     "Checkpoint",
     "Draft",
+    "Family",
     "Model",
     "Support",
     "accelerator",
@@ -29,6 +30,7 @@ __all__ = [
     "checkpoint",
     "draft",
     "draft_revision",
+    "family",
     "has_unified_memory",
     "identify",
     "model",

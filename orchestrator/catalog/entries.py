@@ -1,22 +1,11 @@
-"""The files of profiles/catalog/models."""
+"""The files of profiles/catalog/models: single checkpoints, which are known without a lock."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from orchestrator.catalog.families import NO_FAMILY, Family, Vision, families
 from orchestrator.catalog.files import document, folder
-
-
-class Support(NamedTuple):
-    """How one engine serves an architecture."""
-
-    since: str | None = None
-    # The last release that has it.
-    until: str | None = None
-    tool_parser: str | None = None
-    reasoning_parser: str | None = None
-    # The only cache block size that works.
-    block_size: int | None = None
 
 
 class Checkpoint(NamedTuple):
@@ -46,34 +35,19 @@ class Draft(NamedTuple):
     size_is_derived: bool = False
 
 
-class Vision(NamedTuple):
-    """How a model encodes images and videos."""
-
-    width: int
-    # A token is a square of this many pixels a side, in this many frames. It is merged from patches.
-    token_pixels: int
-    frames_per_token: int
-    patches_per_token: int
-    # The rate at which the model is meant to see a video.
-    frames_per_second: int
-    # The first vLLM release -> for `image` and `video`, the largest one as the fields of `vision.Largest`.
-    largest: Mapping[str, dict[str, dict[str, int]]]
-
-
 class Entry(NamedTuple):
     title: str
     source: str
     config: dict[str, Any]
     checkpoints: list[Checkpoint]
     drafts: list[Draft]
-    engines: dict[str, Support]
-    architectures: Sequence[str] = ()
-    # serving.thinking -> the chat template's arguments.
-    thinking: Mapping[str, dict[str, Any]] = {}
-    # Platforms that load its FP8 weights as BF16.
-    widened_on: Sequence[str] = ()
+    # The family whose other checkpoints, such as fine-tunes, this entry also stands for.
+    family: Family = NO_FAMILY
     licence: str | None = None
-    vision: Vision | None = None
+
+    @property
+    def vision(self) -> Vision | None:
+        return self.family.vision
 
 
 @cache
@@ -85,8 +59,7 @@ def _entry(data: dict[str, Any]) -> Entry:
     parts: dict[str, Any] = {
         "checkpoints": [Checkpoint(repo, **fields) for repo, fields in data["checkpoints"].items()],
         "drafts": [Draft(repo, **fields) for repo, fields in data.get("drafts", {}).items()],
-        "engines": {name: Support(**fields) for name, fields in data.get("engines", {}).items()},
-        "vision": Vision(**data["vision"]) if "vision" in data else None,
+        "family": families()[data["family"]] if "family" in data else NO_FAMILY,
     }
     return Entry(**{key: value for key, value in (data | parts).items() if key != "version"})
 

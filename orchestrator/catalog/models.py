@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from orchestrator.catalog.config import Config, architecture_of
-from orchestrator.catalog.entries import Checkpoint, Entry, Support, entries, listing
+from orchestrator.catalog.entries import Checkpoint, Entry, entries, listing
+from orchestrator.catalog.families import Family, find_family
 from orchestrator.catalog.formats import Quantization, quantization
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.findings import Refusal
@@ -23,24 +24,20 @@ class Model(NamedTuple):
     shape: Shape | None
     quantization: Quantization
     weights_bytes: int | None
-    # The catalog's entry for its architecture, and for this very checkpoint.
+    family: Family
+    # The catalog's entry for its family, and for this very checkpoint.
     entry: Entry | None
     checkpoint: Checkpoint | None
     # None until a lock has them.
     traits: Traits | None
 
-    def support(self, engine: str) -> Support:
-        """Versions, parser names and block size; each is None where the catalog does not know."""
-        return self.entry.engines.get(engine, Support()) if self.entry else Support()
+    @property
+    def thinking(self) -> Mapping[str, dict[str, Any]]:
+        return self.family.thinking
 
     @property
     def multimodal(self) -> bool:
         return any(self.config.get(key) for key in ("vision_config", "audio_config", "thinker_config"))
-
-    @property
-    def thinking(self) -> Mapping[str, dict[str, Any]]:
-        """The chat template's arguments for each value of serving.thinking that the model has."""
-        return self.entry.thinking if self.entry else {}
 
 
 def model(loaded: LoadedProfile) -> Model | None:
@@ -48,17 +45,17 @@ def model(loaded: LoadedProfile) -> Model | None:
     stated = loaded.profile.model
     entry, checkpoint = listing(stated.repo) or (None, None)
     pin = weights_pin(loaded, "model")
-    locked_config, locked_bytes = (pin.config, pin.weights_bytes) if pin else (None, None)
+    locked_config, locked_bytes, traits = (pin.config, pin.weights_bytes, pin.traits) if pin else (None,) * 3
     config = _stated_config(loaded) if stated.config else locked_config
     if config is None and entry:
-        config = {"architectures": list(entry.architectures), **entry.config}
+        config = {"architectures": entry.family.architectures, **entry.config}
     if config is None:
         return None
     architecture = architecture_of(config)
-    if entry and architecture not in (*entry.architectures, architecture_of(entry.config)):
+    if entry and architecture not in (*entry.family.architectures, architecture_of(entry.config)):
         # The repository is only inherited: the config describes something else.
         entry = checkpoint = None
-    entry = entry or next((known for known in entries() if architecture in known.architectures), None)
+    entry = entry or next((known for known in entries() if architecture in known.family.architectures), None)
     quantized = quantization(config)
     if checkpoint and (quantized.format == "bf16" or not stated.config):
         quantized = quantized._replace(format=checkpoint.format, block=checkpoint.block)
@@ -72,10 +69,25 @@ def model(loaded: LoadedProfile) -> Model | None:
         or locked_bytes
         or (checkpoint and checkpoint.weights_bytes)
         or None,
+        family=find_family(architecture, _names(loaded), traits.template_marks if traits else None),
         entry=entry,
         checkpoint=checkpoint,
-        traits=pin.traits if pin else None,
+        traits=traits,
     )
+
+
+def family(loaded: LoadedProfile, by_template: bool = True) -> Family:
+    """The model's family, which its name alone can tell before there is a lock."""
+    known = model(loaded)
+    if known and by_template:
+        return known.family
+    return find_family(known.architecture if known else None, _names(loaded), None)
+
+
+def _names(loaded: LoadedProfile) -> list[str]:
+    """The repository's name without its owner, and each part of a folder's path."""
+    stated = loaded.profile.model
+    return [(stated.repo or "").rpartition("/")[2], *(stated.path or stated.source or "").split("/")]
 
 
 def _title(loaded: LoadedProfile, architecture: str | None) -> str:

@@ -33,6 +33,7 @@ def model_findings(subject: Subject) -> Iterator[Finding]:
     yield from _versions(subject, model)
     yield from _context(subject)
     yield from _timeouts(subject, model)
+    yield from _tool_template(subject, model)
     if model.entry and model.entry.licence and model.checkpoint:
         message, fix = f"{model.title}: {model.entry.licence}", "Read the LICENSE file in its repository."
         yield subject.loaded.finding("licence", "model.repo", message, fix, "note")
@@ -45,7 +46,7 @@ def _vllm_architectures() -> dict[str, Any]:
 
 def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
     version, title = subject.profile.engine.version, subject.engine_module.TITLE
-    support = model.support(subject.engine)
+    support = model.family.support(subject.engine)
     since = (model.checkpoint and model.checkpoint.since.get(subject.engine)) or support.since
     until, lacking = support.until, None
     # A vendor's plugin, or the Transformers backend, has models that vLLM's own list does not.
@@ -70,6 +71,17 @@ def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
         yield subject.loaded.finding("engine-too-new", key, message, fix, severity)
 
 
+def _tool_template(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
+    template = model.family.support(subject.engine).tool_template
+    if template and subject.profile.serving.tool_calls and not subject.arg("chat-template"):
+        message = f"for tool calls, the recipe for {model.family.title} replaces its chat template"
+        fix = (
+            f"Save examples/{template} from the engine's source, name it in engine.files, and set"
+            f" engine.args.chat-template to @{{files}}/{template}."
+        )
+        yield subject.loaded.finding("tool-template", "serving.tool_calls", message, fix, "warning")
+
+
 def _context(subject: Subject) -> Iterator[Finding]:
     asked, limit = stated_context(subject), subject.shape and subject.shape.max_context
     if not (asked and limit and asked > limit):
@@ -90,7 +102,7 @@ def _block_size(subject: Subject) -> Iterator[Finding]:
     # The vendors' ports choose or correct the size themselves.
     if subject.engine != "vllm" or subject.platform.is_port:
         return
-    required = subject.model.support("vllm").block_size if subject.model else None
+    required = subject.model.family.support("vllm").block_size if subject.model else None
     yield from _required_block_size(subject, required) if required else _usual_block_size(subject)
 
 
@@ -157,13 +169,13 @@ def _inherited_serving(subject: Subject) -> Iterator[Finding]:
     for entry in entries():
         if subject.model is None or subject.model.entry is entry:
             continue
-        support = entry.engines.get(subject.engine, catalog.Support())
+        support = entry.family.support(subject.engine)
         kept = {
             "tool_calls": serving.tool_calls != "auto" and serving.tool_calls == support.tool_parser,
             "reasoning": serving.reasoning != "auto" and serving.reasoning == support.reasoning_parser,
             "speculative": serving.speculative and catalog.draft(serving.speculative.draft) in entry.drafts,
         }
-        for key in (key for key, is_kept in kept.items() if is_kept and entry.architectures):
+        for key in (key for key, is_kept in kept.items() if is_kept and entry.family.architectures):
             message = f"serving.{key} is for {entry.title}, and the model is {subject.model.title}"
             fix = f"Under serving, give this model's own, or remove it with `{key}: null`."
             # Nobody chose it for this model, whose tool calls and reasoning would come back as plain text.

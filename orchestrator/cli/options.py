@@ -161,15 +161,14 @@ def format_option(*further: str) -> Callable[[Callback], Callback]:
         ctx.meta[output.FORMAT] = value
         return value
 
-    return lambda callback: click.option(
+    return click.option(
         "--format",
-        "output_format",
         type=click.Choice(["text", "json", *further]),
         default="text",
         callback=remember,
-        expose_value="output_format" in callback.__annotations__,
+        expose_value=False,
         help="How to print the result.",
-    )(callback)
+    )
 
 
 def price_option(of_what: str) -> Callable[[Callback], Callback]:

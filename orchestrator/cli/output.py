@@ -44,7 +44,7 @@ def conclude(result: Result) -> int:
     if _format() != "json":
         show(result.formats.get(_format(), result.text))
     elif result.document is not None:
-        print_json({"ok": result.ok, **plain(result.document)})
+        click.echo(json.dumps({"ok": result.ok, **plain(result.document)}, indent=2))
     if result.reminder:
         say(result.reminder)
     return result.exit_code
@@ -89,10 +89,6 @@ def ask_password(user: str) -> str:
         message = "--install-key needs a password, and there is no terminal to ask at"
         raise Refusal(Finding("secret-unset", message, "Add --set ssh.password.env=VARIABLE."))
     return str(click.prompt(f"Password of {user}", hide_input=True, err=True))
-
-
-def print_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:

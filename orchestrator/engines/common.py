@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator import catalog
 from orchestrator.engines.base import Setting
-from orchestrator.engines.flags import Release, is_before
+from orchestrator.engines.flags import Release, is_before, table_for
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 
@@ -32,7 +32,7 @@ def start_limit_seconds(loaded: LoadedProfile) -> int:
 
 
 def tool_parser(loaded: LoadedProfile) -> str | None:
-    """The tool parser's name. None if tool calls are off, or the model's own parser is not known."""
+    """None if tool calls are off, or the model's own parser is not known."""
     wanted = loaded.profile.serving.tool_calls
     return _support(loaded).tool_parser if wanted is True else wanted or None
 
@@ -43,14 +43,15 @@ def reasoning_parser(loaded: LoadedProfile) -> str | None:
 
 
 def _support(loaded: LoadedProfile) -> catalog.Support:
-    model = catalog.model(loaded)
-    return model.support(loaded.profile.engine.name) if model else catalog.Support()
+    """An engine that has an `auto` parser reads the template itself, so no lock's facts change its flags."""
+    flag = table_for(loaded).flags.get("tool-call-parser")
+    has_auto = flag and "auto" in (flag.get("choices") or flag.get("registry", []))
+    return catalog.family(loaded, by_template=not has_auto).support(loaded.profile.engine.name)
 
 
 def thinking_modes(loaded: LoadedProfile) -> Mapping[str, dict[str, Any]]:
     """The chat template's arguments for each mode that the model has."""
-    model = catalog.model(loaded)
-    return model.thinking if model else {}
+    return catalog.family(loaded).thinking
 
 
 def probe_options(loaded: LoadedProfile) -> dict[str, Any]:

@@ -2,19 +2,14 @@
 
 import re
 
-from orchestrator import catalog, engines, platforms
+from orchestrator import engines
 from orchestrator.catalog import Accelerator
 from orchestrator.engines.flags import flag_table, is_before, release, versions
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, has_gap, shown
-from orchestrator.profile.load import load_profile
+from orchestrator.profile.releases import COMMONEST_ARCHITECTURE, default_release, version_in_tag
 from orchestrator.spec.addresses import image_name_and_tag
-
-# Its profiles stand in where the accelerator is unknown, or has none for the engine.
-_COMMONEST_PLATFORM = "nvidia"
-# v0.27.1, v0.5.23-cu130, or a vendor's rocm7.0_vllm_0.11.2_2025. A tag such as 25.09 is a date.
-_TAG_VERSION = re.compile(r"(?:^|vllm[_-]?|sglang[_-]?)v?([01]\.\d+\.\d+(?:rc\d+|\.post\d+)?)")
 
 
 def image_and_version(
@@ -25,18 +20,21 @@ def image_and_version(
     report: ImportReport,
 ) -> tuple[str | None, str]:
     title = engines.engine(server.engine).TITLE
-    usual_image, usual_version = _usual(
-        server.engine, accelerator.platform if accelerator else _COMMONEST_PLATFORM
+    usual = default_release(
+        server.engine, accelerator.architecture if accelerator else COMMONEST_ARCHITECTURE
     )
+    commonest = usual or default_release(server.engine, COMMONEST_ARCHITECTURE)
+    usual_image = usual.image if usual else None
+    usual_version = commonest.version if commonest else versions(server.engine)[-1]
     if image and not has_gap(image.text):
         _, tag = image_name_and_tag(image.text)
-        tagged = _TAG_VERSION.search(tag)
+        tagged = version_in_tag(image.text)
         if not (version or tagged):
             is_newest = tag.startswith(("latest", "nightly")) or (not tag and "@" not in image.text)
             version = versions(server.engine)[-1] if is_newest else _fitting(server, usual_version)
             message = f"the image's tag names no version, so the flags are read as {title} {version}'s"
             report.assumed(image.line, message, "Give the real one with --engine-version.")
-        return image.text, version or (tagged[1] if tagged else usual_version)
+        return image.text, version or tagged or usual_version
     chosen = version or _fitting(server, usual_version)
     why = (
         f"the value of {shown(image.text)} is not known"
@@ -44,7 +42,7 @@ def image_and_version(
         else "the command names no image"
     )
     if usual_image is None:
-        report.left_out(server.line, f"{why}, and no bundled profile has one for this", "Set engine.image.")
+        report.left_out(server.line, f"{why}, and the catalog has none for this", "Set engine.image.")
         return None, chosen
     if release(chosen) != release(usual_version):
         name, tag = image_name_and_tag(usual_image)
@@ -52,13 +50,6 @@ def image_and_version(
     fix = "Check engine.image, or give another release with --engine-version."
     report.assumed(server.line, f"{why}, so the server runs in the usual one of {title} {chosen}", fix)
     return usual_image, chosen
-
-
-def _usual(engine: str, platform: str) -> tuple[str | None, str]:
-    own, commonest = (platforms.platform(name).usual_profiles for name in (platform, _COMMONEST_PLATFORM))
-    bundled = load_profile(own.get(engine) or commonest[engine]).profile
-    matches = catalog.accelerators()[bundled.hardware.accelerator].platform == platform
-    return bundled.engine.image if matches else None, bundled.engine.version
 
 
 def _fitting(server: ServerCommand, usual: str) -> str:

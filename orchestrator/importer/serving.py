@@ -106,6 +106,6 @@ def _take_media_limits(draft: ProfileDraft, flag: str) -> None:
 
 def _take_thinking(draft: ProfileDraft) -> None:
     listed = listing(draft.settings.get("model.repo"))
-    for mode, switch in (listed[0].thinking if listed else {}).items():
+    for mode, switch in (listed[0].family.thinking if listed else {}).items():
         if draft.take_if("default-chat-template-kwargs", switch):
             draft.put("serving.thinking", mode)

@@ -1,6 +1,7 @@
 """Hugging Face and its mirrors. The client's own back-off handles 429 and 5xx, and follows the pages."""
 
 import logging
+from dataclasses import replace
 from urllib.parse import quote
 
 from huggingface_hub import HfApi, RepoFile, constants, errors, get_token, hf_hub_url, set_client_factory
@@ -35,7 +36,8 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
         return response
 
     try:
-        commit = get(f"{endpoint}/api/models/{repo}/revision/{quote(revision, safe='')}").json()["sha"]
+        about = get(f"{endpoint}/api/models/{repo}/revision/{quote(revision, safe='')}").json()
+        commit = about["sha"]
         if not COMMIT.fullmatch(commit) or (COMMIT.fullmatch(revision) and commit != revision):
             message = f"{endpoint} answers for {revision} with {commit!r}"
             raise PinError("bad-listing", message, "Use a mirror that keeps the hub's commits.", "endpoint")
@@ -46,12 +48,13 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
             )
             if isinstance(entry, RepoFile)
         }
-        return pin_listing(
+        pinned = pin_listing(
             origin,
             commit,
             listed,
             lambda path: get(hf_hub_url(repo, path, revision=commit, endpoint=endpoint)).content,
         )
+        return replace(pinned, needs_token=bool(about.get("gated") or about.get("private")))
     except errors.RevisionNotFoundError:
         fix = "Copy the commit, branch or tag from the repository's page."
         raise PinError("model-not-found", f"{repo} has no revision {revision}", fix, "revision") from None

@@ -69,7 +69,8 @@ class Locker(NamedTuple):
             raise Refusal(*dict.fromkeys(findings))
         parents = {name: parent for pool in loaded.pools for name, parent in pool.bundled_parents.items()}
         path = lock_path(loaded.path, loaded.bundled)
-        return Lock(path, parents, list(weights.values()), list(images.values()), loaded.bundled)
+        defaults = {key: release for pool in loaded.pools for key, release in pool.default_release.items()}
+        return Lock(path, parents, list(weights.values()), list(images.values()), loaded.bundled, defaults)
 
     def _replaced_weights(self) -> list[WeightsPin]:
         """The earlier lock's pins that no pool asks for any more."""

@@ -45,5 +45,4 @@ PLATFORM = Platform(
     overhead=Overhead(context_gib=0.5, collective_gib=0.5, graphs_gib=1.0),
     device_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     kubernetes_resource="amd.com/gpu",
-    usual_profiles={"vllm": "m3-mxfp4-mi355x"},
 )

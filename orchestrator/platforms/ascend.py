@@ -65,5 +65,4 @@ PLATFORM = Platform(
     kubernetes_resource="huawei.com/Ascend910",
     port_prefix="VLLM_ASCEND_",
     has_fp8_cache=False,
-    usual_profiles={"vllm": "m3-int8-ascend910b"},
 )

@@ -59,8 +59,6 @@ class Platform(NamedTuple):
     # of that port's variables.
     port_prefix: str | None = None
     has_fp8_cache: bool = True
-    # By engine, the bundled profile whose image and version `import` takes where a command names none.
-    usual_profiles: Mapping[str, str] = {}
 
     @property
     def has_devices(self) -> bool:

@@ -37,5 +37,4 @@ PLATFORM = Platform(
     device_variables=("MLU_VISIBLE_DEVICES",),
     kubernetes_resource="cambricon.com/mlu",
     port_prefix="VLLM_MLU_",
-    usual_profiles={"vllm": "deepseek-v32-mlu590"},
 )

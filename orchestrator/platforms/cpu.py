@@ -17,5 +17,4 @@ PLATFORM = Platform(
     container=container,
     env=env,
     vendor=USUAL | {"network": None},
-    usual_profiles={"vllm": "quickstart-docker"},
 )

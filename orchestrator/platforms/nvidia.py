@@ -95,5 +95,4 @@ PLATFORM = Platform(
     env_without_devices={"NVIDIA_VISIBLE_DEVICES": "void"},
     kubernetes_resource="nvidia.com/gpu",
     needs_imex=needs_imex,
-    usual_profiles={"vllm": "m3-bf16-h200", "sglang": "m3-bf16-h200-sglang"},
 )

@@ -38,7 +38,7 @@ def json_schema() -> dict[str, Any]:
         "patternProperties": {"^x-": {"description": "Ignored: a place for anchors and notes."}},
         # With no parent and no pools, a file has to say what runs and where.
         "if": {"not": {"anyOf": [{"required": ["extends"]}, {"required": ["pools"]}]}},
-        "then": {"required": ["model", "hardware", "engine"]},
+        "then": {"required": ["model", "hardware"]},
     }
 
 

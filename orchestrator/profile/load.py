@@ -23,6 +23,7 @@ from orchestrator.profile.layers import (
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
 from orchestrator.profile.lockfile import read_lock
 from orchestrator.profile.merge import assignment
+from orchestrator.profile.releases import with_release
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key, Position, Value
 
@@ -62,9 +63,10 @@ def load_profile(
     mistakes: dict[str, list[Finding]] = {name: [] for name in drafts}
     for name, draft in drafts.items():
         try:
-            profile = _validated(draft.tree)
+            tree, default = with_release(draft.tree, lock)
+            profile = _validated(tree)
             one = LoadedProfile(
-                profile, path, bundled, draft.tree, top, lock, draft.bundled, draft.stages, pool=name
+                profile, path, bundled, tree, top, lock, draft.bundled, draft.stages, {}, default, name
             )
             one = _with_texts(one, read)
             loaded.append(_with_inventory(one, read) if with_inventory else one)

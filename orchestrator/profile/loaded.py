@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.findings import Finding, Severity
-from orchestrator.profile.lockfile import Lock
+from orchestrator.profile.lockfile import EngineRelease, Lock
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key, Position, Value
 from orchestrator.spec.deployment import MAIN_POOL
@@ -35,6 +35,8 @@ class LoadedProfile:
     stages: tuple[Value, ...] = ()
     # The local files that the profile names, by key: ("model", "config") and ("engine", "files", NAME).
     texts: dict[Key, str] = field(default_factory=dict)
+    # The default from which engine.image was filled in, as the lock keeps it.
+    default_release: dict[str, EngineRelease] = field(default_factory=dict)
     pool: str = MAIN_POOL
     # Only the first pool, as `load_profile` returns it, has these.
     other_pools: tuple["LoadedProfile", ...] = ()

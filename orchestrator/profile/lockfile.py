@@ -76,6 +76,8 @@ class WeightsPin:
     copy_of: str | None = None
     # None in a pin of an earlier m3deploy, until `lock` adds them.
     traits: Traits | None = None
+    # Whether the repository was gated or private.
+    needs_token: bool = False
 
     @property
     def key(self) -> str:
@@ -109,6 +111,12 @@ class ImagePin:
         return f"{self.role} {self.reference}"
 
 
+@dataclass(frozen=True)
+class EngineRelease:
+    version: str
+    image: str
+
+
 class Lock(NamedTuple):
     """No pin names a pool, so renaming one or moving a replica to another changes nothing here."""
 
@@ -119,12 +127,15 @@ class Lock(NamedTuple):
     images: list[ImagePin]
     # Whether it belongs to a bundled profile, and not to a file beside it.
     bundled: bool = False
+    # What a profile that names no image was given, by engine and architecture.
+    defaults: dict[str, EngineRelease] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
 class _LockDocument:
     bundled: bool = False
     parents: dict[str, dict[str, Any]]
+    defaults: dict[str, EngineRelease] | None = None
     images: dict[str, ImagePin]
     weights: dict[str, WeightsPin]
     # Of all the weights. It comes last, since a lock that lost lines would otherwise pin half a model.
@@ -174,7 +185,9 @@ def parse_lock(text: str, path: Path) -> Lock:
         name: tree.nearest(("parent", "settings") if is_first else ("parents", name))[0]
         for name in document.parents
     }
-    return Lock(path, parents, weights, list(document.images.values()), document.bundled)
+    return Lock(
+        path, parents, weights, list(document.images.values()), document.bundled, document.defaults or {}
+    )
 
 
 def _tree(text: str, path: Path) -> Value:
@@ -236,6 +249,7 @@ def lock_text(lock: Lock) -> str:
     pins = _LockDocument(
         bundled=lock.bundled,
         parents={},
+        defaults=dict(sorted(lock.defaults.items())) or None,
         images=dict(sorted({pin.key: pin for pin in lock.images}.items())),
         weights=dict(sorted({pin.key: pin for pin in lock.weights}.items())),
         bytes=_bytes({pin.key: pin for pin in lock.weights}.values()),

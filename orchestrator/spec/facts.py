@@ -54,6 +54,12 @@ class Accelerators(TypedDict):
     imex_daemon: bool
 
 
+class NodeHardware(TypedDict):
+    memory_total_mib: int
+    # One for each vendor's tool.
+    readings: list[Accelerators]
+
+
 class ImageFacts(TypedDict):
     present: bool
     architectures: list[str]

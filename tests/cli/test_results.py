@@ -31,8 +31,7 @@ NEEDS = {
 
 
 def files_with(pattern):
-    found = {path for path, text in texts_in(PACKAGE / "cli", "*.py").items() if re.search(pattern, text)}
-    return found - {"commands/init.py"}  # It still prints by itself.
+    return {path for path, text in texts_in(PACKAGE / "cli", "*.py").items() if re.search(pattern, text)}
 
 
 def test_only_one_module_prints_asks_or_reads_the_format():
@@ -43,7 +42,7 @@ def test_only_one_module_prints_asks_or_reads_the_format():
     assert files_with(r"SystemExit|\.exit\(") == {"main.py"}
 
 
-@pytest.mark.parametrize("name", sorted(set(group.list_commands(CONTEXT)) - {"init"}))
+@pytest.mark.parametrize("name", group.list_commands(CONTEXT))
 def test_a_command_returns_a_result_and_is_not_told_the_format(name):
     command = group.get_command(CONTEXT, name)
     assert command.callback.__annotations__["return"].__name__ == "Result"

@@ -118,7 +118,7 @@ def test_a_mistyped_extends_is_not_buried_under_missing_keys():
 
 
 def test_a_profile_with_no_parent_is_told_what_it_lacks():
-    assert [finding.message for finding in refusals("model: {repo: a/b}\nengine: {name: vllm}")] == [
+    assert [finding.message for finding in refusals("model: {repo: a/b}\nengine: {image: e}")] == [
         "hardware is missing",
         "engine.version is missing",
     ]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from orchestrator.catalog.config import count, section
-from orchestrator.catalog.entries import Vision
+from orchestrator.catalog.families import Vision
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
@@ -39,7 +39,7 @@ def encoder_run(subject: Subject, shape: Shape, work: Workload) -> EncoderRun | 
     """Estimate the vision encoder's memory. None where the catalog does not describe the model's encoder."""
     if not work.loads_encoder or subject.arg("skip-mm-profiling") is True:
         return EncoderRun()
-    vision = subject.model.entry.vision if subject.model and subject.model.entry else None
+    vision = subject.model.family.vision if subject.model else None
     if vision is None:
         return None
     batch = _largest_batch(subject, work, vision, work.context or shape.max_context or 0)

@@ -41,7 +41,7 @@ def resized_by(subject: Subject, model: Model, shape: Shape) -> str | None:
 
 
 def is_widened(subject: Subject, model: Model) -> bool:
-    platforms = model.entry.widened_on if model.entry else ()
+    platforms = model.family.widened_on
     platform = subject.accelerator.platform
     # From 0.27.1 on, vllm-ascend does so for every checkpoint with FP8 blocks.
     widens_any = platform == "ascend" and not subject.is_before("0.27.1") and bool(model.quantization.block)

@@ -16,8 +16,9 @@ from orchestrator.spec.record import Claim
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
-    from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer, ImageFacts
+    from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer, ImageFacts, NodeHardware
     from orchestrator.spec.server import ServerSpec
+    from orchestrator.spec.vendor import Vendor
 
 
 @operation
@@ -62,6 +63,13 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     if in_playbook and "supplies" in facts:
         facts["hub"] = ask_hub(node, pool, facts["supplies"]["hub_urls"])
     return facts
+
+
+@operation
+def hardware(node: Node, vendors: list[Vendor], timeout_seconds: float) -> NodeHardware:
+    """Ask every vendor's tool, for a node of which nothing is known yet."""
+    readings = (read_devices(vendor, timeout_seconds, with_links=False) for vendor in vendors)
+    return {"memory_total_mib": machine.memory_total_mib(), "readings": list(filter(None, readings))}
 
 
 @operation

@@ -35,11 +35,13 @@ class EngineSection(Section):
     name: Annotated[EngineName, AnyCase] = "vllm"
     """The inference engine."""
     version: Text
-    """The engine's version, which decides the flags that exist."""
+    """The engine's version, which decides the flags that exist. Default: the one in the image's tag or in
+    `packages`, or with neither the default image's."""
     runtime: Annotated[Literal["docker", "process"], AnyCase] = "docker"
     """A container, or a virtual environment on the node."""
     image: Text | None = None
-    """The image, for the docker runtime. A tag without a digest needs `m3deploy lock`."""
+    """The image, for the docker runtime. A tag without a digest needs `m3deploy lock`. Default: the engine's
+    own for the accelerator, which the lock records."""
     python: Text = "python3"
     """The node's Python, from which the process runtime makes its environment."""
     packages: Annotated[list[Text], OneOrMore] = []

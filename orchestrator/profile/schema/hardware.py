@@ -15,7 +15,7 @@ def accelerator_id(value: Any) -> Any:
     return re.sub(r"^(ascend)?(910b|910b4|310p|a3)$", r"ascend-\2", spelled)
 
 
-def _architecture(value: Any) -> Any:
+def architecture_name(value: Any) -> Any:
     """An architecture as text, since YAML reads a compute capability as a number."""
     if type(value) in (int, float):
         return f"{value:.1f}"
@@ -30,7 +30,7 @@ Size = Annotated[int, Field(ge=1, le=4096)]
 class Hardware(Section):
     accelerator: Annotated[str, BeforeValidator(accelerator_id)]
     """The accelerator's id, such as `h200`, or a name for one that the keys below describe."""
-    architecture: Annotated[str, BeforeValidator(_architecture)] | None = None
+    architecture: Annotated[str, BeforeValidator(architecture_name)] | None = None
     """For a part that the catalog lacks: its compute capability, such as `"8.9"`, or its gfx target."""
     unified_memory: bool | None = None
     """For such a part: whether its memory is the host's."""

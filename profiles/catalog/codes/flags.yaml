@@ -12,4 +12,5 @@ no-flag-data: There is no flag data for this engine version, so the nearest stan
 key-in-log: This engine version writes its own API key to its log.
 hub-offline: A flag names a model on the hub, which the server is not allowed to download.
 prompts-logged: A flag makes the engine log requests or answers.
+tool-template: The model's own chat template is not the one that its recipe uses for tool calls.
 open-media: This engine cannot be kept from fetching the URLs, or opening the files, that a client names.

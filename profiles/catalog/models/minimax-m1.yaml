@@ -1,9 +1,7 @@
 version: 1
 title: MiniMax-M1
 source: MiniMax-AI/MiniMax-01's model card; public copies of M1's config.json (unattributed)
-architectures: [MiniMaxM1ForCausalLM, MiniMaxText01ForCausalLM, MiniMaxForCausalLM]
-engines:
-  vllm: {since: 0.9.2, until: 0.23.0, tool_parser: minimax}
+family: MiniMax-M1
 config:
   dtype: bfloat16
   num_hidden_layers: 80

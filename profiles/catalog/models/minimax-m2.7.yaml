@@ -1,12 +1,7 @@
 version: 1
 title: MiniMax-M2.7
 source: ai-dynamo/aiconfigurator's copy of config.json; vllm-project/recipes @ 8959cf6
-architectures: [MiniMaxM2ForCausalLM]
-engines:
-  vllm: {since: 0.11.1, tool_parser: minimax_m2, reasoning_parser: minimax_m2}
-  sglang: {tool_parser: minimax-m2, reasoning_parser: minimax-append-think}
-# vllm-ascend loads this architecture's FP8 weights as BF16.
-widened_on: [ascend]
+family: MiniMax-M2
 licence: its licence is reported to be non-commercial (unverified)
 config:
   dtype: bfloat16

@@ -3,29 +3,7 @@
 version: 1
 title: MiniMax-M3
 source: ai-dynamo/aiconfigurator's copy of config.json; vllm-project/recipes @ 8959cf6
-# What follows down to `config` also holds for any other checkpoint of these architectures.
-architectures: [MiniMaxM3SparseForConditionalGeneration, MiniMaxM3SparseForCausalLM]
-engines:
-  vllm: {since: 0.24.0, tool_parser: minimax_m3, reasoning_parser: minimax_m3, block_size: 128}
-  sglang: {since: 0.5.16, tool_parser: auto, reasoning_parser: auto}
-thinking:
-  enabled: {thinking_mode: enabled}
-  disabled: {thinking_mode: disabled}
-  adaptive: {thinking_mode: adaptive}
-vision:
-  width: 1280
-  token_pixels: 28
-  frames_per_token: 2
-  patches_per_token: 4
-  frames_per_second: 1
-  # From vLLM's mm_preprocess.py and processors, in 0.27.1, 0.32.0 and 0.35.0.
-  largest:
-    0.24.0:
-      image: {width: 672, height: 672, budget: 576}
-      video: {width: 896, height: 672, budget: 768, frames: 500}
-    0.35.0:
-      image: {width: 2016, height: 2016, budget: 16384}
-      video: {width: 672, height: 672, budget: 6084, frames: 63}
+family: MiniMax-M3
 licence: >-
   under the MiniMax Community License, commercial use needs attribution and a notice to MiniMax,
   or written permission above US$20M of yearly revenue

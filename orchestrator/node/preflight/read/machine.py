@@ -35,7 +35,7 @@ def read(node: Node, timeout_seconds: float) -> MachineFacts:
         "cpu_architecture": os.uname().machine,
         "is_root": os.geteuid() == 0,
         "has_systemd": os.path.isdir("/run/systemd/system"),
-        "memory_total_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
+        "memory_total_mib": memory_total_mib(),
         "memory_available_mib": int(available[1]) >> 10 if available else None,
         "shm_total_mib": shm.f_blocks * shm.f_frsize >> 20 if shm else None,
         "shm_free_mib": shm.f_bavail * shm.f_frsize >> 20 if shm else None,
@@ -45,6 +45,10 @@ def read(node: Node, timeout_seconds: float) -> MachineFacts:
         "closed_devices": [control] if closed else [],
         "absent_mounts": sorted(filter(_is_absent, given)),
     }
+
+
+def memory_total_mib() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
 
 
 def blocked_ports(servers: list[ServerSpec]) -> list[Port]:

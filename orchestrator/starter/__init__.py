@@ -1,0 +1,1 @@
+"""`init --model`: from a repository's name to a profile and its lock."""

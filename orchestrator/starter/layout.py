@@ -1,0 +1,83 @@
+"""A layout and a context that fit, from the search that `size` uses."""
+
+from orchestrator import checks
+from orchestrator.checks.memory.estimate import estimate, longest_context
+from orchestrator.checks.sizing import SizeOption, size_options
+from orchestrator.checks.subject import Subject, subject
+from orchestrator.findings import Finding, Refusal
+from orchestrator.profile.hosts import expand
+from orchestrator.spec.text import size_text
+from orchestrator.starter.draft import Starter
+
+# The layout is the smallest that holds a request of the first length, or failing that of a later one.
+USEFUL_CONTEXTS = (32768, 8192, 2048)
+# A longer one costs memory and time at each start, and is the operator's to ask for.
+LONGEST_CONTEXT = 131072
+
+
+def choose_layout(starter: Starter) -> None:
+    about = subject(starter.load())
+    limit = _limit(about)
+    asked = about.profile.serving.max_context
+    contexts = [asked] if asked else list(dict.fromkeys(min(limit, length) for length in USEFUL_CONTEXTS))
+    if unknown := estimate(about).unknown:
+        _choose_by_weights(starter, contexts[0], unknown)
+        return
+    context = contexts[-1] if starter.is_given("parallel") else _search(starter, about, contexts)
+    if about.shape and about.shape.is_encoder:
+        starter.choose("The engine takes the context from the checkpoint: an encoder keeps no cache.")
+        return
+    fits = min(longest_context(subject(starter.load()), with_margin=True) or 0, limit, LONGEST_CONTEXT)
+    if fits == limit:
+        starter.choose("The model's longest context fits.", f"serving.max_context={limit}")
+    else:
+        rounded = max(context, 1 << max(0, fits.bit_length() - 1))
+        why = f"A round context that fits. The model takes {limit:,}, and `m3deploy fit` shows the room."
+        starter.choose(why, f"serving.max_context={rounded}")
+
+
+def _limit(about: Subject) -> int:
+    """vLLM holds a sentence-transformers model to the length in its own files."""
+    traits = about.model.traits if about.model else None
+    stated = (about.shape.max_context if about.shape else None, traits.sentence_tokens if traits else None)
+    return min(filter(None, stated), default=USEFUL_CONTEXTS[-1])
+
+
+def node_count(about: Subject) -> int:
+    return sum(len(expand(node.host)) for node in about.profile.nodes)
+
+
+def _search(starter: Starter, about: Subject, contexts: list[int]) -> int:
+    """Choose the layout, and return the context that it was sized for."""
+    nodes = node_count(about)
+    too_large: SizeOption | None = None
+    for context in contexts:
+        options = [option for option in size_options(about.loaded, 1, context) if not option.gives_up]
+        if options and (not nodes or options[0].nodes <= nodes):
+            best = options[0]
+            sets = [text for text in best.sets if not text.startswith(("replicas=", "serving.max_context="))]
+            where = f"{best.parallel.devices} x {about.accelerator.title}"
+            where += f" on {best.nodes} nodes" if best.spans_nodes else ""
+            why = f"A replica takes {where}, to hold a request of {context:,} tokens."
+            starter.choose(f"{why} `m3deploy size` sizes for many users.", *sets)
+            return context
+        too_large = options[0] if options else too_large
+    weights = size_text((about.model and about.model.weights_bytes) or 0)
+    message = f"{about.profile.model.repo} ({weights}) fits no layout of {about.accelerator.title}"
+    fix = "Choose a larger accelerator, or a smaller or quantized checkpoint."
+    if too_large:
+        message += f" on {nodes} of these nodes"
+        fix = f"Give {too_large.nodes} nodes, or choose a smaller or quantized checkpoint."
+    raise Refusal(Finding("weights-do-not-fit", f"{message} with a request of {contexts[-1]:,} tokens", fix))
+
+
+def _choose_by_weights(starter: Starter, context: int, unknown: str) -> None:
+    why = f"The context is a guess, since {unknown}. The engine's log gives the cache's size."
+    starter.choose(why, f"serving.max_context={context}")
+    loaded = starter.load()
+    if checks.fit(loaded).fits is False and not starter.is_given("parallel"):
+        wider = (
+            change for change in checks.changes_that_fit(loaded) if change.sets[0].startswith("parallel.")
+        )
+        if change := next(wider, None):
+            starter.choose(f"The weights alone need {change.change}.", *change.sets)
