@@ -32,6 +32,10 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
     for key, item in overlay.data.items():
         if item.data is not None:
             data[key] = merge(data.get(key), item, (*at, key))
+        elif at[:1] == ("pools",) and (len(at) > 1 or item.blank):
+            # Still needed: a pool with no keys, and a null that is to remove a key of the top level.
+            if not (item.blank and key in data and isinstance(data[key].data, dict)):
+                data[key] = item if len(at) > 1 else Value({}, item.position)
         elif not is_possible_key((*at, key)):
             # A mistyped removal would remove nothing. Kept, it is reported with the other unknown keys.
             data[key] = item

@@ -19,20 +19,30 @@ TOKEN_KEY = ("model", "token")
 def secret_files(loaded: LoadedProfile) -> dict[str, dict[Key, str]]:
     """For each pool, the file of each of its own secrets, by the key that refers to it.
 
-    No name holds a pool's, since a server's spec names its secrets. Where pools take one secret from
-    several sources, the top level's keeps the plain name, or else the first pool's.
+    A server's spec names its secrets, so no name depends on a pool's name or on the other pools. A secret
+    that differs from the top level's has a suffix from its reference.
     """
     uses = [(pool, key, secret) for pool in loaded.pools for key, secret in _references(pool)]
-    inherited = [
-        (key, secret) for pool, key, secret in uses if pool.top.nearest(key)[0].plain() == _written(secret)
-    ]
-    plain: dict[Key, Secret] = {}
-    for key, secret in [*inherited, *((key, secret) for _, key, secret in uses)]:
-        plain.setdefault(key, secret)
+    # No server reads a token, so its name may change as pools come and go.
+    has_several_tokens = len({digest(_written(secret)) for _, key, secret in uses if key == TOKEN_KEY}) > 1
     files: dict[str, dict[Key, str]] = {pool.pool: {} for pool in loaded.pools}
+    first_uses: dict[str, tuple[LoadedProfile, Secret]] = {}
     for pool, key, secret in uses:
         name = HUB_TOKEN if key == TOKEN_KEY else f"env-{key[-1]}"
-        files[pool.pool][key] = name if secret == plain[key] else f"{name}-{digest(_written(secret))[:8]}"
+        top, found = pool.top.nearest(key)
+        if found and isinstance(top.data, dict):
+            is_plain = top.plain() == _written(secret)
+        else:
+            is_plain = key != TOKEN_KEY or not has_several_tokens
+        file = files[pool.pool][key] = name if is_plain else f"{name}-{digest(_written(secret))[:8]}"
+        other, theirs = first_uses.setdefault(file, (pool, secret))
+        if theirs != secret:
+            message = f"the pools {other.pool} and {pool.pool} take {key[-1]} from different secrets"
+            fix = (
+                f"Also write one of them in the top level's engine.env.{key[-1]}: the one that already runs, "
+                "and nothing restarts. A pool drops it with null."
+            )
+            raise Refusal(pool.finding("invalid-value", key, message, fix))
     _refuse_two_files_of_one_name(uses)
     return files
 

@@ -29,6 +29,7 @@ KEYS = {
 }
 OTHER = {"extends": "m3-mxfp4-mi355x", "nodes": ["b1", "b2", "b3"], "replicas": "auto"}
 OTHER |= {"model": {"token": {"env": "HF2"}}, "engine": {"env": {"X": {"env": "X2"}}}}
+TWO = {"engine": KEYS["engine"], "pools": {"a": KEYS, "b": OTHER}}
 GATEWAY = ["gateway.hosts=edge", "serving.api_key.env=KEY", "pools.a.serving.model_name=m3"]
 GATEWAY += ["pools.b.serving.model_name=m3"]
 
@@ -38,7 +39,7 @@ def profile(*sets, **top):
 
 
 def two(*sets):
-    return resolve(profile(*sets, pools={"a": KEYS, "b": OTHER}))
+    return resolve(profile(*sets, **TWO))
 
 
 def touched(before, after):
@@ -59,6 +60,18 @@ def test_the_order_of_pools_and_of_their_secrets_sources_moves_nothing_of_the_to
     first = resolve(profile(**KEYS, pools={"a": {}, "b": OTHER}))
     assert first == resolve(profile(**KEYS, pools={"b": OTHER, "a": {}}))
     assert first.spec["secrets"]["env-X"]["env"] == "X"
+
+
+@pytest.mark.parametrize(("gone", "left"), ["ab", "ba"])
+def test_removing_a_pool_renames_no_secret_of_another(gone, left):
+    assert touched(two(), two(f"pools.{gone}=null")) == [f"{gone}{number}:0" for number in (1, 2, 3)]
+    assert two(f"pools.{gone}=null").hosts[f"{left}1"] == two().hosts[f"{left}1"]
+    assert two() == resolve(profile(**TWO | {"pools": {"b": OTHER, "a": KEYS}}))
+
+
+def test_two_secrets_for_one_variable_need_the_top_level_to_choose():
+    with pytest.raises(Refusal, match="the pools a and b take X from different secrets"):
+        two("engine.env.X=null", "pools.c.nodes=[c1]")
 
 
 def test_each_node_gets_only_its_own_pools_weights_and_secrets():
@@ -121,7 +134,7 @@ def test_one_pool_cannot_change_alone_at_anothers_cost(sets, said):
 
 def test_a_rule_on_starting_blocks_only_a_plan_that_starts_that_pool():
     sets = [*GATEWAY, "pools.a.serving.max_context=1M"]
-    loaded = profile(*sets, pools={"a": KEYS, "b": OTHER})
+    loaded = profile(*sets, **TWO)
     (_, now), _, against_starting = review(loaded, suggest=False)
     site = Site(loaded, now, (), against_starting=against_starting)
     site.check_plan(plan(now, running(now), secrets={"api-key": ["edge"]}))

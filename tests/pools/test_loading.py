@@ -1,10 +1,13 @@
 """`pools`, a list in `extends`, and how --set, --node and --pool reach them."""
 
 import json
+import shutil
 
 import pytest
 
 from orchestrator.checks import check
+from orchestrator.profile.lockfile import Lock, lock_text
+from orchestrator.resources import data_folder
 from tests.profile.texts import PARENT, load, refusals
 
 TWO = PARENT + "pools:\n  chat: {nodes: [a]}\n  long:\n    nodes: [b]\n    serving: {max_context: 64k}\n"
@@ -42,6 +45,47 @@ def test_pools_merge_as_a_map_and_null_removes():
     assert list(found) == ["long", "new"]
     assert (found["long"].serving.max_context, found["long"].serving.tool_calls) == (65536, False)
     assert found["new"].serving.tool_calls
+
+
+@pytest.fixture
+def bundled_pools(tmp_path, monkeypatch):
+    """Adds `two` to the bundled profiles."""
+    shutil.copytree(data_folder("profiles"), tmp_path / "profiles", ignore=shutil.ignore_patterns("catalog"))
+    own = "pools:\n  chat:\n  long: {serving: {tool_calls: null}}\nx-recipe: {status: derived, source: here}"
+    (tmp_path / "profiles/two.yaml").write_text(PARENT + own)
+    monkeypatch.setattr("orchestrator.profile.layers.data_folder", lambda name: tmp_path / name)
+
+
+def test_a_bundled_parents_pool_can_remove_a_key_and_so_can_its_lock(bundled_pools, tmp_path):
+    fresh = load("extends: two")
+    lock = lock_text(Lock(tmp_path, fresh.bundled_parents, [], []))
+    (tmp_path / "profiles/two.yaml").write_text(PARENT)
+    for loaded in (fresh, load("extends: two", prod_lock=lock)):
+        parsers = {name: it.serving.tool_calls for name, it in pools(loaded).items()}
+        assert parsers == {"chat": "minimax_m3", "long": False}
+
+
+def test_profiles_lists_each_pool(bundled_pools, cli, monkeypatch):
+    monkeypatch.setattr("orchestrator.catalog.bundled.bundled_names", lambda: ["two"])
+    (listed,) = json.loads(cli("profiles", "--format=json").stdout)["profiles"]
+    assert (listed["devices"], [pool["name"] for pool in listed["pools"]]) == (16, ["chat", "long"])
+    assert "8 x h200 + 8 x h200" in cli("profiles").stdout
+
+
+def test_diff_shows_only_the_chosen_pool(cli, tmp_path):
+    (tmp_path / "old.yaml").write_text(TWO + "name: prod")
+    (tmp_path / "new.yaml").write_text(TWO + "name: prod\nserving: {max_sequences: 7}")
+    result = cli("diff", tmp_path / "old.yaml", tmp_path / "new.yaml", "--pool=long", "--format=json")
+    changes = json.loads(result.stdout)["changes"]
+    assert [it["key"] for it in changes if "key" in it] == ["pools.long.serving.max_sequences"]
+    assert {it["pool"] for it in changes if "pool" in it} == {"long"}
+
+
+def test_no_waiver_lets_two_engines_have_one_port():
+    pool = "{nodes: [{host: a, devices: [%d]}], serving: {port: %d}}"
+    text = f"extends: quickstart\npools: {{a: {pool % (0, 8001)}, b: {pool % (1, 8000)}}}\n"
+    findings, deployment = check(load(text + "hardware: {devices_per_node: 2}\nwaive: {port-in-use: known}"))
+    assert (deployment, [it.code for it in findings if it.severity == "error"]) == (None, ["port-in-use"])
 
 
 def test_set_reaches_the_top_level_or_one_pool():

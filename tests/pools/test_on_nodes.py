@@ -1,5 +1,8 @@
 """Pools on lab hosts."""
 
+import signal
+from pathlib import Path
+
 import pytest
 
 from tests.lab import images, models, vendors
@@ -8,6 +11,7 @@ from tests.rollout.support import behind_gateway, document, engine, error_codes,
 
 pytestmark = pytest.mark.lab
 SECOND = "lab/second"
+BENCHMARK = Path(images.__file__).with_name("standin_bench.py")
 
 
 def containers(host):
@@ -125,3 +129,27 @@ def test_the_bundle_alone_stages_each_checkpoint_once_and_a_rename_restarts_noth
     document(lab, "apply", lab.profile([], **shape, pools={"y": second, "z": first}), "--yes")
     assert [it["name"] for it in document(lab, "status", profile)["pools"]] == ["y", "z"]
     assert list(map(containers, hosts)) == untouched
+
+
+@pytest.mark.slow
+def test_tunnel_and_bench_go_to_the_chosen_pool(lab):
+    host = lab.add_host()
+    first = {"nodes": [{"host": str(host), "devices": [0]}]}
+    second = {"nodes": [{"host": str(host), "devices": [1]}], "model": second_model(lab)}
+    profile = lab.profile([], replicas=1, hardware={"devices_per_node": 2}, pools={"a": first, "b": second})
+    lab.m3deploy("lock", profile)
+    lab.m3deploy("apply", profile)
+    with lab.start_m3deploy("tunnel", profile, "--pool=b") as tunnel:
+        try:
+            served = lab.http(f"{tunnel.stdout.readline().strip()}/models").json()["data"]
+        finally:
+            tunnel.send_signal(signal.SIGINT)
+    assert ([it["id"] for it in served], tunnel.returncode) == ([SECOND], 0)
+
+    install = 'to="$(dirname "$(command -v python3)")/vllm"; rm -f "$to"; cat >"$to"; chmod +x "$to"'
+    host.run(
+        ["docker", "exec", "-i", "m3deploy.demo.engine-1", "sh", "-c", install], input=BENCHMARK.read_text()
+    )
+    load = ["--requests=3", "--input-tokens=8", "--output-tokens=8"]
+    report = document(lab, "bench", profile, "--pool=b", *load)
+    assert (report["replica"], report["model"], report["completed"]) == (f"{host}:1", SECOND, 3)
