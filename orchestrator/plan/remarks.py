@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.history import described
 from orchestrator.plan.names import listed, ranges
+from orchestrator.plan.steps import Limits
 from orchestrator.plan.survey import Survey
 from orchestrator.plan.swaps import Swap
 from orchestrator.resolve.deployment import Deployment
@@ -15,6 +16,7 @@ def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator
         for replica in swap.would_put_back:
             if parts := list(dict.fromkeys(survey.lacks_to_start(replica))):
                 yield f"No way back: {replica.name} could not start again without {listed(parts)}."
+    yield from _past_the_limit(swaps, Limits.of(target.spec))
     if hosts := survey.fleet.hosts_with_strays:
         yield f"No way back: the record of what runs on {listed(ranges(hosts))} is lost."
     if hosts := [host for host in gateway_hosts(target) if host in survey.excluded]:
@@ -29,6 +31,17 @@ def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator
             f"The gateway on {listed(ranges(hosts))} gets a new CA, which no client trusts yet. "
             "`m3deploy certificate` prints it."
         )
+
+
+def _past_the_limit(swaps: Sequence[Swap], limits: Limits) -> Iterator[str]:
+    """Name each swap that alone takes out more replicas than its pool allows."""
+    for swap in swaps:
+        names = [replica.name for replica in swap.interrupts if not replica.is_gateway]
+        if swap.new and len(names) > limits.max_unavailable[limits.pool(swap)]:
+            yield (
+                f"{listed(names)} go out together, past rollout.max_unavailable: "
+                "what takes the place of one needs a port or a device of another."
+            )
 
 
 def gateway_hosts(target: Deployment) -> list[str]:

@@ -401,3 +401,15 @@ def test_status_says_why_a_replica_is_not_healthy(seen, code):
         gather=lambda *_, **__: (observed, []),
     )
     assert [(it.code, it.message[:8]) for it in status(cluster, 1).findings] == [(code, "gpu-1:0:")]
+
+
+@pytest.mark.parametrize(
+    ("port", "limit", "is_announced"), [(8104, 1, True), (8104, 2, False), (8200, 1, False)]
+)
+def test_guards_that_trade_ports_past_the_limit_are_a_risk(port, limit, is_announced):
+    sets = ["parallel.tensor=4", "gateway.hosts=edge", "serving.api_key.env=KEY"]
+    old = deployment("gpu-1 gpu-2", *sets)
+    new = deployment("gpu-1 gpu-2", *sets, f"gateway.guard_port={port}", f"rollout.max_unavailable={limit}")
+    risks = plan(new, running(old), old).changes.risks
+    together = [risk.partition(" go out together")[0] for risk in risks if "max_unavailable" in risk]
+    assert together == (["gpu-1:0, gpu-1:4", "gpu-2:0, gpu-2:4"] if is_announced else [])

@@ -11,6 +11,7 @@ from tests.simulation.world import LOAD_SECONDS
 _OUTAGE = re.compile(
     r"Endpoint: (goes down( while| during|: clients| at its present address: the only)|may go)"
 )
+_TOGETHER = "past rollout.max_unavailable"
 
 
 class Stops:
@@ -94,7 +95,8 @@ class Stops:
         )
         head.stopped_after = dict(self.looked_at)
         head.place = {(it.machine.name, number) for it in head.ranks() for number in it.spec["devices"]}
-        head.place |= {(head.machine.name, head.guard().spec["port"])} if head.guard() else set()
+        if head.guard() and _TOGETHER in self.run.said:
+            head.place.add((head.machine.name, head.guard().spec["port"]))
         self.stopped.append(head)
         self.down.append(head)
         self.out.add(head)
@@ -122,7 +124,8 @@ class Stops:
         wanted = {}
         for host, own in servers.items():
             for server in own:
-                claims = [*server["devices"], *server["ports"]]
+                # Replicas that trade ports may go together only if the plan said so.
+                claims = [*server["devices"], *(server["ports"] if _TOGETHER in self.run.said else ())]
                 wanted.setdefault(server["replica"], set()).update((host, number) for number in claims)
         earlier = {head: head.place for head in self.stopped if head.command is not self.run}
         # Those that one new replica displaces count as one, and a removal as none.
