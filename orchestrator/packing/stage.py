@@ -33,5 +33,5 @@ def stage_profile(site: Site, folder: Path | None, verify: bool, reporter: Repor
         )
         if not report.ok:
             raise Refusal(*(finding for finding in report.findings if finding.severity == "error"))
-        receive(change)
+        receive(change, offline=bool(pack))
         return StageReport(stage_from(change, pack, verify) if pack else stage(change, verify), change.hosts)

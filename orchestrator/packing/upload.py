@@ -41,6 +41,8 @@ class Uploader:
             self.change.stop_if_interrupted()
             self.change.progress(self.host, text)
 
+        rests = {upload.target: max(upload.rest, 0) for upload in uploads}
+        self.change.cluster.one(self.host, inbox.require_room.given(rests))
         self.progress.begin("receiving the pack", sum(upload.size for upload in uploads))
         if findings := list(filter(None, with_progress(self._send_file, uploads, self.progress, show))):
             raise Refusal(*findings)

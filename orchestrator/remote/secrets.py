@@ -1,7 +1,7 @@
 """Reading secrets on the machine that runs m3deploy."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
@@ -33,17 +33,19 @@ def as_typed(loaded: LoadedProfile, secret: SecretSpec) -> str:
     return (_text(*found) if found else None) or ""
 
 
-def require_set(loaded: LoadedProfile, specs: Iterable[SecretSpec], keep_unset: bool) -> None:
+def require_set(
+    loaded: LoadedProfile, specs: Mapping[str, SecretSpec], may_be_unset: Collection[str]
+) -> None:
     """Refuse a secret that is empty, or that is not set: the old value would silently stay in force."""
     findings = []
-    for secret in specs:
+    for file, secret in specs.items():
         if not (found := reference_to(loaded, secret)) or value(*found):
             continue
         pool, key = found
         if _text(pool, key) is not None:
             fix = "Put the secret in it. To revoke a key, replace it with a new one."
             findings.append(pool.finding("secret-unset", key, f"{_source(secret)} is empty", fix))
-        elif not keep_unset:
+        elif file not in may_be_unset:
             message, fix = _absence(secret)
             fix += " To leave it as it is on the nodes, add --keep-secrets."
             findings.append(pool.finding("secret-unset", key, message, fix))

@@ -12,7 +12,7 @@ from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.replicas import DeployedServer
 from orchestrator.plan.swaps import Swap
 from orchestrator.remote.cluster import Cluster
-from orchestrator.rollout import keepers, planning
+from orchestrator.rollout import closed_site, keepers, planning
 from orchestrator.rollout.change import Change, Reporter, locked
 from orchestrator.rollout.ending import put_back_on_failure, require_serving, saying_what_runs
 from orchestrator.rollout.keys import Secrets
@@ -47,17 +47,24 @@ def apply(
 
 
 def _plan(cluster: Cluster, keys: Secrets, forget: Collection[str]) -> Plan:
+    from orchestrator.rollout.stage import needs_hub
+
     plan = planning.plan(cluster, keys, forget)
     if plan.changes.changed:
-        keys.require(plan.survey.fleet, keys.specs)
+        fleet, must_download = plan.survey.fleet, needs_hub(plan.target, plan.survey.missing)
+        spared = [] if must_download else closed_site.unset_download_secrets(keys, fleet)
+        keys.require(fleet, [file for file in keys.specs if file not in spared])
     return plan
 
 
-def receive(change: Change, keys: Secrets | None = None, fleet: Fleet | None = None) -> None:
+def receive(
+    change: Change, keys: Secrets | None = None, fleet: Fleet | None = None, offline: bool = False
+) -> None:
     """Give the nodes the release, and the secrets that staging needs. Nothing that runs is touched."""
     keys = keys or Secrets(change.cluster)
     fleet = fleet or survey.look(change.cluster, keys.salt)
-    files = [file for file in keys.specs if is_staging_secret(file)]
+    spared = closed_site.unset_download_secrets(keys, fleet) if offline else []
+    files = [file for file in keys.specs if is_staging_secret(file) and file not in spared]
     keys.require(fleet, files)
     former = {
         host: address
@@ -94,16 +101,19 @@ def _prepare(change: Change, plan: Plan, keys: Secrets) -> None:
     """Check the nodes and stage the release, while the old servers go on serving."""
     from orchestrator.rollout.stage import stage
 
-    _preflight(change, plan)
+    fleet = plan.survey.fleet
+    unset = closed_site.unset_download_secrets(keys, fleet)
+    _preflight(change, plan, offline=bool(unset))
     change.stop_if_interrupted()
     change.say(f"Staging release {plan.target.spec['release'][:8]} on {counted(len(change.hosts), 'node')}")
-    receive(change, keys, plan.survey.fleet)
-    keepers.copy_releases(change, plan.survey.fleet)
-    stage(change)
+    receive(change, keys, fleet, offline=bool(unset))
+    keepers.copy_releases(change, fleet)
+    with closed_site.naming_unset(keys, fleet, unset):
+        stage(change, offline=bool(unset))
     change.stop_if_interrupted()
 
 
-def _preflight(change: Change, plan: Plan) -> None:
+def _preflight(change: Change, plan: Plan, offline: bool) -> None:
     """Check the nodes that have something new to provide. A fault elsewhere does not hold this change up."""
     from orchestrator.monitor.preflight import preflight
 
@@ -118,7 +128,7 @@ def _preflight(change: Change, plan: Plan) -> None:
     hosts = {
         pool: sorted(host for name, host in starts if name == pool) for pool in plan.target.spec["pools"]
     }
-    report = preflight(change.cluster, plan.target, hosts)
+    report = preflight(change.cluster, plan.target, hosts, offline=offline)
     findings = [finding for finding in report.findings if finding.severity != "note"]
     if not report.ok:
         raise Refusal(*findings)

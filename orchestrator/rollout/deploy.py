@@ -17,6 +17,7 @@ from orchestrator.resolve.deployment import Deployment
 from orchestrator.rollout import planning, saved
 from orchestrator.rollout.apply import apply
 from orchestrator.rollout.change import Reporter
+from orchestrator.rollout.closed_site import download_secrets
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.one_pool import focused
 
@@ -114,5 +115,7 @@ def _check_target(
     if not options.dry_run:
         require_pins(site.loaded)
         own = {host for hosts in site.pool_hosts.values() for host in hosts}
-        needed = [secret for secret in specs.values() if own.intersection(secret["hosts"])]
-        secrets.require_set(site.loaded, needed, options.keep_secrets)
+        needed = {file: secret for file, secret in specs.items() if own.intersection(secret["hosts"])}
+        # Whether there is anything to download shows only on the nodes.
+        may_be_unset = needed if options.keep_secrets else download_secrets(target)
+        secrets.require_set(site.loaded, needed, may_be_unset)

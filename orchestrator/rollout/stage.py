@@ -9,6 +9,7 @@ from orchestrator.node.staging import claims, ops
 from orchestrator.node.staging.chain import arrange
 from orchestrator.node.staging.progress import JobStatus
 from orchestrator.remote.cluster import finding
+from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.deployment import engine_pools
 from orchestrator.spec.staging import Missing, is_complete
 from orchestrator.spec.text import transfer_text
@@ -38,7 +39,7 @@ def stage(change: "Change", verify: bool = False, offline: bool = False) -> list
     missing = change.cluster.call(ops.missing.given(), hosts)
     if not verify and all(map(is_complete, missing.values())):
         return []
-    probe_hub = not offline and _needs_hub(change, missing)
+    probe_hub = not offline and needs_hub(change.deployment, missing)
     statuses = _round(change, verify, offline, probe_hub)
     reports = [statuses]
     # A file that went bad on a peer's disk shows only when it is passed on.
@@ -53,12 +54,12 @@ def stage(change: "Change", verify: bool = False, offline: bool = False) -> list
     return [staged[host] for host in hosts if host in staged]
 
 
-def _needs_hub(change: "Change", missing: dict[str, Missing]) -> bool:
+def needs_hub(deployment: Deployment, missing: dict[str, Missing]) -> bool:
     """Whether for some pool, no node has the weights to give."""
-    by_pool = change.deployment.pool_hosts
+    by_pool = deployment.pool_hosts
     return any(
         all(missing[host]["hub"] for host in by_pool[pool] if host in missing)
-        for pool in engine_pools(change.deployment.spec)
+        for pool in engine_pools(deployment.spec)
     )
 
 

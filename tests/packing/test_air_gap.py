@@ -15,6 +15,12 @@ from tests.packing.test_pack import flip_bit, held
 pytestmark = pytest.mark.lab
 DRAFT = "lab/draft"
 SHARD = "model-00002-of-00002.safetensors"
+# Nothing sets these variables.
+UNSET_SECRETS = {
+    "model": {"token": {"env": "HUB_TOKEN"}},
+    "storage": {"registry_login": {"user": "robot", "password": {"env": "REGISTRY_PASSWORD"}}},
+    "network": {"proxy": {"env": "SITE_PROXY"}},
+}
 
 
 def answer(lab, *arguments, expect=0):
@@ -52,9 +58,11 @@ def test_it_serves_from_a_pack_alone_and_a_reinstalled_node_from_its_peer(lab, s
     first, second = hosts = bare_hosts(lab, *stores)
     lab.hub.add(DRAFT, models.tiny_model(seed=1))
     tagged = f"{lab.registry.open}/{images.standin_image().name}"
-    path = lab.profile(hosts, engine={"image": tagged}, serving={"speculative": {"draft": DRAFT}})
+    settings = {"engine": {"image": tagged}, "serving": {"speculative": {"draft": DRAFT}}}
+    path = lab.profile(hosts, **settings)
     pack = pack_and_close(lab, path)
     lock = path.with_suffix(".lock").read_text()
+    lab.profile(hosts, **settings, **UNSET_SECRETS)
 
     arrived = received(answer(lab, "stage", path, "--from", pack))
     size = sum(len(content) for name, content in held(pack).items() if "/" in name)
@@ -151,3 +159,26 @@ def test_an_archives_image_comes_from_a_peer_once_the_drive_is_gone(lab):
     first.run("rm /srv/engine.tar")
     lab.m3deploy("apply", path)
     assert_answers(lab, second)
+
+
+@pytest.mark.slow
+def test_what_is_not_inside_needs_its_secrets_and_a_pack_needs_room(lab):
+    (host,) = bare_hosts(lab, True)
+    pack = pack_and_close(lab, lab.profile([host]))
+    path = lab.profile([host], **UNSET_SECRETS)
+
+    def codes(*arguments):
+        return [
+            it["code"] for it in answer(lab, *arguments, expect=1)["findings"] if it["severity"] == "error"
+        ]
+
+    assert codes("apply", path) == ["secret-unset"]
+    assert not host.exists("/var/lib/m3deploy/deployments/demo")
+    host.small_disk("/var/lib/m3deploy", "8m")
+    assert codes("stage", path, "--from", pack) == ["disk-full"]
+    assert not list(host.path("/var/lib/m3deploy/deployments/demo").glob("inbox/*"))
+    host.run("mount -o remount,size=1g /var/lib/m3deploy")
+    lab.m3deploy("stage", path, "--from", pack)
+    host.run("docker rmi -f $(docker images -q)")
+    assert codes("apply", path) == ["secret-unset"]
+    assert calls_outside(lab) == 0

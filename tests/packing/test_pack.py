@@ -12,10 +12,12 @@ import pytest
 
 from orchestrator import __version__
 from orchestrator.findings import Refusal
+from orchestrator.node.staging import inbox
 from orchestrator.packing import wheels
 from orchestrator.packing.layout import INDEX, blob_path
 from orchestrator.packing.reading import Pack
 from orchestrator.profile.load import load_profile
+from orchestrator.spec.findings import Fault
 from tests.lab import models
 from tests.lab.hub import Hub
 from tests.lab.proxy import Proxy, private_authority
@@ -188,3 +190,21 @@ def test_the_wheels_install_with_no_index(no_weights, cli, tmp_path):
     )
     ((name, content),) = held(Path("again")).items()
     assert content == (OUT / "wheels" / name).read_bytes()
+
+
+def test_files_for_one_disk_need_room_together(tmp_path):
+    most = shutil.disk_usage(tmp_path).free * 2 // 3
+    inbox.require_room(None, {f"{tmp_path}/inbox/layer": most})
+    with pytest.raises(Fault, match="still to come from the pack"):
+        inbox.require_room(None, {f"{tmp_path}/inbox/layer": most, f"{tmp_path}/weights/shard": most})
+
+
+def test_each_pools_weights_and_builds_are_packed_once(locked, pack, hub, registry):
+    hub.add("lab/second", models.tiny_model(seed=1))
+    second = {"model": {"repo": "lab/second", "revision": "main"}}
+    second["engine"] = {"image": registry.reference(registry.builds["amd64"])}
+    packed = pack(locked(pools={"a": {}, "b": second, "c": {}}), "--arch=amd64")
+    assert sorted(it["kind"] for it in packed["contents"]) == ["image", "image", "model", "model"]
+    assert held(OUT / "weights/lab--tiny" / hub.head(models.TINY)) == models.tiny_model()
+    assert held(OUT / "weights/lab--second" / hub.head("lab/second")) == models.tiny_model(seed=1)
+    assert registry.sent[registry.layers["amd64"]["digest"]] == registry.layers["amd64"]["size"]

@@ -14,12 +14,14 @@ from typing import TypedDict
 from orchestrator.node.staging import reuse
 from orchestrator.node.staging.absent import absent_images
 from orchestrator.node.staging.hashing import read_into
-from orchestrator.node.staging.progress import disk_fault
+from orchestrator.node.staging.progress import FREE_SPACE, disk_fault
 from orchestrator.node.staging.store import Revision, checkpoints, part_name
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.digest import digest
+from orchestrator.spec.findings import Fault
 from orchestrator.spec.hashes import Hasher
+from orchestrator.spec.text import binary_size_text
 
 # Sent last, so it shows that an image's folder is whole.
 IMAGE_MANIFEST = "manifest.json"
@@ -78,6 +80,23 @@ def _absent_files(node: Node, revision: Revision) -> dict[str, str]:
         for checksum, options in (reuse.candidates(node, revision, absent) if absent else {}).items()
         if not any(option.kind == "verified" for option in options)
     }
+
+
+@operation
+def require_room(node: Node, sizes: dict[str, int]) -> None:
+    """Refuse unless each file system has room for the bytes that are still to come to these paths."""
+    by_device: dict[int, tuple[Path, int]] = {}
+    for path, size in sizes.items():
+        nearest = next(parent for parent in Path(path).parents if parent.exists())
+        folder, needed = by_device.get(nearest.stat().st_dev, (nearest, 0))
+        by_device[nearest.stat().st_dev] = folder, needed + size
+    for folder, needed in by_device.values():
+        if needed > (free := shutil.disk_usage(folder).free):
+            message = (
+                f"{binary_size_text(needed)} is still to come from the pack, "
+                f"but the disk that holds {folder} has {binary_size_text(free)} free"
+            )
+            raise Fault("disk-full", message, FREE_SPACE)
 
 
 @operation
