@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestrator.node.system import network
 from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
-from orchestrator.spec import placeholders
+from orchestrator.spec import answers, placeholders
 from orchestrator.spec.addresses import host_port
 from orchestrator.spec.deployment import DeploymentSpec, SecretSpec, engine_pools, pool_names
 from orchestrator.spec.server import ServerSpec
@@ -66,7 +66,7 @@ def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: st
     """A command that asks the endpoint. The key is named, never shown, and reaches curl on standard input."""
     document = cluster.deployment.spec
     gateway, probe = document["gateway"], document["pools"][pool]["probe"]
-    words = ["curl", "-sS", "--noproxy", "*", f"{where.url}/chat/completions"]
+    words = ["curl", "-sS", "--noproxy", "*", where.url.removesuffix("/v1") + answers.task_of(probe).path]
     words += ["--cacert", certificate_file] if gateway and gateway["tls"] == "own-ca" else []
     name = gateway["client_keys"] if gateway else probe["api_key"]
     header = f' -H "Authorization: Bearer {_reference(cluster, document["secrets"][name])}"' if name else ""

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from orchestrator import catalog
+from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import serving
 from orchestrator.monitor.site import Site
-from orchestrator.node.ops.verify import CHECKS, CheckResult, VerifyScript, run
+from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.answers import questions
 from orchestrator.spec.deployment import pool_names
 
 REPLICAS_AT_ONCE = 32
@@ -37,9 +39,13 @@ def verify(
     for pool in site.loaded.pools:
         if site.pool in (None, pool.pool):
             skipped[pool.pool] = {} if chosen else left_out(pool)
-            wanted = set(chosen or CHECKS) - skipped[pool.pool].keys()
-            checks = [check for check in CHECKS if check in wanted]
+            wanted = set(chosen or checks_of(pool)) - skipped[pool.pool].keys()
+            checks = [check for check in checks_of(pool) if check in wanted]
             scripts[pool.pool] = script(pool, site.deployment, checks, long_tokens)
+    for check in chosen:
+        if not any(check in each["checks"] for each in scripts.values()):
+            message = f"this profile has nothing for the check {check} to try"
+            raise Refusal(Finding("unsupported-task", message, "Leave out --check, to run all that apply."))
     with site.reading(partial=True) as cluster:
         warn(cluster.unreachable.values())
         return Verified(_ask_replicas(cluster, site.deployment, scripts, replica), not_checked(skipped))
@@ -56,7 +62,13 @@ def left_out(loaded: LoadedProfile) -> dict[str, str]:
         or (not settings.max_images and not (model and model.multimodal) and "the model is not known to see"),
         "key": not settings.api_key and "serving.api_key is not set",
     }
-    return {check: reason for check, reason in reasons.items() if reason}
+    return {check: reason for check, reason in reasons.items() if reason and check in checks_of(loaded)}
+
+
+def checks_of(loaded: LoadedProfile) -> list[str]:
+    """The checks that a pool's task has, the known answer first."""
+    has_adapters = bool(loaded.profile.serving.adapters)
+    return [check for check in proven_task(loaded).checks if check != "adapters" or has_adapters]
 
 
 def not_checked(by_pool: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
@@ -74,8 +86,7 @@ def script(
     probe, model = deployment.spec["pools"][loaded.pool]["probe"], catalog.model(loaded)
     return VerifyScript(
         checks=checks,
-        request=probe["request"],
-        expect=probe["expect"],
+        probe=probe,
         thinking=model.thinking.get("enabled") if model else None,
         long_tokens=long_tokens,
         timeout_seconds=probe["answer_timeout_seconds"],
@@ -101,13 +112,15 @@ def _ask_replicas(
 
     def ask(turn: int, replica: str) -> list[CheckResult]:
         if replica not in running.engines:
+            check = scripts[pools[replica]]["probe"].get("task", "chat")
             return [
-                CheckResult(replica=replica, check="chat", ok=False, seconds=0, detail="it is not running")
+                CheckResult(replica=replica, check=check, ok=False, seconds=0, detail="it is not running")
             ]
         # One that the profile no longer lists is asked as the pool in which it runs, or else as any.
         pool = pools.get(replica, running.engines[replica].listener["pool"])
         script = scripts.get(pool) or next(iter(scripts.values()))
-        limit_seconds = script["timeout_seconds"] * MOST_REQUESTS_PER_CHECK * len(script["checks"])
+        requests = MOST_REQUESTS_PER_CHECK * len(script["checks"]) + len(questions(script["probe"]))
+        limit_seconds = script["timeout_seconds"] * requests
         endpoints = running.gateways or [running.engines[replica]]
         host, listener = endpoints[turn % len(endpoints)]
         return cluster.one(host, run.given(listener, replica, script), limit_seconds)

@@ -54,7 +54,7 @@ def in_apply_status_and_site_yml(reply, expected, _):
 
 def in_verify(reply, expected, _):
     chat = type("Chat", (), {"complete": lambda *_: reply})()
-    verify.CHECKS["chat"](chat, {"request": {}, "expect": expected})
+    verify.CHECKS["chat"](chat, {"probe": {"request": {}, "expect": expected}})
 
 
 def in_a_pod(reply, expected, monkeypatch):

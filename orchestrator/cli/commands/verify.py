@@ -3,8 +3,9 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, pool_options
 from orchestrator.cli.result import Result
+from orchestrator.spec.answers import TASKS
 
-CHECKS = ("chat", "streaming", "tool-call", "reasoning", "image", "long-prompt", "key")
+CHECKS = tuple(dict.fromkeys(check for task in TASKS.values() for check in task.checks))
 
 
 @click.command()
@@ -22,8 +23,9 @@ CHECKS = ("chat", "streaming", "tool-call", "reasoning", "image", "long-prompt",
 def command(source: Source, replica: str | None, chosen: tuple[str, ...], long_tokens: int | None) -> Result:
     """Send each replica real requests, for all that the profile turns on.
 
-    Chat, streaming, a tool call, reasoning, an image, a long prompt, and a request with no key. They go
-    through the gateway if there is one. Exits with 1 if a check fails.
+    For chat: a known answer, streaming, a tool call, reasoning, an image, a long prompt, each adapter, and a
+    request with no key. The other tasks have their own. They go through the gateway if there is one. Exits
+    with 1 if a check fails.
 
     \b
     Example:

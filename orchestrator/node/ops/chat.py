@@ -57,7 +57,6 @@ class Chat:
                 raise CheckFailure("the gateway does not route to this replica")
             yield response
 
-    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        with self.answer("/v1/chat/completions", request) as response:
-            document: dict[str, Any] = json.load(response)
-            return document
+    def complete(self, path: str, request: dict[str, Any]) -> Any:
+        with self.answer(path, request) as response:
+            return json.load(response)
