@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator import engines
+from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.hosts import Target, expand
 from orchestrator.profile.loaded import LoadedProfile
@@ -168,7 +169,8 @@ class _GatewayServers:
         self.image = None if download else checkpoints.pinned_image(loaded, gateway.image)
         self.program = caddy_path(download) if download else "caddy"
         self.verdicts = verdict_folder(self.profile.name)
-        self.watcher_files = watcher_files()
+        question = json.dumps(proven_task(loaded).smallest_request)
+        self.watcher_files = watcher_files() | {"question.json": question + "\n"}
         engine = engines.engine(self.profile.engine.name)
         self.health_path, self.progress_metrics = (
             engine.HEALTH_PATH,

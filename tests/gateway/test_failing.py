@@ -47,7 +47,7 @@ def test_a_failing_replica_is_ejected_and_returns_once_it_answers(rig):
 
     broken.status_for = lambda body: 200
     rig.wait_for("node:0")
-    assert rig.log("watch-0").endswith("ejected: it fails a request for one token\nno longer ejected\n")
+    assert rig.log("watch-0").endswith("ejected: it fails the smallest request\nno longer ejected\n")
 
 
 @pytest.mark.lab

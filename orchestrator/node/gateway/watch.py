@@ -1,8 +1,8 @@
 """Marks an engine that hangs or fails, so that its guard turns the gateways away.
 
-This file runs beside the engine, with a copy of spec/metrics.py and nothing else of m3deploy:
+It runs beside the engine, with question.json, a copy of spec/metrics.py and nothing else of m3deploy:
 watch.py PORT VERDICT_FILE STATUS_LOG HANG_SECONDS METRIC... Clients' requests only raise a doubt, since
-they may be bad themselves. The watcher's own request for one token decides.
+they may be bad themselves. The watcher's own request, the least that runs the model, decides.
 
 An engine hangs if its counters stand still and it does not answer that request. It fails if it answers that
 request with a server error.
@@ -10,6 +10,7 @@ request with a server error.
 
 from __future__ import annotations
 
+import json
 import re
 import signal
 import socket
@@ -23,7 +24,8 @@ from pathlib import Path
 
 from orchestrator.spec.metrics import progress, totals
 
-ONE_TOKEN = b'{"prompt": "1", "max_tokens": 1}'
+# Holds the path and the body of the watcher's own request.
+QUESTION = Path(__file__).with_name("question.json")
 PAUSE_SECONDS = 0.5
 FAILURES_TO_EJECT = 2
 ANSWERS_TO_RETURN = 4
@@ -51,6 +53,7 @@ class Watch:
     def __init__(
         self, port: int, verdict: Path, statuses: StatusLog, hang_seconds: float, metrics: list[str]
     ) -> None:
+        self.path, self.body = json.loads(QUESTION.read_bytes())
         # The names of the engine's counters.
         self.metrics = metrics
         self.port, self.verdict, self.statuses, self.hang_seconds = port, verdict, statuses, hang_seconds
@@ -100,7 +103,7 @@ class Watch:
 
     def ask(self) -> None:
         try:
-            status, _ = self.fetch("/v1/completions", ONE_TOKEN, self.hang_seconds)
+            status, _ = self.fetch(self.path, json.dumps(self.body).encode(), self.hang_seconds)
         except (ConnectionRefusedError, socket.timeout):
             return
         except (OSError, HTTPException):
@@ -121,7 +124,7 @@ class Watch:
             if (hangs or self.failing) and not self.verdict.exists():
                 self.verdict.touch()
                 hung = f"no answer and no progress for {self.hang_seconds:g} s"
-                print("ejected:", "it fails a request for one token" if self.failing else hung, flush=True)
+                print("ejected:", "it fails the smallest request" if self.failing else hung, flush=True)
             elif not (hangs or self.failing) and self.verdict.exists():
                 self.verdict.unlink()
                 print("no longer ejected", flush=True)
