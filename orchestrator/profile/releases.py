@@ -59,6 +59,8 @@ def with_release(tree: Value, lock: Lock | None) -> tuple[Value, dict[str, Engin
         # Only `import` may guess at the name of an image that has to be built.
         used = {key: default} if default and not default.image.startswith("localhost/") else {}
         found = {"version": used[key].version, "image": _image_of(used[key], version)} if used else {}
+        # With no image, the error should be about that, and not about the version.
+        found = found or {"version": "unknown"}
     for name, text in found.items():
         if text and not tree.nearest(("engine", name))[1]:
             tree = put(tree, ("engine", name), Value(text, engine_section.position))

@@ -76,8 +76,9 @@ def _choose_hardware(starter: Starter, accelerator: str | None) -> None:
     if hardware["accelerator"] == "cpu" and not any(map(starter.is_given, ("engine.name", "engine.runtime"))):
         why = "vLLM for the CPU, in a virtual environment, without the quickstart's own model."
         starter.choose(why, "extends=quickstart", "model.revision=null", "serving.max_context=null")
-    # Before the hub is asked, refuse an accelerator or a setting that is not known.
-    subject(starter.load())
+    # Before the hub is asked, this also refuses an accelerator or a setting that is not known.
+    if not subject(starter.load()).accelerator.memory_mib:
+        starter.choose("The weights are not checked against memory, until hardware.memory_mib gives it.")
 
 
 def _as_text(value: object) -> str:

@@ -1,11 +1,13 @@
 """A layout and a context that fit, from the search that `size` uses."""
 
+import json
+
 from orchestrator import checks
 from orchestrator.checks.memory.estimate import estimate, longest_context
 from orchestrator.checks.sizing import SizeOption, size_options
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding, Refusal
-from orchestrator.profile.hosts import expand
+from orchestrator.profile.hosts import Target, expand
 from orchestrator.spec.text import size_text
 from orchestrator.starter.draft import Starter
 
@@ -54,12 +56,13 @@ def _search(starter: Starter, about: Subject, contexts: list[int]) -> int:
     for context in contexts:
         options = [option for option in size_options(about.loaded, 1, context) if not option.gives_up]
         if options and (not nodes or options[0].nodes <= nodes):
-            best = options[0]
-            sets = [text for text in best.sets if not text.startswith(("replicas=", "serving.max_context="))]
+            best, sets = _plainest(starter, options[0], context)
             where = f"{best.parallel.devices} x {about.accelerator.title}"
             where += f" on {best.nodes} nodes" if best.spans_nodes else ""
             why = f"A replica takes {where}, to hold a request of {context:,} tokens."
             starter.choose(f"{why} `m3deploy size` sizes for many users.", *sets)
+            if nodes > best.nodes > 1:
+                _group_nodes(starter, about, best.nodes)
             return context
         too_large = options[0] if options else too_large
     weights = size_text((about.model and about.model.weights_bytes) or 0)
@@ -69,6 +72,36 @@ def _search(starter: Starter, about: Subject, contexts: list[int]) -> int:
         message += f" on {nodes} of these nodes"
         fix = f"Give {too_large.nodes} nodes, or choose a smaller or quantized checkpoint."
     raise Refusal(Finding("weights-do-not-fit", f"{message} with a request of {contexts[-1]:,} tokens", fix))
+
+
+def _plainest(starter: Starter, best: SizeOption, context: int) -> tuple[SizeOption, list[str]]:
+    """The option and its settings. Recipes start from tensor parallelism, so that wins if it does as well."""
+    plain = [f"parallel.tensor={best.parallel.devices}"] if best.parallel.data > 1 and best.nodes == 1 else []
+    best = size_options(starter.load(*plain), 1, context)[0] if plain else best
+    by_key = {text.partition("=")[0]: text for text in (*plain, *best.sets)}
+    return best, [text for key, text in by_key.items() if key not in ("replicas", "serving.max_context")]
+
+
+def _group_nodes(starter: Starter, about: Subject, each: int) -> None:
+    entries = [
+        node.model_dump(mode="json", exclude_defaults=True) | {"host": _written(target)}
+        for node in about.profile.nodes
+        for target in expand(node.host)
+    ]
+    if any(node.group for node in about.profile.nodes):
+        return
+    if len(entries) % each:
+        message = f"a replica takes {each} nodes, and {len(entries)} are given"
+        raise Refusal(Finding("layout", message, f"Give a multiple of {each} nodes."))
+    entries = [entry | {"group": f"g{index // each + 1}"} for index, entry in enumerate(entries)]
+    starter.given = [text for text in starter.given if not text.startswith("nodes=")]
+    why = "Nodes that are listed together form a replica. Check that a fast network joins each group."
+    starter.choose(why, f"nodes={json.dumps(entries)}")
+
+
+def _written(target: Target) -> str:
+    host = f"[{target.hostname}]" if target.port and ":" in target.hostname else target.hostname
+    return (f"{target.user}@" if target.user else "") + host + (f":{target.port}" if target.port else "")
 
 
 def _choose_by_weights(starter: Starter, context: int, unknown: str) -> None:

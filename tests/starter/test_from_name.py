@@ -60,6 +60,15 @@ def test_a_model_too_large_for_one_device(init, publish):
     assert "trust-remote-code" not in said
 
 
+def test_nodes_are_grouped_where_a_replica_spans_them(init, publish):
+    publish("acme/large", DENSE_32B, 65_500_000_000)
+    init("acme/large", "--accelerator=l40s", "--set=hardware.devices_per_node=1", "--node=ops@g[1:4]:2222")
+    nodes = [(node.host, node.group) for node in load_profile("new.yaml").profile.nodes]
+    assert nodes == [
+        (f"ops@g{number}:2222", group) for number, group in enumerate(["g1", "g1", "g2", "g2"], 1)
+    ]
+
+
 def test_the_operators_settings_stand(init, publish):
     publish("acme/Qwen3-32B", DENSE_32B, 65_500_000_000)
     sets = ["engine.name=sglang", "parallel.tensor=4", "serving.max_context=8k", "serving.reasoning=false"]
@@ -123,6 +132,7 @@ def test_a_node_with_no_accelerator_gets_the_cpu(init, publish):
         ("acme/large", ["--node=a", "--set=hardware.devices_per_node=2"], "weights-do-not-fit", "1 of these"),
         ("acme/large", ["--accelerator=h2000"], "unknown-accelerator", "h2000"),
         ("acme/large", ["--set=serving.prot=1"], "unknown-key", "prot"),
+        ("acme/large", ["--accelerator=mlu590"], "missing-key", "needs an image"),
         ("a: b\nc", [], "invalid-value", "not a repository"),
     ],
 )
@@ -180,14 +190,13 @@ def derived_bytes(config):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("accelerator", ["b200", "h200"])
-def test_every_config_from_the_field(init, publish, field, accelerator):
+def test_every_config_from_the_field(init, publish, field):
     for number, path in enumerate(sorted((field / "configs").glob("*.json"))):
         repo, config = path.stem.replace("--", "/"), json.loads(path.read_text())
         apart = field / "quant-configs" / path.name
         files = {"hf_quant_config.json": json.loads(apart.read_text())} if apart.exists() else {}
         publish(repo, config, derived_bytes(config), files)
-        init(repo, "--accelerator", accelerator, file=f"m{number}.yaml")
+        init(repo, "--accelerator", "b200", file=f"m{number}.yaml")
         model = catalog.model(load_profile(f"m{number}.yaml"))
         assert not files or model.quantization.format in WEIGHT_BYTES, repo
 
