@@ -116,7 +116,9 @@ def _check_pool(
         findings += _ask_hub(cluster, pool, surveys, limit_seconds)
         supplied = is_supplied(surveys)
     verdicts = {
-        host: judge(spec, parts[host], surveys, calls.get(host), supplied, for_staging)
+        host: judge(
+            spec, parts[host], surveys, calls.get(host), supplied, for_staging, deployment.hosts[host]
+        )
         for host in hosts
         if host in surveys
     }

@@ -42,7 +42,7 @@ class Locker(NamedTuple):
     disks: Disks
     # Ask no hub and no registry.
     offline: bool = False
-    # Pin model.path as well, which means reading all of it.
+    # Refuse a model.path that is out of reach, where otherwise it is left unpinned.
     hash_paths: bool = False
     # The earlier lock. A folder that stands in for one of its repositories must have that one's hashes.
     before: Lock | None = None
@@ -115,9 +115,9 @@ class Locker(NamedTuple):
             originals = [pin for pin in earlier if pin.origin.repo or pin.copy_of]
             if originals and not self.new_weights:
                 return self._copy_of_one(origin, folder, originals)
-            return (
-                self._folder(origin, folder) if origin.source or self.hash_paths or self.new_weights else None
-            )
+            if origin.source or self.hash_paths or self.new_weights:
+                return self._folder(origin, folder)
+            return self._folder_if_in_reach(origin, folder)
         commit = checkpoints.known_commit(origin.role, origin)
         if self.offline and commit:
             # A commit's hashes cannot change, and could not be had again here.
@@ -163,6 +163,19 @@ class Locker(NamedTuple):
         if pin is None:
             raise _not_found(origin, folder)
         return pin
+
+    def _folder_if_in_reach(self, origin: WeightsOrigin, folder: str) -> WeightsPin | None:
+        """Pin a folder that every node has. A lock may be made far from them, as for a closed site."""
+        try:
+            if pin := self._read(origin, folder, {}):
+                return pin
+            why = "it is neither on this machine nor on a node"
+        except Refusal as refusal:
+            if any(finding.code in ("model-path", "corrupt-download") for finding in refusal.findings):
+                raise
+            why = refusal.findings[0].message
+        self.say(f"{folder} is not pinned, so nothing checks its hashes: {why}. Lock again within its reach.")
+        return None
 
     def _copy_of_one(self, origin: WeightsOrigin, folder: str, originals: list[WeightsPin]) -> WeightsPin:
         """Pin a folder as a copy of whichever earlier pin its content matches."""

@@ -95,6 +95,8 @@ class MachineFacts(TypedDict):
     cpu_architecture: str
     is_root: bool
     has_systemd: bool
+    # Whether systemd starts this account's units at boot.
+    keeps_units: bool
     memory_total_mib: int
     memory_available_mib: int | None
     shm_total_mib: int | None

@@ -78,6 +78,22 @@ def test_does_not_pin_a_truncated_shard(profile, refusal, folder, tmp_path):
     assert (finding["code"], shard.name in finding["message"]) == ("corrupt-download", True)
 
 
+def test_a_plain_lock_hashes_model_path(cli, profile, refusal, folder, tmp_path):
+    path, shard = profile(model={"path": folder}), tmp_path / "weights/model-00002-of-00002.safetensors"
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:-1])
+    assert refusal("lock", path)["code"] == "corrupt-download"
+    shard.write_bytes(whole)
+    assert cli("lock", path).exit_code == 0
+    (checkpoint,) = pool_checkpoints(load_profile(str(path)), "/srv", None)
+    assert checkpoint["files"][shard.name][1] == f"sha256:{hashlib.sha256(whole).hexdigest()}"
+
+
+def test_a_model_path_out_of_reach_is_said_to_be_unpinned(cli, profile):
+    result = cli("lock", profile(model={"path": "/no/such"}))
+    assert (result.exit_code, "/no/such is not pinned" in result.stderr) == (0, True)
+
+
 def test_a_known_commit_needs_no_hub(cli, hub, profile):
     path = profile(model={"revision": hub.head(TINY)})
     assert cli("lock", path, "--offline").exit_code == 0
@@ -152,3 +168,17 @@ def test_a_lock_from_outside_keeps_its_hashes_and_takes_an_archive(cli, hub, pro
         assert cli("lock", path, *options).exit_code == 0
         lock = load_profile(str(path)).lock
         assert (lock.weights, lock.images[0].digest) == (listed, IMAGE_ID)
+
+
+@pytest.mark.lab
+@pytest.mark.slow
+def test_model_path_is_hashed_on_a_node_and_left_unpinned_while_none_answers(lab):
+    host = lab.add_host(docker=False)
+    for name, content in tiny_model().items():
+        host.write(f"/srv/own/{name}", content)
+    path = lab.profile([host], model={"path": "/srv/own"}, ssh={"connect_timeout_seconds": 2})
+    lab.m3deploy("lock", path)
+    assert set(load_profile(str(path)).lock.weights[0].files) == set(tiny_model())
+    path.with_suffix(".lock").unlink()
+    host.cut()
+    assert "/srv/own is not pinned" in lab.m3deploy("lock", path).stderr

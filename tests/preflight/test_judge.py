@@ -23,6 +23,7 @@ SOUND = {
         "cpu_architecture": "x86_64",
         "is_root": True,
         "has_systemd": True,
+        "keeps_units": True,
         "memory_total_mib": 2 << 20,
         "memory_available_mib": 1 << 20,
         "shm_total_mib": 1 << 20,
@@ -370,3 +371,11 @@ def test_unified_memory_is_free_if_the_hosts_is(site, available_mib, is_busy):
     }
     node.facts["machine"] |= machine
     assert [each for each in node.outcome() if "loses" not in each] == ["error gpu-busy"] * is_busy
+
+
+@pytest.mark.parametrize(("has_systemd", "said"), [(True, "does not linger"), (False, "has no systemd")])
+def test_a_server_that_would_not_wait_for_its_devices_at_boot_is_a_warning(site, has_systemd, said):
+    node = site(H200)
+    node.facts["machine"].update(has_systemd=has_systemd, keeps_units=False)
+    assert (node.outcome(), said in node.words()) == (["warning no-wait-at-boot"], True)
+    assert node.outcome(for_staging=True) == []

@@ -48,6 +48,9 @@ def nodes(lab, count, accelerator="h200", **options):
         host.small_disk("/var/lib/m3deploy", "100g")
         host.run("sed '/MemAvailable/s/[0-9]\\+/999999999/' /proc/meminfo >/run/meminfo")
         host.run("mount --bind /run/meminfo /proc/meminfo")
+        if options.get("docker", True):
+            # And with the mark of systemd, without the time that it takes to boot.
+            host.run("mkdir -p /run/systemd/system")
     return hosts
 
 
@@ -293,6 +296,7 @@ def test_docker_that_is_denied_down_or_without_gpus(lab):
         ("gpu-02", "docker-down"),
         ("gpu-03", "device-access"),
     ]
+    assert ("gpu-03", "no-wait-at-boot") in distinct_node_codes(report, "warning")
     assert states(report)["gpu-02"]["fetch"] == "unknown"
 
 

@@ -17,7 +17,6 @@ from orchestrator.spec.record import Claim
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
     from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer, ImageFacts, NodeHardware
-    from orchestrator.spec.server import ServerSpec
     from orchestrator.spec.vendor import Vendor
 
 
@@ -27,17 +26,18 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
 
     `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` or `ask_registry` follows.
     """
-    node = node.in_pool(pool)
+    whole, node = node, node.in_pool(pool)
     needs = node.pool["requirements"]
     patience = needs["tool_timeout_seconds"]
     servers = node.host["servers"]
     engines = [server for server in servers if server["role"] == "engine"]
     spanning = [server for server in engines if server["group"]]
+    sharers = whole if engines else node
     readers: dict[str, Callable[[], object]] = {
         "machine": partial(machine.read, node, patience),
         "ports": partial(machine.blocked_ports, servers),
         "claims": partial(record.claims, node),
-        "supplies": partial(supplies.read, node, patience),
+        "supplies": partial(supplies.read, node, sharers, patience),
         "traffic": partial(traffic.read, node),
     }
     vendor = node.pool["requirements"]["vendor"]
@@ -53,7 +53,7 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     parts, unread = together(readers, 2 * patience + 2)
     facts = cast("Facts", {**parts, "unread": unread})
     followers = {
-        "disks": partial(_finish_disks, facts, engines),
+        "disks": partial(_finish_disks, facts, sharers),
         "owners": partial(_find_owners, node, facts, patience),
     }
     unread.update(together(followers, patience)[1])
@@ -142,7 +142,7 @@ def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]
         )
         replica = {name: own[name] for name in replica_of(node.deployment, part.host) if name in own}
         calls = call_peers(node, pool, replica) if len(replica) > 1 else None
-        verdict = judge(node.deployment, part.host, own, calls, supplied=is_supplied(own))
+        verdict = judge(node.deployment, part.host, own, calls, is_supplied(own), whole=node.host)
         findings += [
             finding for _, finding in verdict.findings if finding["code"] not in verdict.needs["waive"]
         ]
@@ -152,13 +152,20 @@ def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]
     return {"warnings": lines}
 
 
-def _finish_disks(facts: Facts, engines: list[ServerSpec]) -> None:
+def _finish_disks(facts: Facts, node: Node) -> None:
+    """Charge the engines' absent images to Docker's disk, and look for a larger disk if one is short."""
     if "supplies" not in facts:
         return
     disks = facts["supplies"]["disks"]
     images = facts["docker"]["images"] if "docker" in facts else {}
+    engines = [server for server in node.host["servers"] if server["role"] == "engine"]
     large = {server["container"]["image"] for server in engines if server["container"]}
-    if absent := [name for name, image in images.items() if name in large and not image["present"]]:
+
+    def is_present(name: str) -> bool:
+        """The facts have only the surveyed pool's images."""
+        return images[name]["present"] if name in images else bool(runtimes.images().inspect(name))
+
+    if images and (absent := [name for name in large if not is_present(name)]):
         supplies.add(disks, facts["docker"]["image_root"], 0, len(absent), by_daemon=True)
     supplies.suggest(disks)
 

@@ -28,6 +28,7 @@ mig: A GPU is split into MIG slices.
 mount-missing: A path that the container is to mount is not on the node.
 network-interface: An address, interface or host name does not lead to the node from its peers.
 network-topology: The accelerators' own network does not join every device to every other.
+no-wait-at-boot: After a reboot, nothing would start a container whose devices or mounts come late.
 node-mismatch: The nodes of one replica differ in driver, software or hardware.
 npu-network: An Ascend chip's network port has no address, no link or poor health.
 pcie-only: Tensor parallelism would run between devices that only PCIe joins.

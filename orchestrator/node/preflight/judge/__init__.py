@@ -29,10 +29,11 @@ def judge(
     calls: Calls | None,
     supplied: bool,
     for_staging: bool = False,
+    whole: HostSpec | None = None,
 ) -> Verdict:
     """Judge one pool's part of a host. Staging needs no free device, port or peer.
 
-    `supplied`: some node has the pool's weights or can get them.
+    `supplied`: some node has the pool's weights or can get them. `whole`: the host with all its pools.
     """
     verdict = Verdict(deployment, spec, surveys[spec["host"]])
     if verdict.engines and verdict.vendor["reader"] and devices.check_presence(verdict):
@@ -46,10 +47,11 @@ def judge(
     runtime.check(verdict)
     supplies.check(verdict, supplied)
     if verdict.engines:
-        host.check_memory(verdict)
+        host.check_memory(verdict, whole or spec)
         host.check_proxy(verdict)
     if not for_staging:
         host.check_ports(verdict)
+        runtime.check_reboot(verdict)
     privacy.check(verdict)
     if verdict.spans_nodes and verdict.begin("fabric", "fabric"):
         peers.check_fabric(verdict)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, named
 from orchestrator.node.system.network import proxy_facts
+from orchestrator.spec.deployment import HostSpec, pool_of
 from orchestrator.spec.placeholders import NODE_FACT
 from orchestrator.spec.text import binary_size_text
 
@@ -22,20 +23,27 @@ SHM_MIB = 1024
 MEMLOCK_BYTES = 1 << 30
 
 
-def check_memory(verdict: Verdict) -> None:
+def check_memory(verdict: Verdict, whole: HostSpec) -> None:
+    """Check RAM for the engines of every pool on the host, and this pool's shared and locked memory."""
     if not verdict.begin("memory", "machine"):
         return
     machine = verdict.facts["machine"]
     # What our own server holds is freed before the next one starts.
     serving = verdict.facts.get("serving")
-    needed = verdict.needs["host_mib_per_device"] * len(verdict.indexes)
-    wanted = needed + WORKER_MIB * len(verdict.indexes)
+    mib_by_device = {
+        device: pool_of(verdict.deployment, server["replica"])["requirements"]["host_mib_per_device"]
+        for server in whole["servers"]
+        if server["role"] == "engine"
+        for device in server["devices"]
+    }
+    needed = sum(mib_by_device.values())
+    wanted = needed + WORKER_MIB * len(mib_by_device)
     total = machine["memory_total_mib"]
     available = total if serving else machine["memory_available_mib"] or total
     if available < wanted:
         message = (
             f"{binary_size_text(available << 20)} of RAM is available, "
-            f"and the engine wants about {binary_size_text(wanted << 20)}"
+            f"and the node's engines want about {binary_size_text(wanted << 20)}"
         )
         fix = "Stop other work on the node, or use one with more memory."
         verdict.add("memory", "ram", message, fix, "error" if total < needed else "warning")

@@ -47,6 +47,21 @@ def check(verdict: Verdict) -> None:
         _check_pythons(verdict)
 
 
+def check_reboot(verdict: Verdict) -> None:
+    """Warn where nothing would start a container whose devices come after Docker."""
+    machine, docker = verdict.facts.get("machine"), verdict.facts.get("docker")
+    has_devices = verdict.engines and verdict.vendor["reader"]
+    if not (has_devices and machine and docker and docker["state"] == "read") or machine["keeps_units"]:
+        return
+    if machine["has_systemd"]:
+        why = "this account does not linger"
+        fix = "Run `loginctl enable-linger` as that account, or set ssh.become: true."
+    else:
+        why, fix = "the node has no systemd", "Run `m3deploy apply` after a reboot."
+    message = f"after a reboot, a server stays down if its devices or mounts come after Docker: {why}"
+    verdict.add("runtime", "no-wait-at-boot", message, fix, "warning")
+
+
 def _docker_answers(verdict: Verdict) -> bool:
     docker = verdict.facts["docker"]
     if docker["state"] == "missing":

@@ -9,6 +9,7 @@ import resource
 import socket
 from typing import TYPE_CHECKING
 
+from orchestrator.node.runtimes import systemd
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import text_of
 from orchestrator.spec.placeholders import NODE_FACT, STATE
@@ -35,6 +36,7 @@ def read(node: Node, timeout_seconds: float) -> MachineFacts:
         "cpu_architecture": os.uname().machine,
         "is_root": os.geteuid() == 0,
         "has_systemd": os.path.isdir("/run/systemd/system"),
+        "keeps_units": systemd.is_usable(),
         "memory_total_mib": memory_total_mib(),
         "memory_available_mib": int(available[1]) >> 10 if available else None,
         "shm_total_mib": shm.f_blocks * shm.f_frsize >> 20 if shm else None,

@@ -21,14 +21,17 @@ DISKS = re.compile(r"ext[234]|xfs|btrfs|zfs|f2fs|nfs4?|lustre|gpfs|beegfs|ceph|w
 PYTHON_PROBE = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
 
 
-def read(node: Node, timeout_seconds: float) -> Supplies:
+def read(node: Node, sharers: Node, timeout_seconds: float) -> Supplies:
+    """One pool's supplies. The disks are charged for `sharers`, which has every pool that fills them."""
     missing = staging.missing(node, with_images=False)
+    in_all = missing if sharers.pools == node.pools else staging.missing(sharers, with_images=False)
     disks: list[Disk] = []
-    for folder, size in missing["bytes"].items():
+    for folder, size in in_all["bytes"].items():
         add(disks, str(node.path(folder)), size, 0)
+    if in_all["virtualenvs"]:
+        add(disks, str(node.root), 0, len(absent.absent_virtualenvs(sharers)))
     pythons = {}
     if missing["virtualenvs"]:
-        add(disks, str(node.root), 0, len(absent.absent_virtualenvs(node)))
         for name in {
             server["virtualenv"]["python"] for server in node.host["servers"] if server["virtualenv"]
         }:
