@@ -5,6 +5,8 @@ import json
 import pytest
 import yaml
 
+from tests.lab.proxy import private_authority
+
 DIGEST = f"sha256:{'a' * 64}"
 KEYED = "extends: m3-bf16-h200\nserving: {api_key: {env: KEY}}\n"
 OLD_SGLANG = (
@@ -102,3 +104,26 @@ def test_diff_refuses_only_the_new_side(cli, tmp_path):
     sides = ["m3-bf16-h200", tmp_path / "keyed.yaml"]
     assert "secretKeyRef" in cli("diff", *sides, "--files", "--target=kubernetes").stdout
     assert "exposed-without-key" in cli("diff", *reversed(sides), "--files", "--target=kubernetes").stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "source"),
+    [
+        ("proxy=http://proxy:3128", {"value": "http://proxy:3128"}),
+        ("proxy.env=PROXY", {"valueFrom": {"secretKeyRef": {"name": "prod", "key": "proxy"}}}),
+    ],
+)
+def test_the_proxy_reaches_the_download_and_not_the_engine(render, tmp_path, setting, source):
+    assert render(f"network.{setting} network.no_proxy=.corp") == []
+    pod = yaml.safe_load((tmp_path / "out/deployment.yaml").read_text())["spec"]["template"]["spec"]
+    download = {it.pop("name"): it for it in pod["initContainers"][0]["env"]}
+    assert (download["http_proxy"], download["https_proxy"]) == (source, source)
+    assert download["no_proxy"] == {"value": ".corp"}
+    assert "proxy" not in str(pod["containers"][0]["env"])
+    assert ("api-key, proxy" in (tmp_path / "out/kustomization.yaml").read_text()) == ("env" in setting)
+
+
+def test_a_private_authority_is_refused_where_a_pod_would_download(render, tmp_path):
+    private_authority(tmp_path, "127.0.0.1")
+    assert render("network.ca=ca.pem") == ["kubernetes-unsupported"]
+    assert render("network.ca=ca.pem model.path=/srv/m waive.inherited-trust=known") == []

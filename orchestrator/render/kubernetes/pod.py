@@ -6,11 +6,13 @@ from typing import Any
 
 from orchestrator import engines
 from orchestrator.engines.base import API_KEY
+from orchestrator.profile.schema.base import Secret
 from orchestrator.render.kubernetes import storage
 from orchestrator.render.kubernetes.command import command_line, environment, from_secret
 from orchestrator.render.kubernetes.storage import Mounted
 from orchestrator.render.kubernetes.workload import KubernetesWorkload
 from orchestrator.spec import layout
+from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import Container
 from orchestrator.spec.staging import HUB_TOKEN
 
@@ -148,7 +150,18 @@ def _download(work: KubernetesWorkload, container: Container, own: list[Mounted]
     mounts = [storage.weights_mount(work)._replace(read_only=False), *own[:2]]
     token = [from_secret(work, "M3_HUB_TOKEN", HUB_TOKEN)] if HUB_TOKEN in work.secret_keys else []
     env = [{"name": name, "value": value} for name, value in work.platform.env_without_devices.items()]
-    return _without_blanks(_step("download", container, _helper("download"), mounts) | {"env": env + token})
+    step = _step("download", container, _helper("download"), mounts)
+    return _without_blanks(step | {"env": env + token + _proxy_variables(work)})
+
+
+def _proxy_variables(work: KubernetesWorkload) -> list[dict[str, Any]]:
+    """network.proxy and network.no_proxy, in the lower case that wins over an image's own variables."""
+    network = work.loaded.profile.network
+    exempt = [{"name": "no_proxy", "value": ",".join(network.no_proxy)}] if network.no_proxy else []
+    names = ("http_proxy", "https_proxy") if network.proxy else ()
+    if isinstance(network.proxy, Secret):
+        return [from_secret(work, name, PROXY_SECRET) for name in names] + exempt
+    return [{"name": name, "value": network.proxy} for name in names] + exempt
 
 
 def _key(

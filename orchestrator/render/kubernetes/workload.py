@@ -8,6 +8,7 @@ from orchestrator.platforms import platform_of
 from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_origins
+from orchestrator.profile.schema.base import Secret
 from orchestrator.profile.schema.kubernetes import Kubernetes
 from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES, pinned_image
 from orchestrator.resolve.deployment import Deployment
@@ -15,6 +16,7 @@ from orchestrator.resolve.pool import Pool, RankPlace, ReplicaPlace, Surrounding
 from orchestrator.resolve.secrets import secret_files
 from orchestrator.spec.deployment import Probe
 from orchestrator.spec.layout import cache_folder
+from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import ServerSpec
 from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
 
@@ -61,6 +63,8 @@ class KubernetesWorkload:
         keys = {key for server in self.ranks for key in server["secret_env"].values()}
         keys |= {API_KEY} if self.loaded.profile.serving.api_key else set()
         keys |= {HUB_TOKEN} if self.downloads and self.loaded.profile.model.token else set()
+        if self.downloads and isinstance(self.loaded.profile.network.proxy, Secret):
+            keys.add(PROXY_SECRET)
         return sorted(keys)
 
     @property
