@@ -38,6 +38,7 @@ SECTIONS = {
         "tunnel",
         "bench",
         "certificate",
+        "usage",
     ],
     "Changing the nodes": ["trust", "stage", "apply", "rollback", "restart", "destroy", "prune", "unlock"],
 }

@@ -111,6 +111,11 @@ def asks_for_key(loaded: LoadedProfile) -> bool:
     return loaded.profile.serving.api_key is not None and loaded.profile.gateway is None
 
 
+def has_named_keys(loaded: LoadedProfile) -> bool:
+    """Whether a meter counts tokens, for which each stream has to tell its usage."""
+    return bool(loaded.profile.gateway and loaded.profile.gateway.keys)
+
+
 def chosen(settings: list[Setting]) -> list[Setting]:
     """Drop the settings that are left to the engine."""
     return [setting for setting in settings if setting.value is not None]

@@ -14,7 +14,7 @@ from orchestrator.plan.replicas import Replica
 from orchestrator.plan.secrets import old_copies
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.spec.deployment import GATEWAY_POOL, DeploymentSpec
-from orchestrator.spec.gateway import CLIENT_KEYS
+from orchestrator.spec.gateway import holds_client_keys
 from orchestrator.spec.secrets import name_of
 
 # For the states that no node's own finding explains: the code, the cause and the fix.
@@ -221,10 +221,10 @@ def _findings(fleet: Fleet, replica: Replica) -> Iterator[Finding]:
 def _old_keys(fleet: Fleet, replica: Replica, old_secrets: set[tuple[str, str]]) -> Iterator[Finding]:
     """An error if a gateway or an engine may accept a key which an apply has removed."""
     (host, _, spec), seen = replica.head, fleet.seen(replica)[0]
-    read = [CLIENT_KEYS] if replica.is_gateway else spec["secrets"]
-    files = [file for file in read if name_of(file) == CLIENT_KEYS]
+    read = fleet.observed[host]["secrets"] if replica.is_gateway else spec["secrets"]
+    files = [file for file in read if holds_client_keys(name_of(file))]
     if any((host, file) in old_secrets or file in seen["stale_secrets"] for file in files):
-        message = f"{replica.name} has missed a change of serving.api_key, and may accept revoked keys"
+        message = f"{replica.name} has missed a change of the clients' keys, and may accept revoked keys"
         yield Finding("old-secret", message, "Set today's keys, and run `m3deploy apply`.", node=host)
 
 

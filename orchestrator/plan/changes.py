@@ -125,7 +125,12 @@ def _fates(after: Snapshot | None, steps: Steps, reasons: Mapping[str, str]) -> 
     """What happens to each replica, as a group of one."""
     deployment = after.spec["name"] if after else ""
     for swap in steps.swaps:
-        yield from (_fate(deployment, swap, name, reasons.get(name)) for name in swap.names)
+        for name in swap.names:
+            fate = _fate(deployment, swap, name, reasons.get(name))
+            yield fate
+            # A gateway that gets a meter serves on, and counts among those that are kept.
+            if fate.kind == "sidecar" and fate.replicas[0].is_gateway:
+                yield ReplicaGroup("keep", "gateway", fate.replicas, [])
     swapped = {name for swap in steps.swaps for name in swap.names}
     for replica in after.replicas.values() if after else ():
         if replica.name not in swapped:
@@ -142,7 +147,8 @@ def _fate(deployment: str, swap: Swap, name: str, reason: str | None) -> Replica
     if old[0].ids | new[0].ids <= swap.keeps:
         return ReplicaGroup("keep", new[0].role, new, [])
     found = replica_differences(deployment, old[0], new[0])
-    if not new[0].core.ids <= swap.keeps:
+    # To clients, a gateway whose meter stops is a gateway that restarts.
+    if not new[0].core.ids <= swap.keeps or (new[0].is_gateway and swap.interrupts):
         return ReplicaGroup("restart", new[0].role, new, found, reason)
     action: Action = "remove" if not new[0].has_sidecars else "restart" if old[0].has_sidecars else "create"
     return ReplicaGroup(action, "sidecar", new, found, reason)

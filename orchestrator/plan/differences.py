@@ -41,9 +41,8 @@ def replica_differences(deployment: str, before: Replica, after: Replica) -> lis
     if before.hosts != after.hosts:
         found.append(Difference("nodes", ", ".join(before.hosts), ", ".join(after.hosts)))
     if before.has_sidecars != after.has_sidecars:
-        found.append(
-            Difference("behind the gateway", before.has_sidecars or None, after.has_sidecars or None)
-        )
+        what = "meter" if after.is_gateway else "behind the gateway"
+        found.append(Difference(what, before.has_sidecars or None, after.has_sidecars or None))
     old = {server.id: server.spec for server in before.servers}
     new = {server.id: server.spec for server in after.servers}
     for server_id in sorted(old.keys() & new.keys()):

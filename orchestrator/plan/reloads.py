@@ -8,6 +8,7 @@ from orchestrator.plan.names import listed, ranges
 from orchestrator.plan.steps import Steps
 from orchestrator.plan.survey import Survey
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.meter import key_name
 from orchestrator.spec.record import Record
 from orchestrator.spec.staging import is_complete
 
@@ -33,6 +34,7 @@ def reloads(target: Deployment, survey: Survey, changes: Changes) -> Iterator[st
     fleet = survey.fleet
     swaps = changes.steps.swaps
     yield from survey.secrets.news
+    yield from _named_keys(target, survey)
     if names := [replica.name for swap in swaps for replica in swap.new if replica.ids <= swap.keeps]:
         yield f"{listed(names)} runs on and is asked its question: a change ended before it was proven"
     swapped = {host for swap in swaps for host in swap.hosts}
@@ -50,6 +52,18 @@ def reloads(target: Deployment, survey: Survey, changes: Changes) -> Iterator[st
     elif not swaps and not changes.settings and (hosts := _behind(target, fleet)):
         yield f"the record on {listed(ranges(hosts))} is brought up to date"
     yield from (f"{host} is forgotten, and is not cleaned" for host in sorted(survey.forgotten))
+
+
+def _named_keys(target: Deployment, survey: Survey) -> Iterator[str]:
+    """The keys that come and go. In a new deployment, that goes without saying."""
+    before, after = (
+        {name for file in spec["secrets"] if (name := key_name(file))}
+        for spec in (survey.current or target.spec, target.spec)
+    )
+    for name in sorted(after - before):
+        yield f"the key {name} {'stays revoked' if name in survey.secrets.still_revoked else 'is added'}"
+    for name in sorted({*(before - after), *survey.secrets.revoking}):
+        yield f"the key {name} is {'revoked' if name in survey.secrets.revoking else 'removed'}"
 
 
 def _behind(target: Deployment, fleet: Fleet) -> set[str]:

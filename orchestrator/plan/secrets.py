@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from orchestrator.plan.fleet import Fleet
-from orchestrator.spec.secrets import HeldSecret, SecretVersion, latest, name_of
+from orchestrator.spec.meter import REVOKED
+from orchestrator.spec.secrets import HeldSecret, SecretVersion, is_version, latest, name_of
 
 
 class Copy(NamedTuple):
@@ -18,6 +19,11 @@ class Standing(NamedTuple):
     copies: list[Copy]
     # One with the latest value. None if no node that was reached has it, or if it is unclear which that is.
     current: Copy | None
+
+    @property
+    def is_revoked(self) -> bool:
+        """Whether it is a named key that an apply has taken away."""
+        return any(is_version(version, REVOKED) for version in latest(self.known))
 
     @property
     def old(self) -> list[Copy]:

@@ -18,6 +18,9 @@ class SecretChanges(NamedTuple):
     # The secrets that are not set here.
     uncompared: list[str]
     keys: KeyCounts | None
+    # The names of the keys that this change revokes, and of those that it lists but has no value for.
+    revoking: Collection[str] = ()
+    still_revoked: Collection[str] = ()
 
 
 class Survey(NamedTuple):

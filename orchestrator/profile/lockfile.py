@@ -103,7 +103,7 @@ class ImagePin:
     archive: str | None = None
     # The processor that an archive's image is built for, in Docker's words.
     architecture: str | None = None
-    # "engine" or "gateway".
+    # "engine", "gateway" or "meter".
     role: str = "engine"
 
     @property

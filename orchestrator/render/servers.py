@@ -57,6 +57,7 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
         "labels": {"m3deploy.deployment": name, "m3deploy.server": server["name"]},
         "log_config": {"Type": "json-file", "Config": LOG_LIMITS},
         "environment": container.get("env"),
+        "user": container.get("user"),
         "mounts": mounts,
         "device_requests": [gpus] if container["gpus"] else [],
         "devices": container["devices"],

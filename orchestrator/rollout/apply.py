@@ -85,6 +85,7 @@ def _carry_out(change: Change, plan: Plan, keys: Secrets) -> Fleet | None:
     roller = Roller(change, plan.steps, fleet)
     with put_back_on_failure(roller, keys):
         keys.deliver(fleet, [file for file in keys.specs if not is_staging_secret(file)])
+        keys.revoke(fleet)
         keepers.restore_authorities(change, fleet)
         now = roller.roll()
     has_cleaned = _clean(change, plan)

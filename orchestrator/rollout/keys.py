@@ -15,6 +15,7 @@ from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import engine_keys
 from orchestrator.spec.gateway import CLIENT_KEYS, listed_keys
+from orchestrator.spec.meter import REVOKED, key_name
 from orchestrator.spec.secrets import SecretVersion, fingerprint, is_version, latest, name_of, version_for
 
 
@@ -51,7 +52,17 @@ class Secrets:
         key_counts = (
             self._key_counts(file, stand) for file, stand in stands.items() if name_of(file) == CLIENT_KEYS
         )
-        return SecretChanges(changed, news, [] if self.prefer_nodes else unset, next(key_counts, None))
+        revoked = [
+            file for file, stand in stands.items() if stand.is_revoked and not self._uses_local(file, stand)
+        ]
+        return SecretChanges(
+            changed,
+            news,
+            uncompared=[] if self.prefer_nodes else unset,
+            keys=next(key_counts, None),
+            revoking=_key_names(self._to_revoke(fleet)),
+            still_revoked=_key_names(revoked),
+        )
 
     def require(self, fleet: Fleet, files: Collection[str]) -> None:
         """Refuse unless each of these secrets can be had, from this machine or from a node."""
@@ -59,7 +70,7 @@ class Secrets:
         if self.prefer_nodes:
             self._refuse_unsafe([file for file, stand in stands.items() if self._uses_local(file, stand)])
         for file, stand in stands.items():
-            if self._uses_local(file, stand):
+            if self._uses_local(file, stand) or stand.is_revoked:
                 continue
             if not stand.current and self._outdated(fleet, file, stand):
                 why = "no node that was reached is sure to have its latest value" if stand.copies else None
@@ -93,6 +104,17 @@ class Secrets:
         if failures := self._send(fleet, values, versions):
             raise Refusal(*failures)
 
+    def revoke(self, fleet: Fleet) -> None:
+        """Give the named keys that have left the profile the empty value."""
+        versions = {}
+        for file in self._to_revoke(fleet):
+            stand = standing(fleet, file)
+            versions[file] = version_for(REVOKED, stand.known, entropy.token_hex(16))
+            if stand.current:
+                self._replaced[file] = self._reveal(stand.current), versions[file]
+        if failures := self._send(fleet, dict.fromkeys(versions, REVOKED), versions):
+            raise Refusal(*failures)
+
     @property
     def replaced(self) -> list[str]:
         """The secrets to which this change has given a new value."""
@@ -114,23 +136,39 @@ class Secrets:
         news = {name_of(file): version for file, version in versions.items()}
         calls = {
             host: node_secrets.deliver.given(
-                {file: value for file, value in values.items() if host in self.specs[file]["hosts"]}, news
+                {file: value for file, value in values.items() if self._goes_to(fleet, file, host)}, news
             )
             for host in fleet.observed
             if (values or news) and (host in self.cluster.deployment.hosts or host in fleet.records)
         }
         return self.cluster.gather(calls)[1]
 
+    def _goes_to(self, fleet: Fleet, file: str, host: str) -> bool:
+        """Whether a host needs a secret, or holds a key that is being revoked."""
+        if file in self.specs:
+            return host in self.specs[file]["hosts"]
+        return file in fleet.observed[host]["secrets"]
+
+    def _to_revoke(self, fleet: Fleet) -> list[str]:
+        """A rollback revokes nothing: it only leaves out the keys that its release does not name."""
+        known = {
+            file for node in fleet.observed.values() for file in node["secret_versions"] if key_name(file)
+        }
+        withdrawn = () if self.prefer_nodes else known - self.specs.keys()
+        return sorted(file for file in withdrawn if not standing(fleet, file).is_revoked)
+
     def _is_generated(self, file: str) -> bool:
         return not (self.specs[file]["env"] or self.specs[file]["file"])
 
     def _uses_local(self, file: str, stand: Standing) -> bool:
-        return file in self.local and not (self.prefer_nodes and stand.current)
+        return file in self.local and not (self.prefer_nodes and (stand.current or stand.is_revoked))
 
     def _right(self, file: str, stand: Standing) -> str | None:
         """The fingerprint of the value that counts, if there is one."""
         if self._uses_local(file, stand):
             return fingerprint(self.salt, self.local[file])
+        if stand.is_revoked:
+            return fingerprint(self.salt, REVOKED)
         return stand.current.held["fingerprint"] if stand.current else None
 
     def _outdated(self, fleet: Fleet, file: str, stand: Standing) -> list[str]:
@@ -167,6 +205,8 @@ class Secrets:
 
     def _from_nodes(self, stand: Standing) -> str:
         """The latest value. A generated secret that has none takes the most common, or is made now."""
+        if stand.is_revoked:
+            return REVOKED
         votes = Counter(copy.held["fingerprint"] for copy in stand.copies)
         source = stand.current or max(
             stand.copies, key=lambda copy: votes[copy.held["fingerprint"]], default=None
@@ -182,3 +222,7 @@ class Secrets:
         if found := credentials.problems(self.cluster.deployment.spec, values):
             finding = self.cluster.loaded.finding
             raise Refusal(*(finding(each.code, each.setting, each.message, each.fix) for each in found))
+
+
+def _key_names(files: Collection[str]) -> list[str]:
+    return [name for file in files if (name := key_name(file))]

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import deployment_folder
+from orchestrator.spec.meter import KeySpec, key_name
 from orchestrator.spec.placeholders import STATE
 
 # Secrets. Only the first is read as a server starts, so only it restarts anything.
@@ -52,6 +53,7 @@ class _OptionalSettings(TypedDict, total=False):
     """Absent unless the profile sets them, and in releases from before they existed."""
 
     max_held_bytes: int
+    keys: dict[str, KeySpec]
     routing: Literal["conversation"]
     origins: list[str]
     max_replica_requests: int
@@ -90,6 +92,11 @@ def status_log(engine: str) -> str:
 
 def caddy_path(download: CaddyDownload) -> str:
     return f"{STATE}/bin/caddy-{digest(sorted(download['checksums']))}"
+
+
+def holds_client_keys(secret: str) -> bool:
+    """Whether a secret is serving.api_key, or one of gateway.keys."""
+    return secret == CLIENT_KEYS or key_name(secret) is not None
 
 
 def listed_keys(text: str) -> list[str]:

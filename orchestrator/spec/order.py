@@ -32,7 +32,7 @@ def phase_of(*, is_gateway: bool, is_noticed: bool, is_failing: bool, is_removal
 
 
 def is_sidecar(server: ServerSpec) -> bool:
-    """Whether it is a guard or a watcher, which can be replaced while the rest of its replica runs on."""
+    """Whether it is a guard, watcher or meter, which can be replaced while the rest of its replica runs."""
     return server["role"] == "guard"
 
 

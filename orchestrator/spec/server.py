@@ -18,6 +18,8 @@ class Mount(TypedDict):
 class _OnlyWhereNeeded(TypedDict, total=False):
     # Variables that the container runtime itself reads. The launch script sets all others.
     env: dict[str, str]
+    # In place of the image's own.
+    user: str
 
 
 class Container(_OnlyWhereNeeded):

@@ -58,7 +58,8 @@ def both_ways(before, after):
     return found
 
 
-@pytest.mark.parametrize("key", Gateway.model_fields)
+# tests/meter has the settings of named keys.
+@pytest.mark.parametrize("key", sorted(Gateway.model_fields.keys() - {"keys", "meter_image", "meter_port"}))
 def test_no_setting_of_the_gateway_restarts_an_engine(key):
     value, expected = CHANGES[key]
     as_processes = ["engine.runtime=process", "engine.packages=[vllm==0.27.1]"]

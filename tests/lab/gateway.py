@@ -1,8 +1,9 @@
-"""Real Caddy for the lab's hosts, and a steady streaming load to send through it."""
+"""Real Caddy and HAProxy for the lab's hosts, and a steady streaming load to send through it."""
 
 import hashlib
 import ipaddress
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from orchestrator.spec.gateway import OLDEST_CADDY, REPLICA_HEADER
+from orchestrator.spec.meter import SYSTEM_PATH
 from tests.lab import images
 from tests.lab.cache import built, on_host
 from tests.lab.host import wait_until
@@ -50,10 +52,29 @@ def image(name="lab/caddy:1"):
     return images.make_image(name, [images.system_layer(), archive()])
 
 
+def haproxy():
+    return shutil.which("haproxy", path=f"{os.environ['PATH']}:{SYSTEM_PATH}")
+
+
+def meter_image(name="lab/haproxy:1"):
+    """This machine's HAProxy. As the official image does, it runs as an account other than root."""
+
+    def build(folder):
+        linked = subprocess.check_output(["ldd", haproxy()], text=True)
+        with tarfile.open(folder / "haproxy.tar", "w", dereference=True) as tar:
+            tar.add(haproxy(), "usr/local/sbin/haproxy")
+            for library in re.findall(r"(/\S+) \(0x", linked):
+                tar.add(library, "usr/" + library.removeprefix("/usr").lstrip("/"))
+
+    layer = built("haproxy", (haproxy(), os.path.getmtime(haproxy())), build) / "haproxy.tar"
+    return images.make_image(name, [images.system_layer(), layer], user="99")
+
+
 def settings(lab, hosts, runtime="docker", **changes):
     """A profile's `gateway` section. Its clients use port 8443, or 8080 with tls="off"."""
     if runtime == "docker":
         source = {"image": lab.registry.push(image())}
+        source |= {"meter_image": lab.registry.push(meter_image())} if changes.get("keys") else {}
     else:
         checksum = archive().with_name("sha256").read_text()
         source = {"download": {"url": f"file://{on_host(archive())}", "checksum": checksum}}

@@ -172,8 +172,9 @@ def standin_layer():
     return built("standin-layer", standin_wheel(), build) / "layer.tar"
 
 
-def make_image(name, layers, *, entrypoint=(), env=()):
+def make_image(name, layers, *, entrypoint=(), env=(), user=""):
     """An image of `layers`, which are tar files that never change."""
+    account = {"User": user} if user else {}
 
     def build(folder):
         def blob(content, kind):
@@ -185,7 +186,7 @@ def make_image(name, layers, *, entrypoint=(), env=()):
         config = {
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
             "os": "linux",
-            "config": {"Entrypoint": list(entrypoint), "Env": [f"PATH={rootfs.PATH}", *env]},
+            "config": {"Entrypoint": list(entrypoint), "Env": [f"PATH={rootfs.PATH}", *env], **account},
             "rootfs": {"type": "layers", "diff_ids": [digest_of(content) for content in contents]},
         }
         manifest = {
@@ -198,7 +199,7 @@ def make_image(name, layers, *, entrypoint=(), env=()):
         }
         (folder / "manifest.json").write_text(json.dumps(manifest))
 
-    return Image(name, built("image", (layers, entrypoint, env), build))
+    return Image(name, built("image", (layers, entrypoint, env, *account.values()), build))
 
 
 def standin_image(name="lab/engine:1", *, entrypoint=("vllm", "serve"), env=()):

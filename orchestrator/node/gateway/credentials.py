@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.spec import gateway
 from orchestrator.spec.deployment import DeploymentSpec, engine_keys
+from orchestrator.spec.meter import key_name
 
 MIN_KEY_LENGTH = 20
 # No space, quote, bracket or any of , ; : | #, which set a label off. An = only as base64's padding.
@@ -35,7 +36,8 @@ def problems(deployment: DeploymentSpec, values: Mapping[str, str]) -> list[Cred
     for file in sorted(engine_keys(deployment) & values.keys())[:1]:
         found += _engine_key(values[file].strip())
     if settings and gateway.CLIENT_KEYS in values:
-        found += _client_keys(values[gateway.CLIENT_KEYS])
+        found += _client_keys("serving.api_key", values[gateway.CLIENT_KEYS])
+    found += _named_keys({name: text for file, text in values.items() if (name := key_name(file))})
     if settings and gateway.TLS_CERTIFICATE in values:
         names = settings["names"] or _default_names(deployment, settings)
         found += _certificate(values[gateway.TLS_CERTIFICATE], values.get(gateway.TLS_KEY), names)
@@ -49,19 +51,27 @@ def _engine_key(key: str) -> Iterator[CredentialProblem]:
         yield CredentialProblem("unsafe-key", "serving.api_key", f"serving.api_key has {flaw}", fix)
 
 
-def _client_keys(text: str) -> Iterator[CredentialProblem]:
+def _named_keys(texts: Mapping[str, str]) -> Iterator[CredentialProblem]:
+    owners: dict[str, str] = {}
+    for name, text in texts.items():
+        setting = f"gateway.keys.{name}.key"
+        yield from _client_keys(setting, text)
+        for other in sorted({owners.setdefault(key, name) for key in gateway.listed_keys(text)} - {name}):
+            message = f"{other} and {name} have the same key, so the gateway could not tell them apart"
+            yield CredentialProblem("unsafe-key", setting, message, f"Give each its own. {_MAKE_ONE}")
+
+
+def _client_keys(setting: str, text: str) -> Iterator[CredentialProblem]:
     count = len(gateway.listed_keys(text))
     if not count:
-        message = "serving.api_key holds no key, so the gateway would refuse every client"
+        message = f"{setting} holds no key, so the gateway would refuse its clients"
         fix = "Put one key on each line; a line that starts with # is none."
-        yield CredentialProblem("gateway-without-key", "serving.api_key", message, fix)
+        yield CredentialProblem("gateway-without-key", setting, message, fix)
     for number, line in enumerate(text.split("\n"), 1):
         flaws = (_flaw(key, among_others=count > 1) for key in gateway.listed_keys(line))
         if flaw := next(filter(None, flaws), None):
             fix = f"Write each key alone, and its label after a space and #. {_MAKE_ONE}"
-            yield CredentialProblem(
-                "unsafe-key", "serving.api_key", f"line {number} of serving.api_key has {flaw}", fix
-            )
+            yield CredentialProblem("unsafe-key", setting, f"line {number} of {setting} has {flaw}", fix)
 
 
 def _flaw(key: str, among_others: bool) -> str | None:

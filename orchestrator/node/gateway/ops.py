@@ -12,6 +12,7 @@ from typing import Mapping, cast
 
 from orchestrator.node.gateway import certificates, client
 from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.state import key_table
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_json, write_json
@@ -23,6 +24,7 @@ from orchestrator.spec.deployment import GATEWAY_POOL, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import GatewaySpec, Upstream
+from orchestrator.spec.meter import is_meter
 from orchestrator.spec.routes import replica_limit
 from orchestrator.spec.server import ServerSpec
 
@@ -30,6 +32,8 @@ _routing = threading.Lock()
 
 
 def prepare(node: Node, server: ServerSpec) -> None:
+    if is_meter(server):
+        return
     if server["role"] == "guard":
         verdicts = node.path(gateway.verdict_folder(node.name))
         verdicts.mkdir(parents=True, exist_ok=True)
@@ -159,6 +163,7 @@ def _open_slots(node: Node) -> Slots:
     folder = _folder(node)
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
+    key_table.set_limits(node, _settings(node).get("keys", {}))
     slots = Slots(folder)
     models = sorted({tuple(route["shares"]) for route in node.deployment["routes"]})
     replicas = node.deployment["replicas"]

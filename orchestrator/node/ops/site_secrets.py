@@ -10,6 +10,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import TLS_CERTIFICATE, TLS_KEY
+from orchestrator.spec.meter import REVOKED, key_name
 from orchestrator.spec.secrets import SecretVersion, fingerprint, name_of, version_for
 
 
@@ -64,9 +65,19 @@ def deliver(node: Node, values: dict[str, str | bool], held: list[Holdings], fre
             known = [each["versions"][name] for each in held if name in each["versions"]]
             news[name] = version_for(_clean(value), known, fingerprint(name, fresh)[:32])
             own.update({file: _clean(value)} if node.host["host"] in secret["hosts"] else {})
+    for file in _withdrawn_keys(node, held):
+        known = [each["versions"][file] for each in held if file in each["versions"]]
+        news[file] = version_for(REVOKED, known, fingerprint(file, fresh)[:32])
+        own.update(dict.fromkeys(secrets.reveal(node, [file]), REVOKED))
     changed = secrets.reveal(node, list(own)) != own
     secrets.deliver(node, own, news)
     return {"changed": changed}
+
+
+def _withdrawn_keys(node: Node, held: list[Holdings]) -> set[str]:
+    """The named keys that the nodes know, and this release does not have."""
+    known = {file for each in held for file in each["versions"] if key_name(file)}
+    return known - node.deployment["secrets"].keys()
 
 
 def _clean(value: str) -> str:

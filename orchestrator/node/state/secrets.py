@@ -14,11 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Callable, Iterable
 
+from orchestrator.node.state import key_table
 from orchestrator.node.state.lock import step
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_json, write_file, write_json
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.gateway import CLIENT_KEYS, listed_keys
+from orchestrator.spec.meter import key_name
 from orchestrator.spec.record import Started
 from orchestrator.spec.secrets import (
     AS_CONFIG,
@@ -66,8 +68,10 @@ def deliver(node: Node, values: dict[str, str], news: dict[str, SecretVersion]) 
         if {**known, **news} != known:
             write_json(_versions_file(node), {"format": FORMAT, "versions": {**known, **news}}, 0o600)
         for file, value in values.items():
-            json_key = node.deployment["secrets"][file]["json_key"]
+            # A key that is being revoked is no longer the release's.
+            json_key = None if key_name(file) else node.deployment["secrets"][file]["json_key"]
             _write(node, file, json.dumps({json_key: value}) if json_key else value)
+        key_table.refresh(node)
 
 
 @operation

@@ -11,6 +11,8 @@ from orchestrator.profile.schema.base import AnyCase, Count, OneOrMore, Port, Se
 from orchestrator.profile.schema.nodes import Host
 from orchestrator.spec.gateway import BODY_SHARES
 
+METER_IMAGE = "haproxy:3.2.21-alpine"
+
 _DNS_NAME = r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?"
 _PATH = r"(/[\w~-][\w.~-]*)+"
 _MODES = {"own-ca": "own-ca", "on": "own-ca", "true": "own-ca", "off": "off", "false": "off"}
@@ -84,6 +86,17 @@ def _checksum(value: str) -> str:
     return match[1]
 
 
+def _key_names(keys: Any) -> Any:
+    for name in keys if isinstance(keys, dict) else ():
+        # The name is not repeated: it may be the key itself.
+        if not re.fullmatch(r"(?!sk-)[a-z0-9][a-z0-9_-]{0,31}", str(name)):
+            raise problem(
+                "has a name that starts with sk-, or is not up to 32 lower-case letters, digits, - and _",
+                "Name each key for its user, such as search: {key: {env: SEARCH_KEY}}. Names are logged.",
+            )
+    return keys
+
+
 def _tls(value: Any) -> Any:
     if isinstance(value, dict):
         return value
@@ -130,6 +143,22 @@ class Download(Section):
     """That file's SHA-256 or SHA-512; one for each architecture among the hosts."""
 
 
+Limit = Annotated[Count, Field(le=10**12)]
+
+
+class NamedKey(Section):
+    key: Secret
+    """The key. While it is rotated, several, written as in `serving.api_key`."""
+    requests_per_minute: Limit | None = None
+    """How many requests it may begin in a minute, at each gateway. Default: no limit."""
+    concurrent: Limit | None = None
+    """How many requests it may have open at once, at each gateway. Default: no limit."""
+    tokens_per_minute: Limit | None = None
+    """How many tokens of prompts and answers it may use in a minute, at each gateway. Default: no limit."""
+    models: Annotated[list[Text], Field(min_length=1), OneOrMore] | None = None
+    """The served names that it may use and see. Default: all."""
+
+
 class Gateway(Section):
     hosts: Annotated[list[Host], Field(min_length=1), OneOrMore]
     """Where the gateway runs. These hosts need no accelerator, and may be among the nodes."""
@@ -145,6 +174,8 @@ class Gateway(Section):
     """`own-ca` (the default), `off`, or your `certificate` and `key`."""
     allow: Networks | None = None
     """The addresses and networks that may connect. Default: all."""
+    keys: Annotated[dict[str, NamedKey], BeforeValidator(_key_names)] = {}
+    """Clients' keys by name, each with its own limits, and counted by `m3deploy usage`."""
     max_request_mib: Annotated[int, Field(ge=1, le=1024)] = 64
     """The largest request body."""
     max_held_mib: Count | None = None
@@ -171,6 +202,10 @@ class Gateway(Section):
     """Caddy's image, for the docker runtime. `m3deploy lock` pins it."""
     download: Download | None = None
     """Where the process runtime gets Caddy."""
+    meter_image: Text | None = None
+    """HAProxy's image, which runs only with `keys`. Default: haproxy:3.2.21-alpine. `lock` pins it."""
+    meter_port: Port | None = None
+    """Where Prometheus reads the keys' usage, if `metrics_allow` lets it. Default: `port` + 1000."""
 
     @model_validator(mode="after")
     def _holds_the_largest_body(self) -> Self:

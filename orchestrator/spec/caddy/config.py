@@ -132,10 +132,14 @@ def _through_the_meter() -> Json:
             "upstreams": [{"dial": f"unix/{socket}"}],
             "transport": WITHIN_THE_CLUSTER,
             "headers": {"request": {"delete": ["Authorization", "X-Api-Key"]}},
+            # While the meter is replaced. A POST is tried again only if it found nothing listening.
+            "load_balancing": {"try_duration": "30s", "try_interval": "50ms"},
         }
 
     has_a_name = f"{{http.request.header.{KEY_HEADER}}} != ''"
-    send = steps(when(has_a_name, to(METER_SOCKET)), always(to(BALANCER_SOCKET)))
+    # A gateway whose meter is down should not look well to a load balancer.
+    is_outside_check = f"{IS_HEALTH} && !({HAS_GUARD_KEY})"
+    send = steps(when(f"{has_a_name} || {is_outside_check}", to(METER_SOCKET)), always(to(BALANCER_SOCKET)))
     return attempt(bodies.REWIND, send, on_error=[always(error(503, "The gateway's meter is not up."))])
 
 

@@ -34,7 +34,6 @@ def reads_model(settings: GatewaySpec, served: Sequence[Route]) -> bool:
     return (
         len({tuple(route["shares"]) for route in served}) > 1
         or bool(fallback and "models" in fallback)
-        or access.limits_models(settings)
         or (access.is_metered(settings) and len(served) > 1)
     )
 

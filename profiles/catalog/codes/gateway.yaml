@@ -9,7 +9,9 @@ gateway-port: A gateway or guard needs a port that another server of the deploym
 gateway-program: The process runtime cannot get a Caddy that runs on the node and is new enough.
 gateway-without-key: The gateway can be reached from other machines and has no client key, or its list of keys is empty.
 gateway-without-tls: Keys and prompts would cross the network unencrypted.
+meter-program: Named keys under the process runtime need HAProxy 2.6 or later with Lua on the gateway's host, which has none.
+no-gateway: There is no usage to show, as the profile has no gateway.
 no-own-ca: There is no root to print, as the profile has no gateway with its own CA.
 not-serving: A replica that the command needs, or that should serve at the end of a change, does not.
 tunnel-failed: The SSH tunnel could not be opened, or was lost.
-unsafe-key: serving.api_key holds a label, or a key that is short enough to guess.
+unsafe-key: A secret for clients' keys holds a label, a key that is short enough to guess, or another name's key.

@@ -47,7 +47,7 @@ def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
     }
     if any(server["group"] for server in servers):
         yield {"kind": "ranks", "address": FABRIC_ADDRESS}
-    if "guard" in roles and "gateway" in elsewhere:
+    if "engine" in roles and "guard" in roles and "gateway" in elsewhere:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
     if (
         "engine" in roles

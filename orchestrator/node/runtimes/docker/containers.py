@@ -71,6 +71,7 @@ def create_arguments(options: Mapping[str, Any]) -> list[str]:
     for request in options.get("device_requests", []):
         words.append("--gpus=" + _csv(["device=" + ",".join(request["DeviceIDs"])]))
     words += [f"--shm-size={options['shm_size']}"] if "shm_size" in options else []
+    words += [f"--user={options['user']}"] if "user" in options else []
     words += [f"--entrypoint={word}" for word in options.get("entrypoint", [])]
     return [*words, "--", options["image"], *options["command"]]
 

@@ -1,0 +1,59 @@
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator.cli import output
+from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.result import Result, Text
+
+if TYPE_CHECKING:
+    from orchestrator.monitor.usage import Usage
+
+UNIT_SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _seconds(context: click.Context, option: click.Parameter, period: str | None) -> int | None:
+    if period is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]{1,6})([hdw])", period.strip().lower())):
+        raise click.BadParameter("Give hours, days or weeks, such as 12h, 7d or 4w.")
+    return int(match[1]) * UNIT_SECONDS[match[2]]
+
+
+@click.command()
+@profile_options
+@click.option(
+    "--since",
+    metavar="PERIOD",
+    callback=_seconds,
+    help="Only the last 12h, 7d or 4w, from the start of that hour. Default: the 400 days that are kept.",
+)
+@format_option()
+def command(source: Source, since: int | None) -> Result:
+    """Show the requests and tokens of each named key, by model.
+
+    The gateways' counts are added up. If one cannot be read, the others' are shown and the exit code is 1.
+
+    \b
+    Example:
+      m3deploy usage prod.yaml --since 7d
+    """
+    from orchestrator.monitor.usage import read_usage
+
+    usage = read_usage(source.connected(strict=False), since)
+    return Result(usage, _text(usage), ok=not usage.findings)
+
+
+def _text(usage: "Usage") -> Text:
+    from orchestrator.spec.meter import COUNTS
+
+    rows = [
+        [key.name, model, *(f"{counts[name]:,}" for name in COUNTS)]
+        for key in usage.keys
+        for model, counts in sorted(key.by_model.items()) or [("-", Counter())]
+    ]
+    header = [name.replace("_", " ").upper() for name in ("key", "model", *COUNTS)]
+    yield from output.table(header, rows) if rows else ["Only the keys under gateway.keys are counted."]
+    yield from output.described(usage.findings)
