@@ -1,5 +1,6 @@
 # Rendered by m3deploy. `m3deploy stage` puts the weights and secrets in place; then copy the bundle
 # to the node and run `docker compose up -d` in this folder. Use this or `m3deploy apply`, not both.
+# yamllint disable rule:line-length
 name: "m3deploy-m3-bf16-h200"
 services:
   engine-0:
