@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from orchestrator.checks.access import access_findings, port_findings
+from orchestrator.checks.adapters import adapter_findings
 from orchestrator.checks.flags import flag_findings
 from orchestrator.checks.hardware import hardware_findings
 from orchestrator.checks.known_bad import known_bad_findings
@@ -32,6 +33,7 @@ from orchestrator.resolve.deployment import Deployment
 _RULES = (
     model_findings,
     task_findings,
+    adapter_findings,
     hardware_findings,
     split_findings,
     known_bad_findings,

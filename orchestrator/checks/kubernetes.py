@@ -8,7 +8,7 @@ from orchestrator import engines
 from orchestrator.findings import Finding, Refusal, waived
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_origins, weights_pin
-from orchestrator.resolve.checkpoints import WEIGHTS_KEYS, pin_findings, pinned_image
+from orchestrator.resolve.checkpoints import pin_findings, pinned_image, weights_key
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 _BY_DIGEST = re.compile(r".+@sha256:[0-9a-f]{64}")
@@ -82,4 +82,4 @@ def _unchecked_folders(loaded: LoadedProfile) -> Iterator[Finding]:
         if origin.path and weights_pin(loaded, role):
             message = f"the lock holds the hashes of {origin.path}, and no pod would check the folder by them"
             fix = "Use a repository, whose download is checked, or waive unchecked-weights."
-            yield loaded.finding("unchecked-weights", WEIGHTS_KEYS[role], message, fix)
+            yield loaded.finding("unchecked-weights", weights_key(role), message, fix)

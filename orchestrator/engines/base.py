@@ -1,5 +1,6 @@
 """What an engine module is given, and what it answers."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from orchestrator.engines.flags import Release
@@ -30,6 +31,8 @@ class Launch(NamedTuple):
     with_key: bool
     # Whether `head_address` is IPv6, even where only the node knows the address itself.
     is_ipv6: bool = False
+    # By each adapter's name.
+    adapter_folders: Mapping[str, str] = {}
 
 
 class Command(NamedTuple):
@@ -87,6 +90,8 @@ class Engine(Protocol):
     # Flags that engine.args may not hold, each with the profile key to use, if there is one.
     OWNED: dict[str, str | None]
     SIZE_SUFFIXES: SizeSuffixes
+    # What a client gives as `model` to get an adapter, from {model} and {adapter}.
+    ADAPTER_NAME: str
     # What a guard asks each second.
     HEALTH_PATH: str
     # The variable that lets a context be longer than config.json allows.

@@ -1,7 +1,7 @@
 """SGLang."""
 
 from orchestrator import catalog
-from orchestrator.engines import common
+from orchestrator.engines import adapters, common
 from orchestrator.engines.arguments import flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
@@ -20,6 +20,8 @@ WAITING_GAUGE = "sglang:num_queue_reqs"
 KEY_SECRET = f"{API_KEY}.yaml"
 KEY_IN_CONFIG: str | None = "api-key"
 SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "M", "G", "T"), binary=("Ki", "Mi", "Gi", "Ti"))
+# Any other name, an adapter's own too, is answered by the model without an adapter.
+ADAPTER_NAME = "{model}:{adapter}"
 # Its /health generates a token, which is too much to ask each second.
 HEALTH_PATH = "/v1/models"
 LONGER_CONTEXT_VARIABLE = "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"
@@ -36,6 +38,8 @@ FIRST_WITH_ATTN_DP_SIZE = FIRST_WITH_MEDIA_HOSTS = (0, 5, 22)
 FIRST_WITH_LOCAL_MEDIA_SWITCH = (1, 0, 1)
 # In 1.0.1 these read a client's path themselves, whatever --allow-local-media-files says.
 OPEN_LOCAL_FILES = ("Inkling2ForConditionalGeneration", "Inkling2LoopForConditionalGeneration")
+# In 1.0.1 a text's vector is always that of its first token, whatever the checkpoint says.
+POOLS_FIRST_TOKEN = ("BertModel", "XLMRobertaModel")
 # SGLang never asks for its key on /health and /health_generate. Without this, each of them runs the model.
 NO_HEALTH_TOKEN = "SGLANG_DIAG_BYPASS_HEALTH_GENERATE"
 # With data-parallel attention, SGLang takes these ports above the one in --dist-init-addr.
@@ -124,6 +128,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             common.media_hosts(loaded, FIRST_WITH_MEDIA_HOSTS),
             *_no_local_media(loaded),
             *_eagle(loaded),
+            Setting("serving.adapters", "enable-lora", bool(serving.adapters) or None),
             # Draining reads the gauges.
             Setting("rollout.drain_seconds", "enable-metrics", True),
             Setting(None, "device", "cpu" if loaded.profile.hardware.accelerator == "cpu" else None),
@@ -205,7 +210,7 @@ def _skips_encoder(loaded: LoadedProfile) -> bool:
 def limits(loaded: LoadedProfile) -> list[Finding]:
     profile = loaded.profile
     version = profile.engine.version
-    findings = _missing_protections(loaded)
+    findings = [*_missing_protections(loaded), *_pooling_limits(loaded), *_adapter_limits(loaded)]
     if _text_only_flag(loaded) == "language-model-only" and not _skips_encoder(loaded):
         model = catalog.model(loaded)
         architecture = model and model.architecture
@@ -224,6 +229,30 @@ def limits(loaded: LoadedProfile) -> list[Finding]:
         fix = "Set serving.model_name to a name without one."
         findings.append(loaded.finding("unsupported-setting", "serving.model_name", message, fix))
     return findings
+
+
+def _pooling_limits(loaded: LoadedProfile) -> list[Finding]:
+    model = catalog.model(loaded)
+    if not (
+        model and model.traits and model.traits.pools_by_mean and model.architecture in POOLS_FIRST_TOKEN
+    ):
+        return []
+    message = (
+        "this model's vector is the mean of its tokens', and SGLang would give the first token's instead"
+    )
+    return [loaded.finding("unsupported-task", "engine.name", message, "Use vLLM.")]
+
+
+def _adapter_limits(loaded: LoadedProfile) -> list[Finding]:
+    names = sorted(loaded.profile.serving.adapters)
+    if not names:
+        return []
+    if task(loaded) == "rerank":
+        message = "SGLang's /v1/rerank takes no adapter, and would rank without it"
+        return [loaded.finding("unsupported-setting", "serving.adapters", message, "Use vLLM.")]
+    message = f"SGLang answers a request for {names[0]} with the base model, although it lists that name"
+    fix = f"Have clients ask for {ADAPTER_NAME.format(model=common.model_name(loaded), adapter=names[0])}."
+    return [loaded.finding("adapter-name", "serving.adapters", message, fix, "warning")]
 
 
 def _missing_protections(loaded: LoadedProfile) -> list[Finding]:
@@ -259,6 +288,7 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         Setting(None, "config", f"{launch.secret_folder}/{KEY_SECRET}" if with_key else None),
         *settings(loaded),
         Setting(None, "speculative-draft-model-path", launch.draft_folder),
+        *adapters.folders_flag("lora-paths", launch),
         *rendezvous,
     ]
     program = ["python3", "-m", "sglang.launch_server", "--model-path", launch.model_folder]

@@ -1,7 +1,9 @@
 """vLLM, and the vendors' ports that keep its command line."""
 
+import re
+
 from orchestrator import catalog
-from orchestrator.engines import common
+from orchestrator.engines import adapters, common
 from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
@@ -21,6 +23,7 @@ WAITING_GAUGE = "vllm:num_requests_waiting"
 KEY_SECRET = API_KEY
 KEY_IN_CONFIG: str | None = None
 SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "m", "g", "t"), binary=("K", "M", "G", "T"))
+ADAPTER_NAME = "{adapter}"
 HEALTH_PATH = "/health"
 LONGER_CONTEXT_VARIABLE = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
 FIRST_FOR_CUDA_13 = (0, 24, 0)
@@ -38,6 +41,10 @@ FIRST_WITH_DEFAULTS = (0, 20, 0)
 # The oldest in which both the list of media hosts and the switch for redirects were seen.
 FIRST_TO_LIMIT_MEDIA = (0, 11, 2)
 FIRST_TO_REFUSE_MEDIA_OPTIONS = (0, 31, 0)
+# What --max-lora-rank takes from its default up.
+LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)
+# Each takes device memory. Requests for more adapters than this wait their turn.
+MOST_ADAPTERS_AT_ONCE = 4
 RUST_FRONTEND = "VLLM_USE_RUST_FRONTEND"
 
 OWNED: dict[str, str | None] = {
@@ -125,9 +132,21 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             # Left alone, vLLM lets any web page read its answers.
             Setting(None, "allowed-origins", []),
             Setting("serving.speculative", "speculative-config", eagle),
+            *_lora(loaded),
             *_defaults(loaded),
         ]
     )
+
+
+def _lora(loaded: LoadedProfile) -> list[Setting]:
+    if not (count := len(loaded.profile.serving.adapters)):
+        return []
+    needed = adapters.highest_rank(loaded)
+    return [
+        Setting("serving.adapters", "enable-lora", True),
+        Setting(None, "max-lora-rank", next((rank for rank in LORA_RANKS if rank >= needed), LORA_RANKS[-1])),
+        Setting(None, "max-loras", min(count, MOST_ADAPTERS_AT_ONCE)),
+    ]
 
 
 def _video_frames(loaded: LoadedProfile) -> list[Setting]:
@@ -165,6 +184,11 @@ def limits(loaded: LoadedProfile) -> list[Finding]:
         findings.append(
             loaded.finding("flag-owned", "engine.env.VLLM_API_KEY", message, "Use serving.api_key.")
         )
+    for name, adapter in serving.adapters.items():
+        if re.search("[,=]", adapter.path or loaded.profile.storage.weights or ""):
+            message = f"vLLM cannot load the adapter {name} from a folder with , or = in its path"
+            key = f"serving.adapters.{name}"
+            findings.append(loaded.finding("unsupported-setting", key, message, "Rename the folder."))
     for key, wanted, parser in (
         ("tool_calls", serving.tool_calls, common.tool_parser(loaded)),
         ("reasoning", serving.reasoning, common.reasoning_parser(loaded)),
@@ -203,6 +227,7 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         Setting(None, "served-model-name", launch.model_name),
         *(listening if is_head else [Setting(None, "headless", True)]),
         *(_with_draft(setting, launch) for setting in settings(loaded)),
+        *adapters.folders_flag("lora-modules", launch),
         *rendezvous,
     ]
     words = flag_words(loaded, flags, KEPT, leave_out=() if is_head else ("api-server-count",))

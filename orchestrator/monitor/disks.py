@@ -30,8 +30,8 @@ class LocalAndNodeDisks:
         self._reading = reading
         self._say = cache(say)
 
-    def folder(self, path: str, include: list[str], like: dict[str, str]) -> Files | None:
-        return self._where_it_exists(describe.folder.given(path, include, like))
+    def folder(self, path: str, role: str, include: list[str], like: dict[str, str]) -> Files | None:
+        return self._where_it_exists(describe.folder.given(path, role, include, like))
 
     def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
         found = self._where_it_exists(describe.contents.given(path, names)) or {}

@@ -67,7 +67,8 @@ def left_out(loaded: LoadedProfile) -> dict[str, str]:
 
 def checks_of(loaded: LoadedProfile) -> list[str]:
     """The checks that a pool's task has, the known answer first."""
-    return [check for check in proven_task(loaded).checks if check != "adapters"]
+    has_adapters = bool(loaded.profile.serving.adapters)
+    return [check for check in proven_task(loaded).checks if check != "adapters" or has_adapters]
 
 
 def not_checked(by_pool: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

@@ -22,7 +22,7 @@ from orchestrator.spec.text import summary
 class Disks(Protocol):
     """This machine and the nodes. They raise Refusal for what they find and cannot use."""
 
-    def folder(self, path: str, include: list[str], like: dict[str, str]) -> Files | None:
+    def folder(self, path: str, role: str, include: list[str], like: dict[str, str]) -> Files | None:
         """Its files, hashed as in `like`. None if the path exists nowhere."""
 
     def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
@@ -90,7 +90,7 @@ class Locker(NamedTuple):
                 if pin := self._completed(kept) if kept else self._weights(origin, earlier):
                     pins[origin] = replace(pin, origin=origin)
             except PinError as error:
-                section = "model" if error.key in ("token", "endpoint") else checkpoints.WEIGHTS_KEYS[role]
+                section = "model" if error.key in ("token", "endpoint") else checkpoints.weights_key(role)
                 findings.append(self._finding(error, f"{section}.{error.key}"))
         return findings
 
@@ -124,7 +124,7 @@ class Locker(NamedTuple):
             wanted = replace(origin, revision=commit)
             return next((pin for pin in earlier if replace(pin.origin, revision=pin.commit) == wanted), None)
         if self.offline:
-            key = f"{checkpoints.WEIGHTS_KEYS[origin.role]}.source"
+            key = f"{checkpoints.weights_key(origin.role)}.source"
             fix = f"Lock once without --offline, or name a folder that holds it in {key}."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
         revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
@@ -208,7 +208,7 @@ class Locker(NamedTuple):
         return replace(pin, copy_of=copy_of)
 
     def _read(self, origin: WeightsOrigin, folder: str, like: dict[str, str]) -> WeightsPin | None:
-        found = self.disks.folder(folder, list(origin.include), like)
+        found = self.disks.folder(folder, origin.role, list(origin.include), like)
         if found is None:
             return None
         files = {path: (size, checksum) for path, (size, checksum) in found.items()}

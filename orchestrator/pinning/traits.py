@@ -11,6 +11,7 @@ from orchestrator.pinning.listed import PinError, has_weights, require_usable
 from orchestrator.profile.lockfile import Traits, WeightsOrigin, WeightsPin
 from orchestrator.spec.hashes import Hasher
 from orchestrator.spec.listing import Files, needed
+from orchestrator.spec.staging import config_name
 
 MAX_FILE_BYTES = 32 << 20
 # A quantized model's config.json can list 20,000 layers, of which sizing needs none.
@@ -22,6 +23,8 @@ _CODE_FILES = ("config.json", "tokenizer_config.json", "preprocessor_config.json
 _DESCRIBING_FILES = (
     *_CODE_FILES,
     *_TEMPLATE_FILES,
+    "1_Pooling/config.json",
+    "adapter_config.json",
     "hf_quant_config.json",
     "modules.json",
     "sentence_bert_config.json",
@@ -65,9 +68,10 @@ def described(pin: WeightsPin, read: Callable[[str], bytes]) -> WeightsPin:
         template_marks=tuple(sorted(set(_MARK.findall(template)))[:MAX_MARKS]),
         pools_sentences=_has_pooling(documents.get("modules.json")),
         sentence_tokens=count(maps.get("sentence_bert_config.json", {}), "max_seq_length") or None,
+        pools_by_mean=maps.get("1_Pooling/config.json", {}).get("pooling_mode_mean_tokens") is True,
         names_code=tuple(name for name in _CODE_FILES if maps.get(name, {}).get("auto_map")),
     )
-    return replace(pin, config=_config(maps), traits=traits)
+    return replace(pin, config=_config(maps, config_name(pin.origin.role)), traits=traits)
 
 
 def _verified(pin: WeightsPin, name: str, content: bytes) -> str:
@@ -102,9 +106,9 @@ def _trimmed(value: Any) -> Any:
     }
 
 
-def _config(maps: dict[str, Config]) -> Config | None:
+def _config(maps: dict[str, Config], name: str) -> Config | None:
     """The model's config, with ModelOpt's own file where it states no quantization, as in the engines."""
-    config, apart = maps.get("config.json"), section(maps.get("hf_quant_config.json", {}), "quantization")
+    config, apart = maps.get(name), section(maps.get("hf_quant_config.json", {}), "quantization")
     if config is None or config.get("quantization_config") or not apart.get("quant_algo"):
         return config
     return config | {"quantization_config": {"quant_method": "modelopt", **apart}}

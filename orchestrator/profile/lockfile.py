@@ -46,7 +46,7 @@ class WeightsOrigin:
     source: str | None = None
     path: str | None = None
     include: tuple[str, ...] = ()
-    # "model" or "draft".
+    # As a CheckpointSpec's.
     role: str = "model"
 
 
@@ -60,6 +60,8 @@ class Traits:
     # From sentence-transformers' files: whether a text becomes one vector, and the longest text.
     pools_sentences: bool = False
     sentence_tokens: int | None = None
+    # Whether that vector is the mean of the tokens' vectors.
+    pools_by_mean: bool = False
     # The files whose auto_map names Python for the engine to run.
     names_code: tuple[str, ...] = ()
 
@@ -71,6 +73,7 @@ class WeightsPin:
     commit: Annotated[str, StringConstraints(pattern=f"^{COMMIT.pattern}$")] | None
     files: Annotated[Files, AfterValidator(_usable)]
     # config.json, without its long tables of per-layer settings, and with hf_quant_config.json's format.
+    # For an adapter, adapter_config.json.
     config: JsonObject | None = None
     # For a folder that must hold what a hub listed: that repository, and its commit or branch.
     copy_of: str | None = None

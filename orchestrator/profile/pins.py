@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import ImagePin, WeightsOrigin, WeightsPin
+from orchestrator.spec.staging import adapter_role
 
 
 def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
@@ -20,6 +21,12 @@ def weights_origins(loaded: LoadedProfile) -> dict[str, WeightsOrigin]:
         origins["draft"] = WeightsOrigin(path=speculative.draft.rstrip("/"), role="draft")
     elif speculative:
         origins["draft"] = WeightsOrigin(model.hub, speculative.draft, speculative.revision, role="draft")
+    for name, adapter in sorted(loaded.profile.serving.adapters.items()):
+        role = adapter_role(name)
+        if adapter.path or adapter.source:
+            origins[role] = WeightsOrigin(path=adapter.path, source=adapter.source, role=role)
+        else:
+            origins[role] = WeightsOrigin(model.hub, adapter.repo, adapter.revision, role=role)
     return origins
 
 
@@ -30,6 +37,10 @@ def weights_pin(loaded: LoadedProfile, role: str) -> WeightsPin | None:
     # The locked commit may since have been written into the profile.
     by_commit = (pin for pin in pins if pin.commit and replace(pin.origin, revision=pin.commit) == origin)
     return next(as_written, None) or next(by_commit, None)
+
+
+def adapter_pins(loaded: LoadedProfile) -> dict[str, WeightsPin | None]:
+    return {name: weights_pin(loaded, adapter_role(name)) for name in sorted(loaded.profile.serving.adapters)}
 
 
 def image_pin(loaded: LoadedProfile, reference: str) -> ImagePin | None:

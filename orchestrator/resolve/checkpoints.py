@@ -16,11 +16,10 @@ from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import repository_folder
 from orchestrator.spec.listing import total_bytes
 from orchestrator.spec.placeholders import STATE
-from orchestrator.spec.staging import UNPINNED, CheckpointSpec, RegistryLoginSpec, Staging
+from orchestrator.spec.staging import ADAPTER_PREFIX, UNPINNED, CheckpointSpec, RegistryLoginSpec, Staging
 
 ENDPOINTS = {"huggingface": "https://huggingface.co", "modelscope": "https://modelscope.cn"}
 DEFAULT_BRANCHES = {"huggingface": "main", "modelscope": "master"}
-WEIGHTS_KEYS = {"model": "model", "draft": "serving.speculative"}
 IMAGE_KEYS = {"engine": "engine.image", "gateway": "gateway.image"}
 
 _HOST = r"(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?"
@@ -28,6 +27,13 @@ _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
     rf"(?:{_HOST}/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?"
 )
+
+
+def weights_key(role: str) -> str:
+    """The section of a profile that names a checkpoint."""
+    if role.startswith(ADAPTER_PREFIX):
+        return f"serving.adapters.{role.removeprefix(ADAPTER_PREFIX)}"
+    return "serving.speculative" if role == "draft" else "model"
 
 
 def images(loaded: LoadedProfile) -> dict[str, str]:
@@ -168,12 +174,12 @@ def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
         if origin.path or weights_pin(loaded, role) or known_commit(role, origin):
             continue
         if origin.source:
-            key = f"{WEIGHTS_KEYS[role]}.source"
+            key = f"{weights_key(role)}.source"
             message = f"nothing says which bytes {origin.source} should hold"
         elif origin.hub == "modelscope":
             key, message = "model.hub", f"{origin.repo} is on ModelScope, where only a lock pins it"
         else:
-            key = f"{WEIGHTS_KEYS[role]}.revision"
+            key = f"{weights_key(role)}.revision"
             message = f"{origin.repo} is not pinned: {origin.revision or 'main'} is not a full commit"
         fix = f"Run {_lock_command(loaded, offline=bool(origin.source))}, and commit the lockfile."
         yield loaded.finding("unpinned-revision", key, message, fix)
@@ -211,7 +217,8 @@ def _parent_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
 
 
 def _weights_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
-    for role, section in WEIGHTS_KEYS.items():
+    asked = [role for pool in loaded.pools for role in weights_origins(pool)]
+    for role in dict.fromkeys([*asked, *(pin.origin.role for pin in lock.weights)]):
         in_use = [weights_pin(pool, role) for pool in loaded.pools]
         unused = [pin.origin for pin in lock.weights if pin.origin.role == role and pin not in in_use]
         # A lock may leave out model.path, and a commit that it could not list offline.
@@ -227,7 +234,7 @@ def _weights_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]
                 value = getattr(now, field)
                 if locked != value and (field != "hub" or (locked and value)):
                     name = "draft" if role == "draft" and field in ("repo", "path") else field
-                    yield _change(unpinned.get(now, loaded), f"{section}.{name}", locked, value)
+                    yield _change(unpinned.get(now, loaded), f"{weights_key(role)}.{name}", locked, value)
 
 
 def _image_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:

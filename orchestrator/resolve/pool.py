@@ -19,6 +19,7 @@ from orchestrator.spec import layout, placeholders
 from orchestrator.spec.deployment import PoolSpec, RolloutSpec, is_deployment_setting
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import Group, Mount, ServerSpec, VirtualEnv
+from orchestrator.spec.staging import adapter_role
 
 RENDEZVOUS_PORT = 29500
 PORTS_PER_DEVICE = 20
@@ -184,6 +185,7 @@ class Pool:
             files_folder=FILES,
             with_key=asks_for_key(self.loaded),
             is_ipv6=replica.is_ipv6,
+            adapter_folders={name: self.folders[adapter_role(name)] for name in profile.serving.adapters},
         )
 
     def _cache_env(self, cache_folder: str) -> dict[str, str]:

@@ -30,6 +30,8 @@ def probe(loaded: LoadedProfile, api_key: str | None) -> Probe:
     )
     if name != "chat":
         spec["task"] = name
+    if adapters := sorted(loaded.profile.serving.adapters):
+        spec["adapters"] = {adapter: _adapter_question(loaded, adapter, health) for adapter in adapters}
     return spec
 
 
@@ -39,6 +41,13 @@ def _health(loaded: LoadedProfile) -> Health:
         key: value for key, value in proven_task(loaded).health.items() if not loaded.is_set(("health", key))
     }
     return loaded.profile.health.model_copy(update=usual)
+
+
+def _adapter_question(loaded: LoadedProfile, name: str, health: Health) -> Question:
+    own = loaded.profile.serving.adapters[name].model_dump(include={"prompt", "expect"}, exclude_none=True)
+    pattern = engines.engine(loaded.profile.engine.name).ADAPTER_NAME
+    asked_as = pattern.format(model=engines.model_name(loaded), adapter=name)
+    return _question(loaded, asked_as, health.model_copy(update=own), ("serving", "adapters", name))
 
 
 def _question(loaded: LoadedProfile, model_name: str, health: Health, key: Key) -> Question:

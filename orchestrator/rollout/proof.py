@@ -10,6 +10,7 @@ from orchestrator.node.state import stored
 from orchestrator.plan.replicas import DeployedServer, Replica, by_host
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.rollout.change import Change
+from orchestrator.spec.answers import questions
 from orchestrator.spec.deployment import Probe, pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
@@ -28,7 +29,7 @@ def prove(change: Change, replicas: Sequence[Replica], may_stop: bool) -> dict[s
     limits = _probe(change, replicas[0].head)
     names = {host: [server.name for server in servers] for host, servers in by_host(replicas).items()}
     failed = _wait(change, names, limits["start_timeout_seconds"], may_stop)
-    failed = failed or _question(change, names, limits["answer_timeout_seconds"])
+    failed = failed or _question(change, names, limits["answer_timeout_seconds"] * len(questions(limits)))
     if failed:
         for host in failed:
             change.progress(host, "failed")

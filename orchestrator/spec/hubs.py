@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import quote, urlencode
 
-from orchestrator.spec.staging import CheckpointSpec
+from orchestrator.spec.staging import CheckpointSpec, config_name
 
 
 def file_url(checkpoint: CheckpointSpec, path: str) -> str:
@@ -17,5 +17,5 @@ def file_url(checkpoint: CheckpointSpec, path: str) -> str:
 
 def sample_url(checkpoint: CheckpointSpec) -> str:
     """The address of a file which the checkpoint is sure to have."""
-    files = checkpoint["files"] or {}
-    return file_url(checkpoint, "config.json" if "config.json" in files or not files else min(files))
+    files, config = checkpoint["files"] or {}, config_name(checkpoint["role"])
+    return file_url(checkpoint, config if config in files or not files else min(files))

@@ -7,6 +7,7 @@ from typing import Any, Mapping, TypedDict
 from orchestrator.spec.listing import Files
 from orchestrator.spec.server import ServerSpec
 
+ADAPTER_PREFIX = "adapter "
 HUB_TOKEN = "hub-token"
 REGISTRY_PASSWORD = "registry-password"
 # Stands for the revision in the folder of a checkpoint that still needs a lock.
@@ -18,7 +19,7 @@ NOT_AT_HAND = "not-at-hand"
 
 
 class CheckpointSpec(TypedDict):
-    # "model" or "draft".
+    # "model", "draft", or an `adapter_role`.
     role: str
     # Where the server reads it; may start with @{state}.
     folder: str
@@ -82,6 +83,15 @@ class ImageStock(TypedDict):
     # As `uname -m` says.
     machine: str
     images: list[str]
+
+
+def adapter_role(name: str) -> str:
+    return ADAPTER_PREFIX + name
+
+
+def config_name(role: str) -> str:
+    """The file that describes a checkpoint."""
+    return "adapter_config.json" if role.startswith(ADAPTER_PREFIX) else "config.json"
 
 
 def can_give(stock: ImageStock, image: str, machine: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import gateway
 from tests.lab.host import checked, wait_until
-from tests.tasks.support import add_model
+from tests.tasks.support import adapter_files, add_model
 
 pytestmark = pytest.mark.lab
 KEYS = {"KEY": "sk-tasks-5be1c07d9a42e6f3"}
@@ -51,3 +51,29 @@ def test_behind_a_gateway_everything_asks_the_tasks_own_question(lab, caddy, tas
     # A watcher that asked another task's route would get a prompt 404, and see no hang.
     lab.http(STANDIN, {"hang": 1}, on=host)
     wait_until(lambda: host.out("find /var/lib/m3deploy -path '*hung/engine-0'"))
+
+
+@pytest.mark.parametrize("engine", [{}, pytest.param(SGLANG, marks=pytest.mark.slow)])
+def test_an_adapter_is_staged_proven_put_back_and_pruned(lab, engine):
+    host = lab.add_host()
+
+    def write(says, expect):
+        adapter = {
+            "repo": "lab/sql",
+            "revision": lab.hub.add("lab/sql", adapter_files(says)),
+            "expect": expect,
+        }
+        path = lab.profile([host], engine=engine, serving={"adapters": {"team/sql": adapter}})
+        return path, adapter["revision"]
+
+    profile, good = write("SELECT 1", expect="select")
+    lab.m3deploy("apply", profile)
+    assert "adapters" in checks(lab, profile)
+
+    profile, bad = write("!!!!", expect="select")
+    assert bad[:7] in lab.m3deploy("plan", profile).stdout
+    assert "with the adapter team/sql" in lab.m3deploy("apply", profile, expect=1).stderr
+    write("SELECT 1", expect="select")
+    lab.m3deploy("status", profile)
+    lab.m3deploy("prune", profile, "--yes")
+    assert host.out("ls /srv/models/lab--sql").split() == [good]

@@ -95,3 +95,8 @@ def test_a_model_with_no_chat_template_cannot_chat(hub, locked, refusal):
 def test_a_gateway_that_leaves_out_the_route_is_named(profile, findings):
     gateway = {"hosts": ["edge"], "routes": ["/v1/embeddings"]}
     assert "route-closed" in findings(profile(serving={"task": "rerank"}, gateway=gateway))
+
+
+def test_sglang_is_refused_where_it_would_give_other_vectors(hub, locked, refusal):
+    model = add_model(hub, "embed", {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}})
+    assert "first token" in refusal("validate", locked(model=model, engine=SGLANG))["message"]

@@ -74,6 +74,8 @@ def _contradiction(
     draft = _named_draft(name, value)
     if serving.speculative and draft:
         return f"--{name} names a draft, and so does serving.speculative", "Keep one of them."
+    if serving.adapters and name in ("lora-modules", "lora-paths"):
+        return f"--{name} would replace serving.adapters", "Move its adapters there."
     if name == "served-model-name":
         # Further names are aliases.
         first = value[0] if isinstance(value, list) and value else value

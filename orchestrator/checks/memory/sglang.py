@@ -6,11 +6,13 @@ from orchestrator.checks.memory.overhead import Allowance
 from orchestrator.checks.memory.sglang_cache import cache as cache
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
+from orchestrator.profile.pins import adapter_pins
 
 HIGHEST_FRACTION = 0.9
 PROFILES_AT_START = False
 OUTSIDE_FRACTION = "activations and graphs, which SGLang keeps outside it,"
 PIPELINE_SETS: list[str] = []
+_ADAPTER_PLACES = 8
 
 
 def default_context(subject: Subject, shape: Shape) -> int | None:
@@ -21,7 +23,13 @@ def workload(subject: Subject, work: Workload) -> Workload:
     family = subject.accelerator.family
     on_trtllm = family == "blackwell" and subject.arg("attention-backend") in (None, "trtllm_mha")
     has_fp8_index = family == "gfx950" or (work.kv_bytes == 1 and (family == "hopper" or on_trtllm))
-    return work._replace(index_bytes=1 if has_fp8_index and not subject.is_before("0.5.23") else 2)
+    # Each place for an adapter is as large as the largest of them.
+    places = subject.number("max-device-loras", "max-loras-per-batch") or _ADAPTER_PLACES
+    largest = max((pin.weights_bytes for pin in adapter_pins(subject.loaded).values() if pin), default=0)
+    return work._replace(
+        index_bytes=1 if has_fp8_index and not subject.is_before("0.5.23") else 2,
+        adapter_bytes=places * largest,
+    )
 
 
 def fp8_index_sets(subject: Subject) -> list[str]:

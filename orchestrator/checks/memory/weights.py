@@ -113,6 +113,7 @@ def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, laye
         + whole.embeddings * (is_first + is_last) / 2 / parallel.tensor
         + whole.encoder * is_first / (1 if copies_encoder else parallel.tensor)
         + (work.drafting.weights_bytes or 0) * is_last / parallel.tensor
+        + work.adapter_bytes * len(layers) / shape.layers / parallel.tensor
         + max(0, shape.rotary_table * work.compute_bytes - _USUAL_ROTARY_BYTES)
     )
     return max(0.0, total - (subject.number("cpu-offload-gb") or 0) * 2**30)

@@ -50,6 +50,8 @@ class Workload(NamedTuple):
     # Whether it samples tokens, as a model that embeds or ranks does not.
     generates: bool
     drafting: Drafting
+    # What the engine sets aside for LoRA adapters, over all the devices of a data-parallel group.
+    adapter_bytes: float = 0
 
 
 def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:

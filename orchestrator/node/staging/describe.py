@@ -25,9 +25,9 @@ def exists(node: object, path: str) -> bool:
 
 
 @operation
-def folder(node: object, path: str, include: list[str], like: dict[str, str]) -> Files:
+def folder(node: object, path: str, role: str, include: list[str], like: dict[str, str]) -> Files:
     """Its files. Those in `like` are hashed in the way that their hash there was made."""
-    files = model_path.walk(Path(path), include)
+    files = model_path.walk(Path(path), role, include)
     model_path.inspect(Path(path), files, None)
     hashes = in_parallel(lambda name: size_and_hash(files[name], like.get(name, "sha256")), files)
     return dict(zip(files, hashes))

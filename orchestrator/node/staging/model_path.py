@@ -14,24 +14,24 @@ from orchestrator.node.system.files import read_document
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import MAX_FILES, needed
-from orchestrator.spec.staging import CheckpointSpec
+from orchestrator.spec.staging import CheckpointSpec, config_name
 from orchestrator.spec.text import summary
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
 
 
-def walk(folder: Path, include: list[str]) -> dict[str, Path]:
+def walk(folder: Path, role: str, include: list[str]) -> dict[str, Path]:
     """The files that serving needs, links followed. Raises Fault if this is no checkpoint's folder."""
     if not os.path.isdir(folder) or not os.access(folder, os.R_OK | os.X_OK):
         what = "is not a folder that this account can read" if os.path.exists(folder) else "does not exist"
         raise Fault("model-path", f"{folder} {what}", "Check the path, and that its file system is mounted.")
-    names = os.listdir(folder)
-    if "config.json" not in names and "params.json" not in names:
-        inner = [*folder.glob("snapshots/*/config.json"), *folder.glob("*/config.json")]
+    names, config = os.listdir(folder), config_name(role)
+    if config not in names and "params.json" not in names:
+        inner = [*folder.glob(f"snapshots/*/{config}"), *folder.glob(f"*/{config}")]
         fix = (
             f"Did you mean {min(inner).parent}?" if inner else "Name the folder that holds the model's files."
         )
-        raise Fault("model-path", f"{folder} holds no config.json", fix)
+        raise Fault("model-path", f"{folder} holds no {config}", fix)
     paths: list[str] = []
     for visited, (parent, folders, files) in enumerate(os.walk(folder, followlinks=True)):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -106,7 +106,7 @@ def container_mounts(node: Node) -> dict[str, str] | None:
 def quick_check(node: Node, checkpoint: CheckpointSpec) -> dict[str, Path]:
     """Check everything but the hashes."""
     folder = Path(checkpoint["folder"])
-    files = walk(folder, checkpoint["include"])
+    files = walk(folder, checkpoint["role"], checkpoint["include"])
     inspect(folder, files, container_mounts(node))
     if locked := checkpoint["files"]:
         require_same(folder, [f"{name} is missing" for name in locked if name not in files])
@@ -136,7 +136,7 @@ def changed_since_check(node: Node, checkpoint: CheckpointSpec) -> list[Path]:
     record = record_path(node, checkpoint)
     if not record.exists() or is_checked(node, checkpoint):
         return []
-    files = walk(Path(checkpoint["folder"]), checkpoint["include"]).values()
+    files = walk(Path(checkpoint["folder"]), checkpoint["role"], checkpoint["include"]).values()
     return [path for path in files if path.exists() and path.stat().st_ctime > record.stat().st_mtime]
 
 
@@ -151,7 +151,10 @@ def record_path(node: Node, checkpoint: CheckpointSpec) -> Path:
 
 
 def fingerprint(node: Node, checkpoint: CheckpointSpec) -> str:
-    files, mounts = walk(Path(checkpoint["folder"]), checkpoint["include"]), container_mounts(node)
+    files, mounts = (
+        walk(Path(checkpoint["folder"]), checkpoint["role"], checkpoint["include"]),
+        container_mounts(node),
+    )
     return digest(
         {name: [stamp(path), mounts is None or _resolves(str(path), mounts)] for name, path in files.items()}
     )

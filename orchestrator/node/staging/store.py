@@ -99,7 +99,8 @@ def engine_for(node: Node, checkpoint: CheckpointSpec) -> ServerSpec:
 
 def checkpoint_key(checkpoint: CheckpointSpec) -> str:
     """Names a checkpoint to every node that needs it, in whichever pool."""
-    return f"{checkpoint['role']}-{digest(checkpoint['folder'])}"
+    kind = checkpoint["role"].partition(" ")[0]
+    return f"{kind}-{digest(checkpoint['folder'])}"
 
 
 class Revision:

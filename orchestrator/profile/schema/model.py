@@ -49,10 +49,14 @@ def _endpoint(value: str) -> str:
     return value.strip().rstrip("/")
 
 
+Repo = Annotated[str, AfterValidator(_repo)]
+Revision = Annotated[str, AfterValidator(_revision)]
+
+
 class ModelSection(Section):
-    repo: Annotated[str, AfterValidator(_repo)] | None = None
+    repo: Repo | None = None
     """The repository on the hub, as `owner/name`."""
-    revision: Annotated[str, AfterValidator(_revision)] | None = None
+    revision: Revision | None = None
     """A commit. A branch or tag needs `m3deploy lock`."""
     hub: Annotated[Literal["huggingface", "modelscope"], AnyCase] = "huggingface"
     """The kind of hub that holds the repository."""

@@ -1,8 +1,8 @@
 import ipaddress
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.profile.schema.base import (
     AnyCase,
@@ -16,6 +16,7 @@ from orchestrator.profile.schema.base import (
     Tokens,
     problem,
 )
+from orchestrator.profile.schema.model import Repo, Revision
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -51,6 +52,12 @@ def _media_host(value: str) -> str:
     return value.lower()
 
 
+def _adapter_name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w./-]{0,127}", value, re.ASCII):
+        raise problem(f"{value!r} cannot name an adapter", "Use letters, digits and . _ - / only.")
+    return value
+
+
 def _switch_word(value: Any) -> Any:
     return SWITCH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
 
@@ -75,6 +82,29 @@ class Speculative(Section):
     """A folder on at least one node that holds the draft, used instead of the hub. The others copy it."""
     tokens: Count = 3
     """Tokens to draft at each step."""
+
+
+class Adapter(Section):
+    repo: Repo | None = None
+    """The adapter's repository, on the model's hub."""
+    revision: Revision | None = None
+    """A commit. A branch or tag needs `m3deploy lock`."""
+    source: NodePath | None = None
+    """A folder on at least one node that stands in for the hub. The others copy from that node."""
+    path: NodePath | None = None
+    """The adapter's folder on every node, used instead of `repo`. It is checked, and never changed."""
+    prompt: Text | None = None
+    """The question that proves the adapter. Default: `health.prompt`."""
+    expect: Text | None = None
+    """Text that its answer must hold. Default: `health.expect`."""
+
+    @model_validator(mode="after")
+    def _has_one_folder(self) -> Self:
+        if not (self.repo or self.path or self.source):
+            raise problem("names no weights", "Set repo, or path for a folder on the nodes.")
+        if self.path and self.source:
+            raise problem("has both path and source", "Keep path if every node has the folder, else source.")
+        return self
 
 
 class Serving(Section):
@@ -113,6 +143,8 @@ class Serving(Section):
     """The only hosts from which a request's images, videos and audio are fetched. Default: none."""
     speculative: Speculative | None = None
     """Speculative decoding with EAGLE3."""
+    adapters: dict[Annotated[str, AfterValidator(_adapter_name)], Adapter] = {}
+    """LoRA adapters, by the name that clients ask for."""
     port: Port = 8000
     """The port of a node's first replica. A further one adds the number of its first device."""
     bind: Annotated[str, AfterValidator(_bind)] = "127.0.0.1"

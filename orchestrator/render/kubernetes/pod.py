@@ -12,6 +12,7 @@ from orchestrator.render.kubernetes.command import command_line, environment, fr
 from orchestrator.render.kubernetes.storage import Mounted
 from orchestrator.render.kubernetes.workload import KubernetesWorkload
 from orchestrator.spec import layout
+from orchestrator.spec.answers import questions
 from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import Container
 from orchestrator.spec.staging import HUB_TOKEN
@@ -126,7 +127,8 @@ def _serving(work: KubernetesWorkload) -> dict[str, Any]:
         "ports": [{"name": "http", "containerPort": work.port}],
         "startupProbe": {
             "exec": {"command": _helper("prove")},
-            "timeoutSeconds": health.answer_timeout_seconds + _HEALTH_TIMEOUT_SECONDS,
+            "timeoutSeconds": health.answer_timeout_seconds * len(questions(work.probe))
+            + _HEALTH_TIMEOUT_SECONDS,
             "periodSeconds": _PERIOD_SECONDS,
             "failureThreshold": math.ceil(health.start_timeout_seconds / _PERIOD_SECONDS),
         },

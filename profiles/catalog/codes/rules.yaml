@@ -1,4 +1,9 @@
 accuracy: A setting is reported to make the model's answers worse.
+adapter-base: An adapter was trained on another model than the one that is served.
+adapter-name: An adapter cannot be asked for by its name alone.
+adapter-rank: An adapter's rank is above the engine's limit.
+adapter-unchecked: No lock describes an adapter, so its base model and rank are not checked.
+adapter-unsupported: An adapter is not a plain LoRA, which is all that the engines apply.
 all-reduce-backend: The chosen all-reduce cannot span nodes.
 benchmark-only: A setting exists for benchmarks, and changes the model's answers.
 block-size: The cache's block size is one that the model or the attention kernels cannot use.
