@@ -29,6 +29,7 @@ from orchestrator.resolve import gateway
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.resolve.routes import capacity_findings
 
 _RULES = (
     model_findings,
@@ -146,7 +147,9 @@ def _inspect(loaded: LoadedProfile) -> _Inspection:
     if deployment:
         _note_estimates(deployment, fits)
     for pool in loaded.pools:
-        access[pool.pool] += port_findings(pool, deployment) if deployment else []
+        access[pool.pool] += (
+            [*port_findings(pool, deployment), *capacity_findings(pool, deployment)] if deployment else []
+        )
     return _Inspection(starting, access, obstacles, None if obstacles else deployment)
 
 

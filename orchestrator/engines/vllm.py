@@ -223,8 +223,9 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
     is_head = launch.rank == 0
     rendezvous, rendezvous_ports = _rendezvous(loaded, launch)
     listening = [Setting(None, "host", launch.bind), Setting(None, "port", launch.port)]
+    names = [launch.model_name, *sorted(set(loaded.profile.serving.aliases))]
     flags = [
-        Setting(None, "served-model-name", launch.model_name),
+        Setting(None, "served-model-name", names if len(names) > 1 else launch.model_name),
         *(listening if is_head else [Setting(None, "headless", True)]),
         *(_with_draft(setting, launch) for setting in settings(loaded)),
         *adapters.folders_flag("lora-modules", launch),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from orchestrator.findings import Finding, has_errors
 from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
 from orchestrator.monitor.survey import current_release, examine
+from orchestrator.monitor.traffic import PoolTraffic, traffic
 from orchestrator.node.servers import logs
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed
@@ -13,7 +14,7 @@ from orchestrator.plan.remarks import change_state
 from orchestrator.plan.replicas import Replica
 from orchestrator.plan.secrets import old_copies
 from orchestrator.remote.cluster import Cluster, finding
-from orchestrator.spec.deployment import GATEWAY_POOL, DeploymentSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, DeploymentSpec, engine_pools
 from orchestrator.spec.gateway import holds_client_keys
 from orchestrator.spec.secrets import name_of
 
@@ -64,6 +65,9 @@ class PoolStatus(NamedTuple):
     model_name: str
     healthy: bool
     endpoint: Endpoint | None
+    share: float | None
+    # None unless several pools stand behind a gateway.
+    traffic: PoolTraffic | None
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "endpoint": self.endpoint and self.endpoint.url}
@@ -116,6 +120,8 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
     addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
     addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
     replicas = sorted(rows.values(), key=lambda row: (row.role, row.pool, row.name))
+    is_compared = document["gateway"] and len(engine_pools(document)) > 1
+    requests = traffic(cluster, fleet, running) if is_compared else {}
     pools = [
         PoolStatus(
             name=name,
@@ -123,6 +129,8 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
             model_name=document["pools"][name]["probe"]["model_name"],
             healthy=_are_healthy([row for row in replicas if row.pool == name]),
             endpoint=where,
+            share=document["pools"][name].get("share"),
+            traffic=requests.get(name),
         )
         for name, where in addresses.items()
     ]

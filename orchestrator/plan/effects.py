@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from orchestrator.plan.changes import Changes
-from orchestrator.plan.replicas import Snapshot
+from orchestrator.plan.names import listed
+from orchestrator.plan.replicas import ServedName, Snapshot
 from orchestrator.plan.settings import pool_pairs
 from orchestrator.spec.deployment import engine_pools
 from orchestrator.spec.text import counted
@@ -51,6 +52,8 @@ def endpoint(changes: Changes) -> EndpointEffect:
         return EndpointEffect("down", "goes down while a replica loads, since no other serves meanwhile")
     if has_gateway:
         return _behind_gateway(changes)
+    if effect := _for_some_models(changes):
+        return effect
     if not stopped:
         return _UNTOUCHED
     if not stops_only_replica:
@@ -64,10 +67,11 @@ def endpoint(changes: Changes) -> EndpointEffect:
 def _behind_gateway(changes: Changes) -> EndpointEffect:
     if "engine" in changes.steps.outages:
         return _ONLY_REPLICA_LOADS
-    if not changes.count("gateway", "keep", "restart"):
-        return EndpointEffect("down", "goes down at its present address: the gateway moves")
-    if "gateway" in changes.steps.outages:
-        return EndpointEffect("down", "goes down for a moment, while the gateway is replaced")
+    whole, some = _for_the_gateway(changes), _for_some_models(changes)
+    if whole and some:
+        return whole._replace(why=f"{some.why}, and {whole.why}")
+    if effect := whole or some:
+        return effect
     if changes.count("gateway", "restart", "remove"):
         return EndpointEffect("partly-down", "goes down at one gateway at a time; the others keep serving")
     drained = [sum(len(swap.interrupts) for swap in batch) for batch in changes.steps.batches]
@@ -75,6 +79,33 @@ def _behind_gateway(changes: Changes) -> EndpointEffect:
         return _UNTOUCHED
     at_once = max(drained)
     return EndpointEffect("up", f"stays up; replicas are drained first, {at_once} at a time")
+
+
+def _for_the_gateway(changes: Changes) -> EndpointEffect | None:
+    if not changes.count("gateway", "keep", "restart"):
+        return EndpointEffect("down", "goes down at its present address: the gateway moves")
+    if "gateway" in changes.steps.outages:
+        return EndpointEffect("down", "goes down for a moment, while the gateway is replaced")
+    return None
+
+
+def _for_some_models(changes: Changes) -> EndpointEffect | None:
+    """The models that lose their last replica, for a while or for good, while others serve."""
+    names = sorted(service.name for service in changes.steps.outages if isinstance(service, ServedName))
+    before, after = _model_names(changes.before), _model_names(changes.after)
+    is_renamed = len(before) == len(after) == 1 and before != after
+    if not names or is_renamed or "engine" in changes.steps.outages:
+        return None
+    reasons = {
+        "while no other replica serves it": [name for name in names if name in after],
+        "for good": [name for name in names if name not in after],
+    }
+    parts = [f"for the model {name} {reason}" for reason, models in reasons.items() for name in models]
+    return EndpointEffect("partly-down", f"goes down {listed(parts)}")
+
+
+def _model_names(side: Snapshot | None) -> set[str]:
+    return {pool["probe"]["model_name"] for pool in engine_pools(side.spec).values()} if side else set()
 
 
 def caches(changes: Changes) -> dict[str, tuple[CachePool | None, CachePool | None]]:

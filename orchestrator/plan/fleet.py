@@ -9,7 +9,7 @@ from orchestrator.plan import history
 from orchestrator.plan.replicas import DeployedServer, Replica, Role, ServerId, grouped
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
-from orchestrator.spec.observed import ObservedNode, ObservedServer
+from orchestrator.spec.observed import ObservedNode, ObservedServer, ServerVersion
 from orchestrator.spec.record import HistoryEntry
 
 _READ_LOG = "Mend the cause in its log."
@@ -20,11 +20,7 @@ class Fleet:
         """`lost` says why the other nodes did not reply."""
         self.observed = observed
         self.lost = lost
-        self.running = grouped(
-            DeployedServer(host, seen["release"], seen["spec"])
-            for host, node in observed.items()
-            for seen in node["servers"].values()
-        )
+        self.running = _replicas({host: node["servers"].values() for host, node in observed.items()})
         self.records = {host: record for host, node in observed.items() if (record := node["record"])}
         self.history = history.merged(self.records.values())
         self.generation = self.history[-1]["generation"] if self.history else 0
@@ -36,11 +32,7 @@ class Fleet:
     @cached_property
     def last_proven(self) -> dict[str, Replica]:
         """Each replica as it last answered correctly, with the sidecars that it had then."""
-        recorded = grouped(
-            DeployedServer(host, version["release"], version["spec"])
-            for host, node in self.observed.items()
-            for version in node["last_proven"].values()
-        )
+        recorded = _replicas({host: node["last_proven"].values() for host, node in self.observed.items()})
         # Other nodes may remember ranks that a proven engine no longer has.
         return recorded | {
             name: replica
@@ -176,9 +168,9 @@ class Fleet:
         }
 
     @cached_property
-    def serving(self) -> dict[str, Role]:
+    def serving(self) -> dict[str, Replica]:
         """The replicas in service that answer correctly."""
-        return {name: role for name, role in self.in_service.items() if self.answers(self.running[name])}
+        return {name: self.running[name] for name in self.in_service if self.answers(self.running[name])}
 
     def is_left_behind(self, replica: Replica) -> bool:
         """Whether it missed a change. It then stays out of the gateway until it is brought up to date."""
@@ -186,6 +178,17 @@ class Fleet:
 
     def upstream(self, replica: Replica) -> Upstream | None:
         return next((seen["upstream"] for seen in self.seen(replica) if seen["upstream"]), None)
+
+
+def _replicas(by_host: Mapping[str, Iterable[ServerVersion]]) -> dict[str, Replica]:
+    versions = [(host, version) for host, own in by_host.items() for version in own]
+    heads = (
+        version for _, version in versions if version["spec"]["role"] == "engine" and version["spec"]["port"]
+    )
+    return grouped(
+        (DeployedServer(host, version["release"], version["spec"]) for host, version in versions),
+        {head["spec"]["replica"]: head["model_name"] for head in heads},
+    )
 
 
 def _setback(seen: ObservedServer | None, restarts_count: bool) -> str | None:

@@ -18,6 +18,7 @@ from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.deployment import pool_names, pool_of
 from orchestrator.spec.digest import digest
 from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.routes import addresses, with_duty
 
 # As reasons for a restart.
 DRIFT = "drift"
@@ -157,14 +158,15 @@ def _steps(target: Deployment, survey: Survey, scope: _Scope) -> Steps:
     fleet = survey.fleet
     swaps = _swaps(survey, scope)
     in_service = {name: role for name, role in fleet.in_service.items() if name in scope.running}
-    serving = {name: role for name, role in fleet.serving.items() if name in scope.running}
+    serving = {name: replica for name, replica in fleet.serving.items() if name in scope.running}
     # One that answers and is out of the gateway rejoins as the rollout begins.
-    rejoining = {name: fleet.running[name].role for name in scope.kept if fleet.answers(fleet.running[name])}
-    steps = ordered(swaps, in_service | rejoining, serving | rejoining, Limits.of(target.spec))
+    rejoining = {name: fleet.running[name] for name in scope.kept if fleet.answers(fleet.running[name])}
+    in_service |= {name: replica.role for name, replica in rejoining.items()}
+    steps = ordered(swaps, in_service, serving | rejoining, Limits.of(target.spec))
     earlier = [replica for swap in swaps for replica in swap.would_put_back]
     return steps._replace(
         gateways=_gateway_releases(target, fleet, swaps),
-        upstreams=_first_upstreams(fleet, scope),
+        upstreams=_first_upstreams(target, fleet, scope),
         no_way_back={replica.name for replica in earlier if survey.lacks_to_start(replica)},
     )
 
@@ -204,10 +206,15 @@ def _gateway_releases(target: Deployment, fleet: Fleet, swaps: list[Swap]) -> di
     }
 
 
-def _first_upstreams(fleet: Fleet, scope: _Scope) -> dict[str, Upstream]:
-    """The replicas that the gateways use as the rollout begins."""
+def _first_upstreams(target: Deployment, fleet: Fleet, scope: _Scope) -> dict[str, Upstream]:
+    """The replicas that the gateways use as the rollout begins. One that stays is in its new pool at once."""
+    staying = {
+        name
+        for name, replica in scope.desired.items()
+        if name in scope.running and replica.core.same_as(scope.running[name].core)
+    }
     return {
-        name: upstream
+        name: with_duty(upstream, target.spec, name) if name in staying else upstream
         for name, replica in scope.running.items()
         if fleet.is_proven(replica.request_path)
         # A gateway that takes the place of a lost one starts with all that were serving.
@@ -227,7 +234,7 @@ def _changes(target: Deployment, survey: Survey, scope: _Scope, steps: Steps) ->
         downloads=still_lacking(changes.downloads, survey.missing),
         fetch_bytes=None if changes.fetch_bytes is None and 0 in sizes else sum(sizes),
         drift=scope.drift,
-        reroutes=list(reroutes(target, survey.fleet, steps)),
+        reroutes=list(reroutes(target, survey.fleet, steps._replace(upstreams=addresses(steps.upstreams)))),
         reloads=list(reloads(target, survey, changes)),
         notes=list(remarks.notes(target, survey, scope.skipped, scope.kept)),
         risks=list(remarks.risks(target, survey, steps.swaps)),

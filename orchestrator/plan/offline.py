@@ -85,8 +85,8 @@ def compare(before: Deployment | None, after: Deployment | None) -> Changes:
         new=[replica for name, replica in new.items() if name not in kept],
     )
     swaps = [swap.keeping(lambda _: True) for swap in swaps]
-    serving = {name: replica.role for name, replica in old.items()}
-    steps = ordered(swaps, serving, serving, Limits.of(after.spec) if after else Limits({}, {}))
+    in_service = {name: replica.role for name, replica in old.items()}
+    steps = ordered(swaps, in_service, old, Limits.of(after.spec) if after else Limits({}, {}))
     return changes_of(before and Snapshot(before.spec, old), after and Snapshot(after.spec, new), steps)
 
 

@@ -14,6 +14,14 @@ Role = Literal["engine", "gateway"]
 ServerId = tuple[str, str]
 
 
+class ServedName(NamedTuple):
+    name: str
+
+
+# What clients can be left without: every gateway, every engine, or the engines of one model.
+Service = Role | ServedName
+
+
 class DeployedServer(NamedTuple):
     host: str
     release: str
@@ -36,6 +44,8 @@ class Replica(NamedTuple):
     name: str
     # The head's come first.
     servers: list[DeployedServer]
+    # The name that it serves. Empty for a gateway, and for one that has lost its head.
+    model_name: str = ""
 
     @property
     def is_gateway(self) -> bool:
@@ -44,6 +54,10 @@ class Replica(NamedTuple):
     @property
     def role(self) -> Role:
         return "gateway" if self.is_gateway else "engine"
+
+    @property
+    def services(self) -> set[Service]:
+        return {self.role, ServedName(self.model_name)} if self.model_name else {self.role}
 
     @property
     def head(self) -> DeployedServer:
@@ -68,12 +82,12 @@ class Replica(NamedTuple):
     @property
     def core(self) -> "Replica":
         """It without its sidecars: the servers that start, stop and fail together."""
-        return Replica(self.name, [server for server in self.servers if not server.is_sidecar])
+        return self._replace(servers=[server for server in self.servers if not server.is_sidecar])
 
     @property
     def request_path(self) -> "Replica":
         """It without the servers that no request needs."""
-        return Replica(self.name, [server for server in self.servers if carries_requests(server.spec)])
+        return self._replace(servers=[server for server in self.servers if carries_requests(server.spec)])
 
     @property
     def is_whole(self) -> bool:
@@ -84,7 +98,7 @@ class Replica(NamedTuple):
         return all(server.release == release for server in self.servers)
 
     def without(self, ids: Collection[ServerId]) -> "Replica":
-        return Replica(self.name, [server for server in self.servers if server.id not in ids])
+        return self._replace(servers=[server for server in self.servers if server.id not in ids])
 
     def has(self, server: DeployedServer) -> bool:
         """Whether it has such a server, in whichever release."""
@@ -118,8 +132,8 @@ class Snapshot(NamedTuple):
         return [replica for name, replica in self.replicas.items() if pools.get(name) == pool]
 
 
-def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:
-    """The replicas that these servers make up, by name."""
+def grouped(servers: Iterable[DeployedServer], models: Mapping[str, str]) -> dict[str, Replica]:
+    """The replicas that these servers make up, by name. `models` has the name that each serves."""
 
     def place(server: DeployedServer) -> tuple[int, str, str]:
         return (server.spec["group"]["rank"] if server.spec["group"] else 0, server.host, server.name)
@@ -132,7 +146,10 @@ def grouped(servers: Iterable[DeployedServer]) -> dict[str, Replica]:
             members.remove(former)
             name = f"{former.host}:{former.spec['devices'][0]}"
             by_name[name].append(former._replace(spec={**former.spec, "replica": name}))
-    return {name: Replica(name, sorted(by_name[name], key=place)) for name in sorted(by_name)}
+    return {
+        name: Replica(name, sorted(by_name[name], key=place), models.get(name, ""))
+        for name in sorted(by_name)
+    }
 
 
 def _former_ranks(servers: list[DeployedServer]) -> list[DeployedServer]:
@@ -147,6 +164,10 @@ def _former_ranks(servers: list[DeployedServer]) -> list[DeployedServer]:
     return []
 
 
+def services_of(replicas: Iterable[Replica]) -> set[Service]:
+    return {service for replica in replicas for service in replica.services}
+
+
 def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
     hosts: dict[str, list[DeployedServer]] = defaultdict(list)
     for replica in replicas:
@@ -158,7 +179,13 @@ def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
 def desired_replicas(deployment: Deployment, excluded: Collection[str] = ()) -> dict[str, Replica]:
     """A deployment's replicas, but for those with an excluded node."""
     release = deployment.spec["release"]
-    known = grouped(DeployedServer(host, release, spec) for host, spec in deployment.servers())
+    pools = deployment.spec["pools"]
+    models = {
+        replica["name"]: pools[replica["pool"]]["probe"]["model_name"]
+        for replica in deployment.spec["replicas"]
+        if replica["role"] == "engine"
+    }
+    known = grouped((DeployedServer(host, release, spec) for host, spec in deployment.servers()), models)
     return {
         replica["name"]: known.get(replica["name"], Replica(replica["name"], []))
         for replica in deployment.spec["replicas"]

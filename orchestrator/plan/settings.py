@@ -58,6 +58,8 @@ def setting_differences(before: Snapshot, after: Snapshot) -> list[Difference]:
 
 def _of_pool(pair: PoolPair, before: DeploymentSpec, after: DeploymentSpec) -> Iterator[Difference]:
     if pair.before is None:
+        # It takes requests from the pools that run.
+        yield from [Difference("share", None, pair.after["share"])] if "share" in pair.after else []
         return
     changes = differences(pair.before["settings"], pair.after["settings"])
     yield from changes

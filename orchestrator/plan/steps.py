@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from orchestrator.plan.replicas import Role
+from orchestrator.plan.replicas import Replica, Role, Service, services_of
 from orchestrator.plan.swaps import Swap
 from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.gateway import Upstream
@@ -18,8 +18,8 @@ class Steps(NamedTuple):
     """What a rollout does, and what the operator was told that it may cost."""
 
     batches: list[Batch]
-    # The roles of which a replica is interrupted while no other serves.
-    outages: set[Role]
+    # The services of which a replica is interrupted while no other gives them.
+    outages: set[Service]
     # As it begins: each gateway's host with the release whose settings it uses, and the replicas to route to.
     gateways: Mapping[str, str] = {}
     upstreams: Mapping[str, Upstream] = {}
@@ -57,7 +57,7 @@ class Limits(NamedTuple):
 
 
 def ordered(
-    swaps: Sequence[Swap], in_service: Mapping[str, Role], serving: Mapping[str, Role], limits: Limits
+    swaps: Sequence[Swap], in_service: Mapping[str, Role], serving: Mapping[str, Replica], limits: Limits
 ) -> Steps:
     """Put swaps in order. Of the replicas that get requests, `serving` are those that answer correctly."""
     order = list(batches(swaps, in_service, in_service.keys() - serving.keys(), limits))
@@ -119,20 +119,20 @@ def _within_limits(
     yield batch
 
 
-def _outages(order: Sequence[Batch], serving: Mapping[str, Role]) -> set[Role]:
-    """The roles of which this order interrupts a replica while no other serves."""
+def _outages(order: Sequence[Batch], serving: Mapping[str, Replica]) -> set[Service]:
+    """The services of which this order interrupts a replica while no other gives them."""
     still_serving = dict(serving)
-    found: set[Role] = set()
+    found: set[Service] = set()
     for batch in order:
         interrupted = [replica for swap in batch for replica in swap.interrupts]
         for replica in interrupted:
             still_serving.pop(replica.name, None)
-        roles: set[Role] = {replica.role for replica in interrupted}
+        at_stake = services_of(interrupted)
         if any(swap.strays for swap in batch):
-            roles.add("engine")
-        found |= roles.difference(still_serving.values())
+            at_stake.add("engine")
+        found |= at_stake - services_of(still_serving.values())
         # Nothing says to which replicas it sends requests.
         if any(swap.has_stray_gateway for swap in batch):
             found |= {"engine", "gateway"}
-        still_serving |= {replica.name: replica.role for swap in batch for replica in swap.new}
+        still_serving |= {replica.name: replica for swap in batch for replica in swap.new}
     return found

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from orchestrator.plan.changes import ACTIONS, Changes, ReplicaGroup
@@ -11,6 +11,7 @@ from orchestrator.plan.differences import Difference
 from orchestrator.plan.downloads import PlannedDownload
 from orchestrator.plan.effects import CachePool, caches, endpoint
 from orchestrator.plan.names import listed, ranges
+from orchestrator.spec.deployment import Route
 from orchestrator.spec.text import counted, size_text
 
 FORMAT = 1
@@ -242,6 +243,24 @@ def _clients(changes: Changes) -> Iterator[Line]:
         if was != now:
             what = "the model's name becomes" if len(new["routes"]) == 1 else "the models' names become"
             yield [f"Clients: {what} ", Code(now), "."]
+        yield from _traffic(old["routes"], new["routes"])
+
+
+def _traffic(old: list[Route], new: list[Route]) -> Iterator[Line]:
+    """How each model's requests are divided, where a share changes that."""
+    before = {route["model_name"]: route["shares"] for route in old}
+    for route in new:
+        was, now = before.get(route["model_name"], {}), route["shares"]
+        has_a_share = any(share is not None for share in [*was.values(), *now.values()])
+        if was and was != now and has_a_share and "adapter_of" not in route:
+            yield ["Requests for ", Code(route["model_name"]), f": {_division(was)} -> {_division(now)}."]
+
+
+def _division(shares: Mapping[str, float | None]) -> str:
+    parts = {pool: share for pool, share in shares.items() if share is not None}
+    if rest := " and ".join(pool for pool in shares if pool not in parts):
+        parts = {rest: 100 - sum(parts.values()), **parts}
+    return ", ".join(f"{pools} {share:g}%" for pools, share in parts.items())
 
 
 def _fetch(changes: Changes) -> Iterator[Line]:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from orchestrator.findings import Refusal
+from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
-from orchestrator.resolve import gateway
+from orchestrator.resolve import gateway, routes
 from orchestrator.resolve.checkpoints import staging
-from orchestrator.resolve.deployment import Deployment, released, routes_of
+from orchestrator.resolve.deployment import Deployment, released
 from orchestrator.resolve.ledger import Ledger
 from orchestrator.resolve.network import network
 from orchestrator.resolve.placement import place
@@ -21,7 +21,6 @@ from orchestrator.spec.deployment import (
     DeploymentSpec,
     HostSpec,
     ReplicaSpec,
-    Route,
     SecretSpec,
     gateway_pool,
     is_deployment_setting,
@@ -42,9 +41,10 @@ def resolve(loaded: LoadedProfile) -> Deployment:
         Pool(one, on_nodes(one), files[one.pool]) for one in sorted(loaded.pools, key=lambda one: one.pool)
     ]
     servers = {pool.loaded.pool: _placed(pool, ledger, is_alone=len(pools) == 1) for pool in pools}
-    specs = {pool.loaded.pool: pool.spec for pool in pools}
-    routes = routes_of(specs)
-    _refuse_what_is_not_built(loaded, routes)
+    specs = {pool.loaded.pool: routes.routable(pool.loaded, pool.spec) for pool in pools}
+    if problems := [*_not_built(loaded), *routes.problems(loaded, specs, gateway.fallback(loaded))]:
+        raise Refusal(*dict.fromkeys(problems))
+    served = routes.routes_of(specs)
     members = {name: machine.address for name, machine in ledger.machines.items()}
     secrets = _joined(
         secret for pool in loaded.pools for secret in pool_secrets(pool, files[pool.pool], servers[pool.pool])
@@ -68,7 +68,7 @@ def resolve(loaded: LoadedProfile) -> Deployment:
         members=dict(sorted(members.items())),
         pools=dict(sorted(specs.items())),
         replicas=_replicas(servers),
-        routes=routes,
+        routes=served,
         secrets=secrets,
         staging=staging(loaded),
         gateway=gateway_parts.spec if gateway_parts else None,
@@ -92,24 +92,12 @@ def _placed(pool: Pool, ledger: Ledger, is_alone: bool) -> Servers:
     return servers
 
 
-def _refuse_what_is_not_built(loaded: LoadedProfile, routes: list[Route]) -> None:
-    findings = []
-    for pool in loaded.pools:
-        if pool.profile.share is not None:
-            fix = "Remove it. Pools that serve one name share its requests as one set of replicas."
-            findings.append(
-                pool.finding("not-built", "share", "a pool's share of requests is not built yet", fix)
-            )
-        if pool.profile.role != "serve":
-            message = f"the role {pool.profile.role} is not built yet"
-            findings.append(pool.finding("not-built", "role", message, "Remove it."))
-    if loaded.profile.gateway and len(routes) > 1:
-        names = " and ".join(f"{route['model_name']} ({', '.join(route['shares'])})" for route in routes)
-        message = f"the pools serve {names}, and routing between different names is not there yet"
-        fix = "Give them one serving.model_name, remove the gateway, or make each name a deployment."
-        findings.append(loaded.finding("not-built", "gateway", message, fix))
-    if findings:
-        raise Refusal(*dict.fromkeys(findings))
+def _not_built(loaded: LoadedProfile) -> list[Finding]:
+    return [
+        pool.finding("not-built", "role", f"the role {pool.profile.role} is not built yet", "Remove it.")
+        for pool in loaded.pools
+        if pool.profile.role != "serve"
+    ]
 
 
 def _joined(secrets: Iterable[tuple[str, SecretSpec]]) -> dict[str, SecretSpec]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.resolve.deployment import Deployment, released, routes_of
+from orchestrator.resolve.deployment import Deployment, released
+from orchestrator.resolve.routes import conflicts, routes_of
 from orchestrator.spec.deployment import (
     GATEWAY_POOL,
     DeploymentSpec,
@@ -57,9 +58,9 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
     routes = routes_of(pools)
     gateway = base.spec["gateway"]
     staging = base.spec["staging"]
-    if gateway and len(routes) > 1:
-        raise needs_whole("the gateway's pools would serve different names")
     if gateway:
+        for _, cause, _ in conflicts(pools, gateway["fallback"]):
+            raise needs_whole(cause)
         pools[GATEWAY_POOL] = gateway_pool(pools)
         downloads = (part.spec["gateway"]["download"] for part, _ in parts.values() if part.spec["gateway"])
         gateway = {**gateway, "download": gateway["download"] or next(filter(None, downloads), None)}

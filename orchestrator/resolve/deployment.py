@@ -1,9 +1,9 @@
 """A profile with every decision made."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.spec.deployment import DeploymentSpec, HostSpec, PoolSpec, ReplicaSpec, Route
+from orchestrator.spec.deployment import DeploymentSpec, HostSpec, ReplicaSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import ServerSpec
 
@@ -30,15 +30,6 @@ class Deployment(NamedTuple):
     def servers(self) -> Iterator[tuple[str, ServerSpec]]:
         """Each server with its host."""
         return ((host, server) for host, spec in self.hosts.items() for server in spec["servers"])
-
-
-def routes_of(pools: Mapping[str, PoolSpec]) -> list[Route]:
-    """Group the pools by served name. Those with one name serve it together."""
-    shares: dict[str, dict[str, float | None]] = {}
-    for name in sorted(pools):
-        if pools[name]["role"] == "serve":
-            shares.setdefault(pools[name]["probe"]["model_name"], {})[name] = None
-    return [Route(model_name=name, shares=shares[name]) for name in sorted(shares)]
 
 
 def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:

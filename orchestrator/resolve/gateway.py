@@ -123,7 +123,6 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
     bind = ipaddress.ip_address(gateway.bind)
     name = next(iter(gateway.names), first.hostname if bind.is_unspecified else gateway.bind)
     scheme = "http" if gateway.tls.mode == "off" else "https"
-    fallback = gateway.fallback
     settings = GatewaySpec(
         endpoint=f"{scheme}://{host_port(name, _port(gateway))}/v1",
         client_keys=CLIENT_KEYS if loaded.profile.serving.api_key else None,
@@ -132,12 +131,28 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
         allow=gateway.allow,
         max_request_bytes=gateway.max_request_mib * 2**20,
         routes=sorted(set(gateway.routes)),
-        fallback=FallbackSpec(url=fallback.url, with_key=bool(fallback.api_key)) if fallback else None,
+        fallback=fallback(loaded),
         download=_download(loaded, gateway),
     )
     if gateway.max_held_mib:
         settings["max_held_bytes"] = gateway.max_held_mib * 2**20
+    if gateway.max_replica_requests:
+        settings["max_replica_requests"] = gateway.max_replica_requests
+    if gateway.routing == "conversation":
+        settings["routing"] = gateway.routing
+    if gateway.origins:
+        settings["origins"] = sorted(set(gateway.origins))
     return settings
+
+
+def fallback(loaded: LoadedProfile) -> FallbackSpec | None:
+    wanted = loaded.profile.gateway and loaded.profile.gateway.fallback
+    if not wanted:
+        return None
+    spec = FallbackSpec(url=wanted.url, with_key=bool(wanted.api_key))
+    if wanted.models:
+        spec["models"] = sorted(set(wanted.models))
+    return spec
 
 
 def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:

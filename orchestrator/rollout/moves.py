@@ -7,7 +7,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import glance
 from orchestrator.node.servers import lifecycle, probe, readiness
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.replicas import Replica, by_host, releases_by_host
+from orchestrator.plan.replicas import Replica, Service, by_host, releases_by_host, services_of
 from orchestrator.plan.secrets import standing
 from orchestrator.plan.steps import Batch
 from orchestrator.remote.cluster import Cluster
@@ -29,7 +29,7 @@ class Moves:
         self.routes = routes
         self.kept_out = kept_out
 
-    def require_safe(self, batch: Batch, now: Fleet, may_go_down: Collection[str]) -> None:
+    def require_safe(self, batch: Batch, now: Fleet, may_go_down: Collection[Service]) -> None:
         """Refuse unless the batch's nodes reply, another replica serves, and the new servers can start."""
         hosts = {host for swap in batch for host in swap.hosts}
         if lost := [finding for finding in now.lost if finding.node in hosts]:
@@ -158,14 +158,16 @@ def _may_have_requests(replica: Replica, now: Fleet) -> bool:
     return takes_requests and head is not None and head["proven"] and head["listening"]
 
 
-def _refuse_outage(interrupted: Sequence[Replica], now: Fleet, allowed: Collection[str]) -> None:
+def _refuse_outage(interrupted: Sequence[Replica], now: Fleet, allowed: Collection[Service]) -> None:
     """Refuse to take out a replica or a gateway that answers while no other serves, unless it is allowed."""
     names = {replica.name for replica in interrupted}
-    others = {role for name, role in now.serving.items() if name not in names}
+    others = services_of(replica for name, replica in now.serving.items() if name not in names)
     for name in sorted(names & now.running.keys()):
         replica = now.running[name]
-        if now.answers(replica) and replica.role not in others and replica.role not in allowed:
+        lost = replica.services.difference(others, allowed)
+        if lost and now.answers(replica):
             noun = "gateway" if replica.is_gateway else "replica"
+            noun += "" if replica.role in lost else f" of {replica.model_name}"
             message = f"{name} is not stopped, since no other {noun} serves now"
             fix = "Run the command again: its plan mends what is down first, or announces the downtime."
             raise Refusal(Finding("last-replica", message, fix))

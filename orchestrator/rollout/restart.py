@@ -24,7 +24,7 @@ class Restart(NamedTuple):
     """What the operator is asked about."""
 
     names: list[str]
-    # Whether an engine or a gateway is stopped while no other serves.
+    # Whether a model's last replica is stopped, or the last gateway.
     downtime: bool
 
 

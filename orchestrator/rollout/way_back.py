@@ -3,7 +3,7 @@
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import examine
 from orchestrator.plan.names import listed
-from orchestrator.plan.replicas import DeployedServer, Replica, Role
+from orchestrator.plan.replicas import DeployedServer, Replica, Service, services_of
 from orchestrator.plan.steps import Batch, batches
 from orchestrator.plan.swaps import Swap
 from orchestrator.rollout.moves import Moves, obstacles
@@ -45,13 +45,17 @@ class WayBack:
         return []
 
     def _upstreams(self) -> dict[str, Upstream]:
-        """Those that the rollout had routed, and those that it took out of the gateway but never stopped."""
+        """Those that the rollout had routed, and those that it took out of the gateway but never stopped.
+
+        One that has only moved to another pool is in its earlier one again.
+        """
         untouched = {
             name: upstream
             for name, upstream in self.roller.steps.upstreams.items()
             if name in self.found.running and self._is_as_it_was(self.found.running[name].request_path)
         }
-        return untouched | self.roller.routes.upstreams
+        earlier = {name: self.before.upstream(self.before.running[name]) for name in untouched}
+        return self.roller.routes.upstreams | {name: earlier[name] or untouched[name] for name in untouched}
 
     def _is_as_it_was(self, replica: Replica) -> bool:
         earlier = self.before.running[replica.name].request_path
@@ -111,14 +115,16 @@ class WayBack:
             raise
         self.moves.swap(batch, is_way_back=True)
 
-    def _may_go_down(self, batch: Batch) -> set[Role]:
-        """The roles whose last replica a batch may take out: as announced, and a gateway that is new."""
-        announced = self.roller.steps.outages
+    def _may_go_down(self, batch: Batch) -> set[Service]:
+        """The services whose last replica a batch may take out: as announced, and a new model or gateway."""
+        stopping = [replica for swap in batch for replica in swap.stops]
+        new_models = services_of(stopping) - services_of(self.before.serving.values()) - {"engine", "gateway"}
+        announced = self.roller.steps.outages | new_models
         if self.before.gateways:
             return announced
         # Clients still reach the engines directly, so they do not miss a guard either.
-        stops_an_engine = any(replica.core.servers for swap in batch for replica in swap.stops)
-        return announced | ({"gateway"} if stops_an_engine else {"gateway", "engine"})
+        stops_an_engine = any(replica.core.servers for replica in stopping)
+        return {*announced, "gateway", *(() if stops_an_engine else services_of(stopping))}
 
     def _announce(self, batch: Batch) -> None:
         names = listed(sorted({name for swap in batch for name in swap.names}))

@@ -106,7 +106,13 @@ class _OfHybridCaches(TypedDict, total=False):
     estimated_kv_gib: float
 
 
-class PoolSpec(_OfOlderReleases, _OfHybridCaches):
+class _Routing(TypedDict, total=False):
+    # Its percentage of its model's requests.
+    share: float
+    aliases: list[str]
+
+
+class PoolSpec(_OfOlderReleases, _OfHybridCaches, _Routing):
     """What a set of equal replicas has in common, wherever they run."""
 
     role: Literal["serve", "gateway"]
@@ -125,7 +131,13 @@ class PoolSpec(_OfOlderReleases, _OfHybridCaches):
     checkpoints: list[CheckpointSpec]
 
 
-class Route(TypedDict):
+class _OtherNames(TypedDict, total=False):
+    aliases: list[str]
+    # The model, if this name is one of its adapters.
+    adapter_of: str
+
+
+class Route(_OtherNames):
     """The pools that serve one name."""
 
     model_name: str

@@ -111,7 +111,7 @@ def model_token(name: str) -> str:
     return quote(name, safe="/:@")
 
 
-class Duty(TypedDict, total=False):
+class _Duty(TypedDict, total=False):
     """What a replica serves, by the release that it runs. Absent if an older m3deploy routed it."""
 
     pool: str
@@ -119,6 +119,6 @@ class Duty(TypedDict, total=False):
     model_names: list[str]
 
 
-class Upstream(Duty):
+class Upstream(_Duty):
     address: str
     port: int

@@ -27,6 +27,8 @@ class Instance(TypedDict):
 class ServerVersion(TypedDict):
     release: str
     spec: ServerSpec
+    # The name that its pool serves.
+    model_name: str
 
 
 class ServerHealth(TypedDict):

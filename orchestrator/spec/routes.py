@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from orchestrator.spec.deployment import DeploymentSpec, Route, pool_names
-from orchestrator.spec.gateway import Duty, GatewaySpec, Upstream, model_token
+from orchestrator.spec.gateway import GatewaySpec, Upstream, model_token
 
 # The rows for a request whose model was not read. No `model_token` is this.
 ANY_MODEL = "*"
@@ -29,24 +29,34 @@ class Cohort(NamedTuple):
 
 def names_of(route: Route) -> list[str]:
     """The names under which clients ask for a route."""
-    return [route["model_name"]]
+    return [route["model_name"], *route.get("aliases", [])]
 
 
 def main_route(routes: Sequence[Route]) -> Route:
     """The route of a request whose model was not read."""
-    return routes[0]
+    return next(route for route in routes if "adapter_of" not in route)
 
 
 def replica_limit(settings: GatewaySpec, routes: Sequence[Route]) -> int | None:
     """How many requests a lane may have open for each of its replicas."""
-    has_several = len({tuple(route["shares"]) for route in routes}) > 1
+    has_several = sum("adapter_of" not in route for route in routes) > 1
     return settings.get("max_replica_requests", DEFAULT_REPLICA_LIMIT if has_several else None)
 
 
-def duty_of(deployment: DeploymentSpec, replica: str) -> Duty:
+def with_duty(upstream: Upstream, deployment: DeploymentSpec, replica: str) -> Upstream:
+    """A replica's upstream, with what it serves in this release."""
     pool = pool_names(deployment)[replica]
-    own = [route for route in deployment["routes"] if pool in route["shares"]]
-    return Duty(pool=pool, share=own[0]["shares"][pool], model_names=[route["model_name"] for route in own])
+    return {
+        **upstream,
+        "pool": pool,
+        "share": deployment["pools"][pool].get("share"),
+        "model_names": [route["model_name"] for route in deployment["routes"] if pool in route["shares"]],
+    }
+
+
+def addresses(upstreams: Mapping[str, Upstream]) -> dict[str, Upstream]:
+    """Upstreams without what they serve, as a gateway reports them."""
+    return {name: Upstream(address=each["address"], port=each["port"]) for name, each in upstreams.items()}
 
 
 def cohorts(routes: Sequence[Route], upstreams: Mapping[str, Upstream]) -> dict[Cohort, list[str]]:

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tarfile
 import threading
+import uuid
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -168,6 +169,7 @@ class Load:
             "stream": True,
         }
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        headers["X-Session-Id"] = str(uuid.uuid4())
         connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
         response = connection.getresponse()
         text = response.read().decode()

@@ -43,6 +43,11 @@ def running(source, history=None):
     release = source.spec["release"]
     history = history or [entry(1, release)]
     pools = pool_names(source.spec)
+
+    def version(server):
+        model_name = source.spec["pools"][pools[server["replica"]]]["probe"]["model_name"]
+        return {"release": release, "spec": server, "model_name": model_name}
+
     healthy = {"running": True, "restarts": 0}
     sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}
     sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False, "obstacles": []}
@@ -50,10 +55,9 @@ def running(source, history=None):
         host: {
             "record": {"generation": len(history), "history": history, "release": release},
             "servers": {
-                it["name"]: {"release": release, "spec": it, "pool": pools[it["replica"]], **sound}
-                for it in spec["servers"]
+                it["name"]: {**version(it), "pool": pools[it["replica"]], **sound} for it in spec["servers"]
             },
-            "last_proven": {it["name"]: {"release": release, "spec": it} for it in spec["servers"]},
+            "last_proven": {it["name"]: version(it) for it in spec["servers"]},
             "strays": {},
             "holder": None,
             "is_record_damaged": False,

@@ -128,15 +128,9 @@ def test_with_several_pools_node_needs_pool(cli, tmp_path):
 @pytest.mark.parametrize(
     ("more", "code", "said"),
     [
-        ("    share: 10\n", "not-built", "share of requests is not built"),
         ("    role: decode\n", "not-built", "role decode is not built"),
         ("  x: {nodes: [a]}\n", "layout", "the pools chat and x both have device 0 of a"),
         ("  x: {nodes: [root@a]}\n", "layout", "with another name, address or fabric"),
-        (
-            "  x: {nodes: [c], serving: {model_name: other}}\ngateway: {hosts: [a]}\n",
-            "not-built",
-            "routing between different names is not there yet",
-        ),
     ],
 )
 def test_what_pools_cannot_do_is_refused(more, code, said):

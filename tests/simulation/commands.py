@@ -93,6 +93,10 @@ def _pools(profile, nodes, env):
         {"engine": {"env": good if profile.is_second_bad else env}},
         {"engine": {"env": second_env}, "model": {"revision": "7" * 40}, "rollout": {"max_unavailable": 1}},
     ]
+    if profile.second_name:
+        settings[1]["serving"] = {"model_name": profile.second_name}
+    if profile.share is not None:
+        settings[1]["share"] = profile.share
     return {
         name: own | {"nodes": [it | {"devices": hosts[it["host"]]} for it in nodes if it["host"] in hosts]}
         for (name, hosts), own in zip(pool_nodes(profile).items(), settings, strict=False)

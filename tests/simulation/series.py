@@ -62,6 +62,9 @@ class Profile(NamedTuple):
     second_version: int = 1
     # Whether `bad` is the second pool's, and not the first's.
     is_second_bad: bool = False
+    # The name that the second pool serves, if it has its own, and else its share of the first's requests.
+    second_name: str | None = None
+    share: int | None = None
 
     @property
     def hosts(self):
@@ -224,7 +227,9 @@ def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS, pools=True):
         team = teams[-1] if draw.random() < 0.25 else teams[0]
         others = [host for host in hosts if host not in team.hosts] if company == "namesake" else ()
         steps.append(team.command(faults, others))
-    return _with_pools(steps, random.Random(f"pools {seed}")) if pools else steps
+    if not pools:
+        return steps
+    return _with_routes(_with_pools(steps, random.Random(f"pools {seed}")), random.Random(f"routes {seed}"))
 
 
 def _with_pools(steps, draw):
@@ -250,6 +255,22 @@ def _with_pools(steps, draw):
         )
 
     return [edited(step) if isinstance(step, Command) and step.team == 0 else step for step in steps]
+
+
+def _with_routes(steps, draw):
+    """In two of three series with pools, the second pool has a name of its own at times, or a share."""
+    shares = [{"share": share} for share in (0, 10, 100)]
+    choices = draw.choice([[{}], [{}, *shares], [{}, shares[1], *[{"second_name": "second"}] * 4]])
+    route = draw.choice(choices)
+
+    def edited(step):
+        nonlocal route
+        if step.verb == "apply" and draw.random() < 0.4:
+            route = draw.choice(choices)
+        is_possible = len(pool_nodes(step.profile)) > 1 and (step.profile.gateways or "share" not in route)
+        return step._replace(profile=step.profile._replace(**route)) if is_possible else step
+
+    return [edited(step) if isinstance(step, Command) else step for step in steps]
 
 
 def pool_nodes(profile):

@@ -8,9 +8,11 @@ from orchestrator.cli.result import Result, Text
 from orchestrator.spec.text import age_text
 
 if TYPE_CHECKING:
-    from orchestrator.monitor.status import ReplicaStatus, Status
+    from orchestrator.monitor.status import PoolStatus, ReplicaStatus, Status
+    from orchestrator.monitor.traffic import PoolTraffic
 
 HEADER = ["REPLICA", "STATE", "VERSION", "UP", "RESTARTS", "LOAD", "CACHE (FIT)"]
+TRAFFIC_HEADER = ["POOL", "MODEL", "SHARE", "REQUESTS (5 MIN)", "ERRORS", "MEDIAN", "P95"]
 
 
 @click.command()
@@ -41,6 +43,9 @@ def _text(found: "Status") -> Text:
         yield from output.table(["POOL", *HEADER], ([row.pool, *_cells(row)] for row in found.replicas))
     else:
         yield from output.table(HEADER, map(_cells, found.replicas))
+    if compared := [_traffic_cells(pool, pool.traffic) for pool in found.pools if pool.traffic]:
+        yield ""
+        yield from output.table(TRAFFIC_HEADER, compared)
     by_pool = {f"Endpoint of {pool.name}": pool.endpoint for pool in found.pools if pool.endpoint}
     places = {"Endpoint": found.endpoint} if found.endpoint else by_pool
     if places:
@@ -57,6 +62,14 @@ def _cells(replica: "ReplicaStatus") -> list[str]:
     restarts = "" if replica.restarts is None else str(replica.restarts)
     cells = [replica.name, replica.state, version, age_text(replica.uptime_seconds), restarts, load, cache]
     return [cell or "-" for cell in cells]
+
+
+def _traffic_cells(pool: "PoolStatus", traffic: "PoolTraffic") -> list[str]:
+    share = "-" if pool.share is None else f"{pool.share:g}%"
+    errors = f"{traffic.errors} ({traffic.errors / traffic.requests:.1%})" if traffic.errors else "0"
+    latencies = traffic.median_seconds, traffic.p95_seconds
+    times = ["-" if seconds is None else f"{seconds:.2f} s" for seconds in latencies]
+    return [pool.name, pool.model_name, share, str(traffic.requests), errors, *times]
 
 
 def _cache(replica: "ReplicaStatus") -> str:

@@ -7,6 +7,7 @@ from orchestrator.node.state import lock, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.routes import addresses
 
 
 @operation
@@ -15,7 +16,7 @@ def replace(node: Node, release: str, upstreams: dict[str, Upstream]) -> dict[st
         version = stored.at(node, release)
         before = ops.routed(version)
         ops.route(version, upstreams)
-    return {"changed": before != upstreams}
+    return {"changed": before != addresses(upstreams)}
 
 
 @operation

@@ -13,9 +13,8 @@ from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.routes import Cohort, cohorts, table
 
 FORMAT = 1
-FEWEST_SLOTS = 16
-# Lanes beyond one for each model. So many pools can get a share with no reload.
-SPARE_LANES = 2
+# In a lane. Caddy checks every slot each second, vacant or not.
+FEWEST_SLOTS = 8
 # A socket that does not exist: the dial fails at once, and Caddy takes another upstream.
 VACANT = "unix/vacant"
 
@@ -40,48 +39,53 @@ class Slots:
         return next((lane for lane, own in enumerate(self.lanes) if number in own), 0), number
 
     def upstreams(self) -> dict[str, Upstream]:
+        """The address of each replica that is routed to."""
         found = {}
         for number, holder in enumerate(self.holders):
             if holder and self._is_live(number):
                 host, _, port = self._dial(number).rpartition(":")
                 found[holder] = Upstream(address=host.strip("[]"), port=int(port))
-        return {name: {**self.routed.get(name, upstream), **upstream} for name, upstream in found.items()}
+        return found
 
     def reserve(self, replicas: Sequence[int]) -> None:
-        """Make room for models with so many replicas each, and for canaries. More slots need a reload."""
+        """Make a lane for each model with so many replicas, and one for a canary: more need a reload."""
         largest_first = sorted(replicas, reverse=True)
-        for lane, size in enumerate([*largest_first[:1] * SPARE_LANES, *largest_first]):
+        for lane, size in enumerate([largest_first[0], *largest_first]):
             self._grow(lane, size)
         self._save()
 
     def fill(self, upstreams: Mapping[str, Upstream], routes: Sequence[Route], limit: int | None) -> None:
         """Route to these replicas. A kill leaves each slot with its own holder's address, or vacant."""
-        members = cohorts(routes, upstreams)
+        # A replica that is given only by its address goes on serving what it did.
+        self.routed = {name: {**self.routed.get(name, given), **given} for name, given in upstreams.items()}
+        members = cohorts(routes, self.routed)
         lanes = self._lanes_for(members)
         wanted = {
             number: upstreams[replica]
             for cohort, replicas in members.items()
             for replica, number in self._seat(lanes[cohort], replicas).items()
         }
-        self.routed = dict(upstreams)
         self._save()
         # Those that join come first, so that the gateway is never needlessly empty.
         for number, upstream in wanted.items():
             self._write(slot_file(number), host_port(upstream["address"], upstream["port"]))
-        for cohort, replicas in members.items() if limit else ():
-            self._write(limit_file(lanes[cohort]), str((limit or 0) * len(replicas)))
+        if limit:
+            for cohort, replicas in members.items():
+                self._write(limit_file(lanes[cohort]), str(limit * len(replicas)))
         self._write(TABLE_FILE, table(routes, members, lanes))
         for number in set(range(len(self.holders))) - wanted.keys():
             self._write(slot_file(number), VACANT)
 
     def _lanes_for(self, members: Mapping[Cohort, list[str]]) -> dict[Cohort, int]:
-        """Give each cohort the lane where most of it is, or was. A new one gets an empty lane."""
+        """Give each cohort the lane where most of it is, or was, or else the smallest that suits it."""
 
-        def fit(pair: tuple[Cohort, int]) -> tuple[int, int, bool, bool]:
-            replicas, slots = members[pair[0]], self.lanes[pair[1]]
-            held = {number for number in slots if self.holders[number] in replicas}
-            is_empty = live.isdisjoint(slots)
-            return len(held & live), len(held), is_empty, len(slots) >= len(replicas)
+        def fit(pair: tuple[Cohort, int]) -> tuple[int, ...]:
+            cohort, slots = pair[0], self.lanes[pair[1]]
+            held = {number for number in slots if self.holders[number] in members[cohort]}
+            # A canary can grow until it has all of its model's replicas.
+            alike = (len(members[other]) for other in members if other.model_names == cohort.model_names)
+            has_room = len(slots) >= sum(alike)
+            return len(held & live), len(held), live.isdisjoint(slots), has_room, -len(slots)
 
         live = set(filter(self._is_live, range(len(self.holders))))
         self.lanes += [[] for _ in range(len(members) - len(self.lanes))]

@@ -19,6 +19,7 @@ from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedServer
 from orchestrator.spec.order import Phase, carries_requests, claims_of, is_sidecar, phase_of
 from orchestrator.spec.record import HistoryEntry
+from orchestrator.spec.routes import with_duty
 from orchestrator.spec.server import ServerSpec
 
 LOG_LINES = 40
@@ -164,7 +165,7 @@ def upstreams(node: Node) -> dict[str, Upstream]:
     proven = [seen["spec"] for seen in running if seen["proven"]]
     behind = _replicas(server for server in node.host["servers"] if server not in proven)
     return {
-        seen["spec"]["replica"]: seen["upstream"]
+        seen["spec"]["replica"]: with_duty(seen["upstream"], node.deployment, seen["spec"]["replica"])
         for seen in running
         if seen["upstream"] and seen["spec"] in node.host["servers"] and seen["spec"]["replica"] not in behind
     }

@@ -46,7 +46,7 @@ def look(node: Node, salt: str = "") -> ObservedNode:
         servers=servers,
         strays={name: name in instances and instances[name]["running"] for name in unknown},
         last_proven={
-            name: ServerVersion(release=release, spec=versions[release].server(name))
+            name: _version(versions[release], release, name)
             for name, release in last_proven.items()
             if release in versions
         },
@@ -67,8 +67,16 @@ def upstream(node: Node, server: ServerSpec) -> Upstream | None:
     if not node.deployment["gateway"] or server["role"] != "engine" or server["port"] is None:
         return None
     from orchestrator.node.gateway.ops import upstream_port
+    from orchestrator.spec.routes import with_duty
 
-    return Upstream(address=network.fabric(node)["address"], port=upstream_port(node.host, server["replica"]))
+    replica = server["replica"]
+    place = Upstream(address=network.fabric(node)["address"], port=upstream_port(node.host, replica))
+    return with_duty(place, node.deployment, replica)
+
+
+def _version(node: Node, release: str, name: str) -> ServerVersion:
+    model_name = node.pool_of(name)["probe"]["model_name"]
+    return ServerVersion(release=release, spec=node.server(name), model_name=model_name)
 
 
 def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> ObservedServer:
@@ -98,6 +106,7 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
         reached = upstream(node, server)
     return ObservedServer(
         release=entry["release"],
+        model_name=node.pool_of(name)["probe"]["model_name"],
         pool=pool_names(node.deployment)[server["replica"]],
         spec=server,
         version=node.pool_of(name)["engine_version"],

@@ -80,4 +80,4 @@ class Profile(Section):
     role: Literal["serve", "prefill", "decode"] = "serve"
     """A pool's part in serving. Only `serve` is built so far."""
     share: Annotated[float, Field(ge=0, le=100)] | None = None
-    """A pool's percentage of its model's requests. Not built yet."""
+    """A pool's percentage of its model's requests. The pools with none divide the rest."""

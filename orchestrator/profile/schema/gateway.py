@@ -73,6 +73,15 @@ def _base_url(value: str) -> str:
     return url
 
 
+def _origin(value: str) -> str:
+    """As a browser sends it: in lower case, and with no default port."""
+    origin = value.strip().rstrip("/").lower()
+    if not _is_plain_url(origin) or urlsplit(origin).path:
+        fix = "Write a scheme and a host, such as https://chat.example.com, with no path or wildcard."
+        raise problem("is not a web page's origin", fix)
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
+
+
 def _download_url(value: str) -> str:
     if not re.fullmatch(r"(https?://[^/@\s]+|file://)/\S+", value):
         raise problem("is not an http, https or file URL", "Write the whole URL, with no password in it.")
@@ -134,6 +143,8 @@ class Fallback(Section):
     """The base URL of an OpenAI-compatible service, which gets the requests while no replica is up."""
     api_key: Secret | None = None
     """That service's key. Clients' own keys never reach it."""
+    models: Annotated[list[Text], Field(min_length=1), OneOrMore] | None = None
+    """The served names whose requests may leave the network. Needed if the gateway serves several."""
 
 
 class Download(Section):
@@ -191,6 +202,12 @@ class Gateway(Section):
         "POST /v1/responses",
     ]
     """The only requests that are let through."""
+    routing: Annotated[Literal["least-requests", "conversation"], AnyCase] = "least-requests"
+    """Whether a request goes to the least busy replica, or to the one that has its conversation's cache."""
+    max_replica_requests: Count | None = None
+    """Open requests that a model may have for each replica. Default: 512 with several models, else any."""
+    origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], OneOrMore] = []
+    """The web pages that may call the gateway from a browser, such as `https://chat.example.com`."""
     hang_seconds: Count = 120
     """How long a replica may neither answer nor make progress before it is ejected."""
     fallback: Fallback | None = None

@@ -110,6 +110,8 @@ class Adapter(Section):
 class Serving(Section):
     model_name: Text | None = None
     """The name that clients ask for. Default: the repository, or the last part of `model.path`."""
+    aliases: Annotated[list[Text], OneOrMore] = []
+    """Further names for the model. vLLM is told them, so a change restarts it."""
     task: Annotated[Task, AnyCase] | None = None
     """What the model is asked for. Default: what the locked checkpoint says, else `chat`."""
     max_context: Tokens | None = None

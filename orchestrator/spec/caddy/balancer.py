@@ -54,7 +54,7 @@ def named_routes(
     }
     by_conversation = settings.get("routing") == "conversation"
     for lane, own in enumerate(slots):
-        named.update(lanes.lane_routes(lane, own, by_conversation, bool(replica_limit(settings, served))))
+        named.update(lanes.lane_routes(lane, own, by_conversation, replica_limit(settings, served)))
     return named
 
 

@@ -85,21 +85,28 @@ def throw_dice() -> list[Json]:
     ]
 
 
-def lane_routes(lane: int, slots: Sequence[int], by_conversation: bool, is_bounded: bool) -> dict[str, Json]:
-    """The named routes of one lane. That called `lane-N` answers, or fails as a proxy does."""
+def lane_routes(lane: int, slots: Sequence[int], by_conversation: bool, limit: int | None) -> dict[str, Json]:
+    """The named routes of one lane. That called `lane-N` answers, or fails as a proxy does.
+
+    `limit` is for each replica. Each file that Caddy reads costs it 1 MiB, so the lane's own limit
+    and its replicas' load are looked at only once the lane has enough open requests for them to matter.
+    """
     policy: Json = {"policy": "least_conn"}
-    named, routes = {}, []
+    named, checks = {}, []
+    if limit:
+        is_full = (
+            f"{_OPEN_REQUESTS} >= {limit} && {_OPEN_REQUESTS} >= int(ph(req, 'file.{limit_file(lane)}'))"
+        )
+        overloaded = error(429, "The model has as many open requests as it may. Try again shortly.")
+        checks.append(when(f"{{http.request.method}} == 'POST' && {is_full}", overloaded))
     if by_conversation:
         policy = {"policy": "header", "field": CONVERSATION_HEADER, "fallback": policy}
         named[f"scout-{lane}"] = always(_scout(slots, policy))
-        routes.append(when(f"{_CONVERSATION} != ''", _spill_if_busy(invoke(f"scout-{lane}"))))
-    routes.append(always(_proxy(slots, policy)))
-    if is_bounded:
-        is_full = f"{_OPEN_REQUESTS} >= int(ph(req, 'file.{limit_file(lane)}'))"
-        overloaded = error(429, "The model has as many open requests as it may. Try again shortly.")
-        refusal = when(f"{{http.request.method}} == 'POST' && {is_full}", overloaded)
-        routes = [always(bodies.counted(queue_name(lane), [refusal, *routes]))]
-    return {**named, f"lane-{lane}": always(steps(*routes))}
+        may_be_busy = f"{_CONVERSATION} != '' && {_OPEN_REQUESTS} > {BUSY_MARGIN}"
+        checks.append(when(may_be_busy, _spill_if_busy(invoke(f"scout-{lane}"))))
+    send = _proxy(slots, policy)
+    handler = bodies.counted(queue_name(lane), [*checks, always(send)]) if checks else send
+    return {**named, f"lane-{lane}": always(handler)}
 
 
 def _proxy(slots: Sequence[int], policy: Json) -> Json:

@@ -8,7 +8,7 @@ from pathlib import Path
 def parse(engine, argv):
     parser = argparse.ArgumentParser(prog=engine, allow_abbrev=False)
     parser.add_argument("--model", "--model-path")
-    parser.add_argument("--served-model-name")
+    parser.add_argument("--served-model-name", nargs="+")
     parser.add_argument("--host", default="0.0.0.0" if engine == "vllm" else "127.0.0.1")
     parser.add_argument("--port", type=int, default=8000 if engine == "vllm" else 30000)
     parser.add_argument("--api-key", default=os.environ.get("VLLM_API_KEY") if engine == "vllm" else None)
@@ -40,7 +40,7 @@ def parse(engine, argv):
         options.api_key = yaml.safe_load(Path(options.config).read_text()).get("api-key", options.api_key)
     options.engine = engine
     options.adapters = dict(word.split("=", 1) for word in options.lora_modules)
-    options.served_model_name = options.served_model_name or options.model
+    options.served_model_name, *options.aliases = options.served_model_name or [options.model]
     options.is_head = not options.headless and options.node_rank == 0
     return options
 

@@ -126,7 +126,7 @@ class Handler(BaseHTTPRequestHandler):
         model = request.get("model", options.served_model_name)
         prefix = f"{options.served_model_name}:" if options.engine == "sglang" else ""
         folders = {prefix + name: folder for name, folder in options.adapters.items()}
-        if model not in (options.served_model_name, *folders):
+        if model not in (options.served_model_name, *options.aliases, *folders):
             message = f"The model `{request['model']}` does not exist."
             return self.reply(404, {"error": {"message": message, "type": "NotFoundError", "code": 404}})
         crash_if_told("crash_on_request")

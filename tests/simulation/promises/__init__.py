@@ -10,6 +10,7 @@ from tests.simulation.promises.engines import Engines
 from tests.simulation.promises.history import History
 from tests.simulation.promises.keys import Keys
 from tests.simulation.promises.rollbacks import Rollbacks
+from tests.simulation.promises.routes import requests_reach_their_model
 from tests.simulation.promises.scene import Scene
 from tests.simulation.promises.servers import Servers
 from tests.simulation.watching import Broken, require
@@ -63,6 +64,7 @@ class Promises:
             self.servers.carried_over(machine)
         elif op == "gateway.routes.replace" and done:
             scene.left_out[scene.team].discard(machine.name)
+            requests_reach_their_model(scene, machine)
         elif op == "ops.releases.destroy" and not scene.folder(machine.name, scene.name).exists():
             self._forget(machine.name, scene.name)
         if op in _TOUCHING:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.simulation.promises.routes import shares_are_as_wanted
 from tests.simulation.watching import require
 
 
@@ -18,7 +19,8 @@ class Convergence:
         return run
 
     def nothing_is_left(self, run):
-        _, servers = run.target
+        document, servers = run.target
+        shares_are_as_wanted(self.scene, document)
         for host in self.scene.reached():
             self._nothing_is_stray(host, servers[host])
         again = self.scene.operator.run(run.step._replace(verb="plan"))

@@ -14,6 +14,11 @@ _OUTAGE = re.compile(
 _TOGETHER = "past rollout.max_unavailable"
 
 
+def _is_named(model, said):
+    """Whether the plan said that this one model goes down, or that its name goes."""
+    return f"for the model {model} " in said or re.search("Clients: the model.* become", said)
+
+
 class Stops:
     def __init__(self, world, run, left_out):
         self.world, self.run, self.team, self.left_out = world, run, run.step.team, left_out
@@ -86,8 +91,10 @@ class Stops:
     def _may_stop(self, head):
         require(self.has_looked_again, "we look again before each stop", f"{head} is stopped unseen")
         others = [it for heads in self.seen.values() for it in heads if it is not head]
+        model = head.pool["probe"]["model_name"]
+        others = [it for it in others if it.pool["probe"]["model_name"] == model]
         is_stray = re.search(f"the record of what runs on .*{head.machine.name[-2:]}", self.run.said)
-        is_announced = is_stray or _OUTAGE.search(self.run.said)
+        is_announced = is_stray or _OUTAGE.search(self.run.said) or _is_named(model, self.run.said)
         require(
             others or is_announced,
             "the last replica is not stopped",
