@@ -72,7 +72,7 @@ def test_an_adapter_is_staged_proven_put_back_and_pruned(lab, engine):
 
     profile, bad = write("!!!!", expect="select")
     assert bad[:7] in lab.m3deploy("plan", profile).stdout
-    assert "with the adapter team/sql" in lab.m3deploy("apply", profile, expect=1).stderr
+    assert "with the adapter team/sql" in lab.m3deploy("apply", profile, "--yes", expect=1).stderr
     write("SELECT 1", expect="select")
     lab.m3deploy("status", profile)
     lab.m3deploy("prune", profile, "--yes")

@@ -12,7 +12,12 @@ CHECKS = tuple(dict.fromkeys(check for task in TASKS.values() for check in task.
 @pool_options
 @click.option("--replica", help="Ask only this replica.")
 @click.option(
-    "--check", "chosen", type=click.Choice(CHECKS), multiple=True, help="Run only this. Repeatable."
+    "--check",
+    "chosen",
+    type=click.Choice(CHECKS),
+    multiple=True,
+    metavar="NAME",
+    help=f"Run only this: {', '.join(CHECKS)}. Repeatable.",
 )
 @click.option(
     "--long-tokens",

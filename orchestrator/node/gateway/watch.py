@@ -25,7 +25,7 @@ from pathlib import Path
 from orchestrator.spec.metrics import progress, totals
 
 # Holds the path and the body of the watcher's own request.
-QUESTION = Path(__file__).with_name("question.json")
+QUESTION = "question.json"
 PAUSE_SECONDS = 0.5
 FAILURES_TO_EJECT = 2
 ANSWERS_TO_RETURN = 4
@@ -53,7 +53,7 @@ class Watch:
     def __init__(
         self, port: int, verdict: Path, statuses: StatusLog, hang_seconds: float, metrics: list[str]
     ) -> None:
-        self.path, self.body = json.loads(QUESTION.read_bytes())
+        self.path, self.body = json.loads(Path(__file__).with_name(QUESTION).read_bytes())
         # The names of the engine's counters.
         self.metrics = metrics
         self.port, self.verdict, self.statuses, self.hang_seconds = port, verdict, statuses, hang_seconds
