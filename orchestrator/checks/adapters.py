@@ -24,7 +24,7 @@ _AdapterFlaw = tuple[str, str, str, Severity]
 def adapter_findings(subject: Subject) -> Iterator[Finding]:
     for name, pin in adapter_pins(subject.loaded).items():
         flaws: list[_AdapterFlaw] = []
-        if name == engines.model_name(subject.loaded):
+        if name in (engines.model_name(subject.loaded), *subject.profile.serving.aliases):
             flaws.append(("adapter-name", "has the model's own name", "Rename it.", "error"))
         if pin is None:
             fix = "Run `m3deploy lock` where its repository or folder can be reached."

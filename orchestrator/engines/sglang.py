@@ -228,6 +228,9 @@ def limits(loaded: LoadedProfile) -> list[Finding]:
         message = "SGLang refuses a model name with a colon, which it keeps for naming LoRA adapters"
         fix = "Set serving.model_name to a name without one."
         findings.append(loaded.finding("unsupported-setting", "serving.model_name", message, fix))
+    if any(":" in alias for alias in loaded.profile.serving.aliases):
+        message = "SGLang would take an alias with a colon for the name of a LoRA adapter"
+        findings.append(loaded.finding("unsupported-setting", "serving.aliases", message, "Drop the colon."))
     return findings
 
 

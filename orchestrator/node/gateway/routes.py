@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from orchestrator.node.gateway import ops
-from orchestrator.node.state import lock, stored
+from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.state import lock, record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.gateway import Upstream
-from orchestrator.spec.routes import addresses
+from orchestrator.spec.gateway import Upstream, gateway_folder
+from orchestrator.spec.routes import addresses, main_route
 
 
 @operation
@@ -17,6 +18,17 @@ def replace(node: Node, release: str, upstreams: dict[str, Upstream]) -> dict[st
         before = ops.routed(version)
         ops.route(version, upstreams)
     return {"changed": before != addresses(upstreams)}
+
+
+def current(node: Node) -> dict[str, Upstream]:
+    """The upstreams. Those that m3deploy 0.1 routed serve the one name of the gateway's own release."""
+    slots, started = Slots(node.path(gateway_folder(node.name))), record.started(node)
+    own = stored.at(node, started["gateway"]["release"]) if "gateway" in started else node
+    names = [main_route(own.deployment["routes"])["model_name"]]
+    return {
+        name: {"model_names": names, **slots.routed.get(name, place), **place}
+        for name, place in slots.upstreams().items()
+    }
 
 
 @operation

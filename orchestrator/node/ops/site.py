@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from typing import Iterable, Mapping, TypedDict
 
-from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.gateway import routes
 from orchestrator.node.ops import memory, releases
 from orchestrator.node.servers import health, lifecycle, logs, observe, probe, readiness
@@ -174,7 +173,7 @@ def upstreams(node: Node) -> dict[str, Upstream]:
 @operation
 def reroute(node: Node, joining: dict[str, Upstream], leaving: list[str] | None) -> dict[str, bool]:
     """Change this gateway's upstreams, and wait until that holds. With `leaving` None, all others go."""
-    routed = gateway.routed(node)
+    routed = routes.current(node)
     kept = {} if leaving is None else {name: routed[name] for name in routed if name not in leaving}
     release = _gateway_release(node)
     changed = routes.replace(node, release, {**kept, **joining})
