@@ -72,7 +72,9 @@ def is_secret_flag(name: str, value: Any) -> bool:
 
 
 def is_secret_variable(name: str, value: Any) -> bool:
-    return _holds_secret(name, value, _SECRET_VARIABLE)
+    # Clients accept a proxy's address without its scheme, so the login may stand first.
+    has_proxy_login = name.lower().endswith("_proxy") and re.search(":.*@", str(value).split("://")[-1])
+    return bool(has_proxy_login) or _holds_secret(name, value, _SECRET_VARIABLE)
 
 
 def _holds_secret(name: str, value: Any, names: re.Pattern[str]) -> bool:

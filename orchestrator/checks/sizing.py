@@ -80,9 +80,7 @@ def _require_known(now: Subject) -> None:
     context = now.profile.serving.max_context or 0
     if limit and context > limit:
         message = f"the model takes at most {limit:,} tokens, not {context:,}"
-        raise Refusal(
-            loaded.finding("max-len-beyond-config", "model", message, "Ask for a shorter --context.")
-        )
+        raise Refusal(loaded.finding("max-len-beyond-config", "model", message, "Ask for a shorter context."))
     if unknown := estimate(_with(now, Parallel(), None)).unknown:
         fix = "`m3deploy fit` says what would tell."
         raise Refusal(loaded.finding("fit-unknown", "model", f"it cannot be sized: {unknown}", fix))

@@ -5,19 +5,21 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import certifi
 import requests
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from orchestrator.findings import Refusal
+from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve.network import network
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.network import (
     CA_VARIABLES,
+    PROXY_FIX,
     chosen_proxies,
     proxies_in,
     proxy_variables,
@@ -92,5 +94,16 @@ def _proxy_variables(loaded: LoadedProfile, secret: str | None) -> dict[str, str
         raise Refusal(
             loaded.finding(found["code"], "network.proxy", found["message"], found["fix"])
         ) from None
+    for scheme in ("http", "https"):
+        _require_address(proxies[scheme], scheme)
     # With no variable, the clients follow macOS's own settings.
     return proxy_variables(proxies) if proxies["http"] or proxies["https"] else {}
+
+
+def _require_address(proxy: str, scheme: str) -> None:
+    """Refuse what a client would fail on, in words that repeat a part of the password."""
+    try:
+        _ = urlsplit(proxy if "://" in proxy else f"//{proxy}").port
+    except ValueError:
+        message = f"the proxy for {scheme}, from network.proxy, {scheme}_proxy or all_proxy, is no address"
+        raise Refusal(Finding("invalid-value", message, PROXY_FIX)) from None

@@ -15,6 +15,7 @@ from orchestrator.spec.staging import HUB_TOKEN, REGISTRY_PASSWORD
 PROXY_SECRET = "proxy"
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 PROXY_URL = r"http://([^\s/?#@\[\]]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?"
+PROXY_FIX = "Write http://USER:PASSWORD@HOST:PORT, with / ? # @ in the password as %2F %3F %23 %40."
 CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 # OpenSSL and httpx read the first, requests the second, and pip the third.
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -57,8 +58,8 @@ def chosen_proxies(inherited: Mapping[str, str], network: NetworkSpec, secret: s
     exempt = [*inherited.get("no_proxy", "").split(","), *network["no_proxy"]]
     if own := network["proxy"] or secret:
         if not re.fullmatch(PROXY_URL, own, re.ASCII):
-            fix = "Write http://USER:PASSWORD@HOST:PORT, with / ? # @ in the password as %2F %3F %23 %40."
-            raise Fault("invalid-value", "the secret of network.proxy is not an HTTP proxy's address", fix)
+            message = "the secret of network.proxy is not an HTTP proxy's address"
+            raise Fault("invalid-value", message, PROXY_FIX)
         exempt += ["localhost", "127.0.0.1"]
     chosen = {
         scheme: own or inherited.get(f"{scheme}_proxy") or inherited.get("all_proxy", "")

@@ -73,6 +73,15 @@ rules:
     source: Cambricon/vllm-mlu, branch v0.11.2-dev; SGLang 1.0.1
   - code: model-unsupported
     severity: error
+    when:
+      {engine: vllm, before: 0.37.0, architecture: [DeepseekV32ForCausalLM, GlmMoeDsaForCausalLM],
+       family: [ada, ampere, turing]}
+    at: [hardware.accelerator, model.repo]
+    message: vLLM has kernels for this model's sparse attention only from compute capability 9 (Hopper) on
+    fix: Use a later accelerator, or a model with dense attention, such as DeepSeek V3.1.
+    source: vLLM 0.11.2 to 0.36.0, v1/attention/backends/mla/*_sparse.py
+  - code: model-unsupported
+    severity: error
     when: {engine: sglang, model: MiniMax-M1}
     at: [engine.name, model.repo]
     message: SGLang has no code for MiniMax-M1 or MiniMax-Text-01

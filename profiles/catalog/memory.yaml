@@ -12,7 +12,8 @@ sampler:
   kernel_since: 0.17.0
   kernel_bytes: 16
   # The bundled profiles have not run on their hardware, so their models keep the larger allowance.
-  cautious: [MiniMaxM3SparseForConditionalGeneration, MiniMaxM3SparseForCausalLM, MiniMaxM2ForCausalLM]
+  cautious:
+    [MiniMaxM3SparseForConditionalGeneration, MiniMaxM3SparseForCausalLM, MiniMaxM3ForCausalLM, MiniMaxM2ForCausalLM]
 # Where vLLM's class for an architecture departs from the rest.
 vllm_models:
   # It raises the default batch to hold one whole video.

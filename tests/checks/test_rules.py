@@ -328,6 +328,8 @@ def test_a_download_at_start_is_noted():
         ("env.HF_TOKEN=s3cr3t", True),
         ("env.AWS_SECRET_ACCESS_KEY=s3cr3t", True),
         ("env.HTTPS_PROXY=http://ops:s3cr3t@proxy:3128", True),
+        ("env.https_proxy=ops:s3cr3t@proxy:3128", True),
+        ("env.https_proxy=http://ops:s3cr3t/x@proxy:3128", True),
         (f"env.OTHER=hf_s3cr3t{'a' * 28}", True),
         ("args.api_key=s3cr3t", True),
         ("args.kv-transfer-config.kv_connector_extra_config.password=s3cr3t", True),
@@ -404,3 +406,9 @@ def test_what_a_lock_holds_of_the_parent_is_reported_at_the_extends_line():
     loaded = load(PARENT + "model: {repo: MiniMaxAI/MiniMax-M2.7, revision: null}", prod_lock=lock)
     findings = [it for it in checks.check(loaded, suggest=False).findings if it.code == "model-mismatch"]
     assert {(it.file, it.line, it.severity) for it in findings} == {("prod.yaml", 1, "error")}
+
+
+@pytest.mark.parametrize(("part", "is_refused"), [("a100", True), ("l40s", True), ("h200", False)])
+def test_sparse_latent_attention_needs_hopper_in_vllm(part, is_refused):
+    sets = f"model.repo=deepseek-ai/DeepSeek-V3.2 model.config=null hardware.accelerator={part}"
+    assert ("model-unsupported" in found(other({}, sets))) is is_refused

@@ -45,3 +45,9 @@ def test_a_socks_variable(cli, hub, profile, monkeypatch, kind, scheme):
         monkeypatch.setenv("all_proxy", f"{scheme}://{proxy.address}")
         assert cli("lock", profile(model={"hub": kind})).exit_code == 0
     assert set(proxy.asked) == {hub.name}
+
+
+def test_a_proxy_variable_that_is_no_address(profile, refusal, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://ops:s3cr3t/unescaped@proxy.invalid:3128")
+    finding = refusal("lock", profile())
+    assert (finding["code"], "s3cr3t" in str(finding)) == ("invalid-value", False)

@@ -150,6 +150,11 @@ def test_a_refusal_writes_nothing(cli, hub, publish, tmp_path, repo, options, co
     assert list(tmp_path.iterdir()) == []
 
 
+def test_it_writes_no_pools(cli, publish):
+    result = cli("init", "new.yaml", "--model=a/b", "--accelerator=l4", "--set=pools.a.replicas=1")
+    assert (result.exit_code, "writes one pool" in result.stderr) == (2, True)
+
+
 def test_an_existing_lock_is_kept(cli, publish, tmp_path):
     (tmp_path / "new.lock").write_text("mine")
     assert "new.lock already exists" in cli("init", "new.yaml", "--model=a/b", "--accelerator=l4").stderr

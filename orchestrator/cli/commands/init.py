@@ -72,6 +72,8 @@ def command(
         raise click.UsageError("Give either --model or --extends.")
     if not (accelerator or nodes):
         raise click.UsageError("--model needs --accelerator ID, or --node HOST to read the hardware from.")
+    if any(text.startswith(("pools.", "pools=")) for text in sets):
+        raise click.UsageError("--model writes one pool. Extend that file from a profile that has `pools`.")
     from orchestrator.starter.choices import from_name
 
     lock = file.with_suffix(".lock")
