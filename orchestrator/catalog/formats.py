@@ -32,10 +32,7 @@ def quantization(config: Config) -> Quantization:
     stated = section(text_section(config), "quantization_config") or section(config, "quantization_config")
     if not stated:
         return Quantization("bf16")
-    groups = [
-        *section(stated, "config_groups").values(),
-        section(stated, "global_quant_config"),
-    ]
+    groups = [*section(stated, "config_groups").values(), section(stated, "global_quant_config")]
     weights = next((section(g, "weights") or section(g, "weight") for g in groups if isinstance(g, dict)), {})
     name = _format(stated, weights)
     blocks = stated.get("weight_block_size") or weights.get("block_structure")

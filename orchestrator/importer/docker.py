@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from orchestrator.importer.shell.values import FLAG_WORDS, Word, gap, name_words, whole_gap
@@ -70,7 +70,7 @@ class DockerRun:
 def read_container(arguments: list[Word], host_variables: Mapping[str, Word]) -> DockerRun:
     """Read the arguments that come after `run` or `exec`."""
     container, words = DockerRun(), deque(arguments)
-    while words and container.image is None:
+    while words:
         word = words.popleft()
         if word.text.startswith("-"):
             for name, value in _options(word.text, words):
@@ -78,8 +78,7 @@ def read_container(arguments: list[Word], host_variables: Mapping[str, Word]) ->
         elif _stands_for_options(word, words):
             container.unresolved.append(word)
         else:
-            container.image = word
-    container.command = list(words)
+            return replace(container, image=word, command=list(words))
     return container
 
 

@@ -54,7 +54,7 @@ class Uploader:
                 hasher = self._skip_arrived(upload, file)
                 while True:
                     offset, block = file.tell(), file.read(BLOCK_BYTES)
-                    hasher.state.update(block)
+                    hasher.update(block)
                     is_last = file.tell() >= upload.size or not block
                     if is_last and hasher.result() != upload.checksum:
                         return self.pack.damage(upload.source)
@@ -72,7 +72,7 @@ class Uploader:
         if not upload.arrived or upload.arrived > upload.size:
             return hasher
         while block := file.read(min(BLOCK_BYTES, upload.arrived - file.tell())):
-            hasher.state.update(block)
+            hasher.update(block)
             self.progress.count(len(block))
         call = inbox.hash_so_far.given(upload.target, upload.checksum, upload.size)
         if self.change.cluster.one(self.host, call, DISK_SECONDS) == hasher.result():

@@ -77,7 +77,7 @@ def described(pin: WeightsPin, read: Callable[[str], bytes]) -> WeightsPin:
 def _verified(pin: WeightsPin, name: str, content: bytes) -> str:
     size, checksum = pin.files[name]
     hasher = Hasher(checksum, size)
-    hasher.state.update(content)
+    hasher.update(content)
     if hasher.result() != checksum:
         whose = pin.origin.repo or pin.origin.source or pin.origin.path
         message = f"the {name} of {whose} does not have the hash that is listed for it"

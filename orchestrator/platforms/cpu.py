@@ -13,8 +13,4 @@ def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     return rank_interfaces(share)
 
 
-PLATFORM = Platform(
-    container=container,
-    env=env,
-    vendor=USUAL | {"network": None},
-)
+PLATFORM = Platform(container=container, env=env, vendor=USUAL | {"network": None})

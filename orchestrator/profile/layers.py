@@ -54,6 +54,19 @@ def merged(layers: Iterable[Value]) -> Value:
     return tree
 
 
+def read_layer(path: Path, named_at: Position, read: Read) -> tuple[Value, list[Finding]]:
+    """One file's keys, and the mistakes in it that do not stop the reading."""
+    read = read_disk if path.is_absolute() and is_bundled(path) else read
+    layer, findings = parse(read_text(path, named_at, read, MAX_BYTES), str(path))
+    if not isinstance(layer.data, dict):
+        what = "is empty" if layer.data is None else "is not a map of keys to values"
+        fix = "Write lines such as `extends: quickstart`, or start from `m3deploy init`."
+        raise Refusal(layer.position.finding("not-a-profile", f"the file {what}", fix))
+    # As in Compose files, x- keys are a place to define anchors.
+    data = {key: item for key, item in layer.data.items() if not key.startswith("x-")}
+    return flag_spelling(layer._replace(data=data)), findings
+
+
 class Parents:
     """Reads the files that a profile, or one of its pools, extends."""
 
@@ -64,18 +77,6 @@ class Parents:
         self.bundled: dict[str, Value] = {}
         self.stages: list[Value] = []
         self._files_read = 0
-
-    def file(self, path: Path, named_at: Position) -> Value:
-        read = read_disk if path.is_absolute() and is_bundled(path) else self.read
-        layer, findings = parse(read_text(path, named_at, read, MAX_BYTES), str(path))
-        self.findings += findings
-        if not isinstance(layer.data, dict):
-            what = "is empty" if layer.data is None else "is not a map of keys to values"
-            fix = "Write lines such as `extends: quickstart`, or start from `m3deploy init`."
-            raise Refusal(layer.position.finding("not-a-profile", f"the file {what}", fix))
-        # As in Compose files, x- keys are a place to define anchors.
-        data = {key: item for key, item in layer.data.items() if not key.startswith("x-")}
-        return flag_spelling(layer._replace(data=data))
 
     def of(self, layer: Value, chain: list[Path]) -> list[Value]:
         """The layers that lie under one. `chain` leads from the profile to the file that holds it."""
@@ -94,7 +95,8 @@ class Parents:
             return [pinned]
         path = locate(reference, chain[-1].parent if name.position.line else Path(), name.position)
         self._refuse_endless(name, [*chain, path])
-        own = self.file(path, name.position)
+        own, findings = read_layer(path, name.position, self.read)
+        self.findings += findings
         # A name is never inherited: two children would become one deployment.
         layers = [*self.of(own, [*chain, path]), own.without("name", "extends")]
         whole = merged(layers)

@@ -18,6 +18,7 @@ from orchestrator.profile.layers import (
     locate,
     merged,
     read_disk,
+    read_layer,
     read_text,
 )
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
@@ -46,10 +47,9 @@ def load_profile(
     """
     path = locate(reference)
     bundled = is_bundled(path)
-    parents = Parents(read, {})
-    own = parents.file(path, Position(str(path)))
+    own, file_findings = read_layer(path, Position(str(path)), read)
     lock = read_lock(path, bundled, read)
-    parents.pinned = lock.parents if lock else {}
+    parents = Parents(read, lock.parents if lock else {})
     overrides = [assignment(text) for text in sets]
     # `--set extends=...` has to be known before the parents are read.
     child = next((o for o in reversed(overrides) if o.nearest(("extends",))[1]), own)
@@ -73,7 +73,8 @@ def load_profile(
         except Refusal as refusal:
             mistakes[name] = refusal.findings
     unused = [] if any(draft.inherits for draft in drafts.values()) else _unknown_keys(top)
-    if findings := [*parents.findings, *naming_pools(mistakes), *unused]:
+    file_findings += parents.findings + [finding for draft in drafts.values() for finding in draft.findings]
+    if findings := [*file_findings, *naming_pools(mistakes), *unused]:
         raise Refusal(*dict.fromkeys(findings))
     return replace(loaded[0], other_pools=tuple(loaded[1:]))
 

@@ -22,6 +22,8 @@ class PoolDraft(NamedTuple):
     stages: tuple[Value, ...]
     # Whether it starts from the top-level keys, and not from a profile of its own.
     inherits: bool
+    # Mistakes in the files that only this pool extends.
+    findings: list[Finding]
 
 
 def drafts(
@@ -117,11 +119,12 @@ def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, p
         stages = parents.stages
         own = [layer.without("extends") for layer in own]
         bundled, inherits = parents.bundled, True
+        findings = []
     else:
         reader = Parents(parents.read, parents.pinned)
         holder = Path(child.position.file) if child.position.line else path
         base = start = _own_parent(reader.of(child, [holder]), child, top)
-        parents.findings += reader.findings
+        findings = reader.findings
         stages = reader.stages
         bundled = parents.bundled | reader.bundled
         inherits = False
@@ -130,7 +133,7 @@ def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, p
         value, found = top.nearest(key)
         tree = put(tree, key, value) if found else tree
     steps = [_overlaid(start, written[:count]) for count in range(len(written) + 1)]
-    return PoolDraft(tree, bundled, (*stages, *steps), inherits)
+    return PoolDraft(tree, bundled, (*stages, *steps), inherits, findings)
 
 
 def _own_parent(layers: list[Value], child: Value, top: Value) -> Value:

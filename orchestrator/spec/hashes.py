@@ -10,7 +10,10 @@ class Hasher:
 
     def __init__(self, like: str, size: int) -> None:
         self.kind = like.partition(":")[0]
-        self.state = hashlib.sha1(b"blob %d\0" % size) if self.kind == "git" else hashlib.sha256()
+        self._state = hashlib.sha1(b"blob %d\0" % size) if self.kind == "git" else hashlib.sha256()
+
+    def update(self, data: bytes | memoryview) -> None:
+        self._state.update(data)
 
     def result(self) -> str:
-        return f"{self.kind}:{self.state.hexdigest()}"
+        return f"{self.kind}:{self._state.hexdigest()}"

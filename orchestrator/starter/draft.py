@@ -38,6 +38,10 @@ class Starter:
     def is_given(self, key: str) -> bool:
         return any(assignment(text).nearest(tuple(key.split(".")))[1] for text in self.given)
 
+    def withdraw(self, key: str) -> None:
+        """Drop one of the operator's settings, so that a choice can restate it."""
+        self.given = [text for text in self.given if not text.startswith(f"{key}=")]
+
     def choose(self, why: str, *sets: str) -> None:
         own = [text for text in sets if not self.is_given(text.partition("=")[0])]
         if own or not sets:

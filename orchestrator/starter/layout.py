@@ -94,7 +94,7 @@ def _group_nodes(starter: Starter, about: Subject, each: int) -> None:
         message = f"a replica takes {each} nodes, and {len(entries)} are given"
         raise Refusal(Finding("layout", message, f"Give a multiple of {each} nodes."))
     entries = [entry | {"group": f"g{index // each + 1}"} for index, entry in enumerate(entries)]
-    starter.given = [text for text in starter.given if not text.startswith("nodes=")]
+    starter.withdraw("nodes")
     why = "Nodes that are listed together form a replica. Check that a fast network joins each group."
     starter.choose(why, f"nodes={json.dumps(entries)}")
 

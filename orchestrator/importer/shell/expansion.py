@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -31,11 +32,40 @@ _BETWEEN = Piece(" ", splits=True)
 class Variables:
     """Every variable is a list, as in bash, where $A is ${A[0]}."""
 
-    def __init__(self) -> None:
-        self.values: dict[str, list[Word]] = {}
+    def __init__(self, values: Mapping[str, Word], exported: Iterable[str]) -> None:
+        self._values = {name: [word] for name, word in values.items()}
+        self._exported = set(exported)
         # The names that have been expanded.
         self.read: set[str] = set()
         self._characters = 0
+
+    def count(self) -> int:
+        return max(len(self._values), len(self._exported))
+
+    def get(self, name: str) -> list[Word] | None:
+        return self._values.get(name)
+
+    def put(self, name: str, words: list[Word] | None) -> None:
+        """Assign to a variable. None unsets it."""
+        if words is None:
+            self._values.pop(name, None)
+        else:
+            self._values[name] = words
+
+    def export(self, name: str) -> None:
+        self._exported.add(name)
+
+    def environment(self) -> dict[str, Word]:
+        return {name: words[0] for name in sorted(self._exported) if (words := self.get(name))}
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """Undo the block's assignments and exports when it ends."""
+        before = dict(self._values), set(self._exported)
+        try:
+            yield
+        finally:
+            self._values, self._exported = before
 
     def fields(self, raw: str) -> list[str]:
         fields: list[str] = []
@@ -122,7 +152,7 @@ class Variables:
         action = operator.lstrip(":")
         if action == "=" and not is_set:
             items = [self.text(f'"{operand}"' if quoted else operand)]
-            self.values[name] = [Word(items[0], 0)]
+            self._values[name] = [Word(items[0], 0)]
         elif action == "+" or (action == "-" and not is_set):
             if action == "-" or is_set:
                 yield from self._operand(operand, quoted)
@@ -153,14 +183,14 @@ class Variables:
 
     def _items(self, name: str, subscript: str | None) -> list[str] | None:
         # With no arguments of its own, a script has only those that --var gave by number.
-        if name.isdigit() and int(name[:6]) and "@" in self.values:
+        if name.isdigit() and int(name[:6]) and "@" in self._values:
             name, subscript = "@", str(int(name[:6]) - 1)
         elif name in "@*":
             name, subscript = "@", "@"
         self.read.add(name)
-        if name not in self.values:
+        if name not in self._values:
             return None
-        items = [word.text for word in self.values[name]]
+        items = [word.text for word in self._values[name]]
         if subscript in ("@", "*"):
             return items
         position = calculated(self.text(subscript or "0"), lambda other: self.text(f"${other}"))

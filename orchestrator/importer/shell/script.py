@@ -37,10 +37,8 @@ class Script:
     ) -> None:
         """The script's own assignments do not replace the `given` variables."""
         self.report, self.given = report, given
-        self.variables = Variables()
-        self.variables.values = {name: [word] for name, word in (env or {}).items()}
-        self.variables.values |= {name: [Word(value, 0)] for name, value in given.items()}
-        self.exported = set(env or ())
+        values = dict(env or {}) | {name: Word(value, 0) for name, value in given.items()}
+        self.variables = Variables(values, exported=env or ())
         self.exports_all = False
         self.functions: dict[str, syntax.Node] = {}
         self.calls: list[Invocation] = []
@@ -58,7 +56,7 @@ class Script:
         self.commands += 1
         if self.commands > MAX_COMMANDS:
             raise ShellError(f"it runs over {MAX_COMMANDS:,} commands", code="too-large")
-        if max(len(self.variables.values), len(self.exported)) > MAX_VARIABLES:
+        if self.variables.count() > MAX_VARIABLES:
             raise ShellError(f"it has over {MAX_VARIABLES:,} variables", code="too-large")
         match node:
             case syntax.Simple(words):
@@ -83,12 +81,12 @@ class Script:
 
     def run_aside(self, node: syntax.Node) -> None:
         """Follow a branch that would not run: its commands are a last resort, its assignments undone."""
-        before = dict(self.variables.values), set(self.exported), self.reached
-        self.reached = False
+        was_reached, self.reached = self.reached, False
         try:
-            self.run(node)
+            with self.variables.restored():
+                self.run(node)
         finally:
-            self.variables.values, self.exported, self.reached = before
+            self.reached = was_reached
 
     @contextmanager
     def watching(self, line: int) -> Iterator[None]:
@@ -145,7 +143,7 @@ class Script:
         if not values:
             self.run_aside(body)
         for value in values:
-            self.variables.values[head[0].text] = [value]
+            self.variables.put(head[0].text, [value])
             self.run(body)
 
     def heredoc(self, token: Token) -> None:
@@ -174,11 +172,9 @@ class Script:
         words = _within_limit(self.expanded(_within_limit(rest)))
         if not prefix:
             return self.command(words)
-        before = dict(self.variables.values), set(self.exported)
-        self.declare(prefix, export=True)
-        succeeded = self.command(words)
-        self.variables.values, self.exported = before
-        return succeeded
+        with self.variables.restored():
+            self.declare(prefix, export=True)
+            return self.command(words)
 
     def declare(self, tokens: list[Token], export: bool) -> None:
         for index, token in enumerate(tokens):
@@ -187,7 +183,7 @@ class Script:
             if match and token.kind == "array":
                 self.assign(match[1], self.expanded(list(token.items)), appends=bool(match[2]))
             elif found := match or quoted:
-                old = self.variables.values.get(found[1], [])[:1] if found[2] else []
+                old = (self.variables.get(found[1]) or [])[:1] if found[2] else []
                 text = self.variables.text(found[3]) if match else found[3]
                 self.assign(found[1], [Word("".join(word.text for word in old) + text, token.line)])
             elif re.fullmatch(r"vllm|sglang|python[\d.]*|docker|nohup", token.text):
@@ -195,18 +191,18 @@ class Script:
                 self.simple(tokens[index:])
                 return
             if (export or self.exports_all) and token.text not in _DECLARATIONS:
-                self.exported.add(found[1] if (found := match or quoted) else token.text)
+                self.variables.export(found[1] if (found := match or quoted) else token.text)
 
     def assign(self, name: str, words: list[Word], appends: bool = False) -> None:
         self.assignments += 1
         if name not in self.given:
-            self.variables.values[name] = [*(self.variables.values.get(name, []) if appends else []), *words]
+            old = self.variables.get(name) if appends else None
+            self.variables.put(name, [*(old or []), *words])
 
     def command(self, words: list[Word]) -> bool:
         if not words:
             return True
         name, *arguments = (word.text for word in words)
-        values = self.variables.values
         if name in ("[", "[[", "test", "((", "false"):
             return self.test(name, arguments)
         if name in self.functions:
@@ -214,26 +210,32 @@ class Script:
         elif name == "eval":
             self.run(syntax.parse(" ".join(arguments), words[0].line))
         elif name == "unset":
-            self.variables.values = {key: value for key, value in values.items() if key not in arguments}
+            for variable in arguments:
+                self.variables.put(variable, None)
         elif name == "cd" and arguments:
-            values["PWD"] = [Word(posixpath.join(self.variables.text("$PWD"), arguments[-1]), words[0].line)]
-        elif name == "shift" and "@" in values:
+            folder = posixpath.join(self.variables.text("$PWD"), arguments[-1])
+            self.variables.put("PWD", [Word(folder, words[0].line)])
+        elif name == "shift" and (positional := self.variables.get("@")) is not None:
             count = int(arguments[0]) if re.fullmatch(r"\d{1,3}", "".join(arguments)) else 1
-            values["@"] = values["@"][count:]
+            self.variables.put("@", positional[count:])
         elif name == "set":
             self.set_options(words[1:])
-        elif name.startswith("-") and self.calls:
+        else:
+            self.collect(words)
+        return True
+
+    def collect(self, words: list[Word]) -> None:
+        """Keep a command that is not the shell's own."""
+        if words[0].text.startswith("-") and self.calls:
             message = "this line was joined to the command above, although no backslash leads to it"
             self.report.assumed(words[0].line, message, "In a shell these flags had no effect: check them.")
             self.calls[-1].words.extend(words)
             _within_limit(self.calls[-1].words)
         else:
-            env = {key: values[key][0] for key in sorted(self.exported) if values.get(key)}
-            folder = self.variables.text("$PWD")
+            env, folder = self.variables.environment(), self.variables.text("$PWD")
             self.calls.append(
                 Invocation(words, env, folder if folder.startswith("/") else None, self.reached)
             )
-        return True
 
     def test(self, name: str, arguments: list[str]) -> bool:
         if name == "false":
@@ -247,17 +249,16 @@ class Script:
 
     def call(self, name: str, arguments: list[Word]) -> None:
         # Taken out while it runs, a function cannot call itself.
-        body, outer = self.functions.pop(name), self.variables.values.get("@")
-        self.variables.values["@"] = arguments
+        body, outer = self.functions.pop(name), self.variables.get("@")
+        self.variables.put("@", arguments)
         self.run(body)
-        self.variables.values.pop("@", None)
-        self.variables.values |= {} if outer is None else {"@": outer}
+        self.variables.put("@", outer)
         self.functions[name] = body
 
     def set_options(self, words: list[Word]) -> None:
         first = words[0].text if words else ""
         if first == "--":
-            self.variables.values["@"] = words[1:]
+            self.variables.put("@", words[1:])
         elif re.fullmatch(r"[-+]\w*a\w*", first):
             self.exports_all = first.startswith("-")
 

@@ -45,6 +45,8 @@ class TransferProgress(Protocol):
     # What is being done, in words.
     preparing: str
 
+    def show_preparing(self, preparing: str) -> None: ...
+
     def pause(self, seconds: float) -> None:
         """Raise if the transfer is to stop."""
 

@@ -79,13 +79,7 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
     patience = 30 + len(offers) / 2
 
     def enlist(host: str) -> Orders:
-        blank = Orders(
-            links={},
-            archives={},
-            serve=None,
-            patience_seconds=patience,
-            offline=offline,
-        )
+        blank = Orders(links={}, archives={}, serve=None, patience_seconds=patience, offline=offline)
         return orders.setdefault(host, blank)
 
     for key in sorted({key for host in peers for key in offers[host]["checkpoints"]}):

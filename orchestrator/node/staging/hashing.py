@@ -23,7 +23,7 @@ def read_into(hasher: Hasher, path: Path, count: Callable[[int], None] | None = 
     total = 0
     with path.open("rb", buffering=0) as file:
         while length := file.readinto(buffer):
-            hasher.state.update(buffer[:length])
+            hasher.update(buffer[:length])
             total += length
             if count:
                 count(length)

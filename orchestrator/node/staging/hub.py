@@ -79,12 +79,7 @@ class _Client:
                     part.discard()
                 elif "warning" in answer:
                     warning = answer["warning"]
-                    # The client would try again, to no end.
-                    if untrusted("", warning):
-                        raise _ClientFailure(warning)
-                    if limited := _RATE_LIMITED.search(warning):
-                        self._progress.note("the hub limited the rate of requests")
-                        deadline += min(float(limited[1]), MAX_WAIT_SECONDS)
+                    deadline += self._heed(warning)
                 elif "error" in answer:
                     raise _ClientFailure(
                         answer["text"],
@@ -98,6 +93,16 @@ class _Client:
         except TimeoutError:
             raise _ClientFailure(warning, kind="stall") from None
         raise _ClientFailure("the file is longer than listed", 416)
+
+    def _heed(self, warning: str) -> float:
+        """Act on a warning. Returns the seconds that the hub has told the client to wait."""
+        # The client would try again, to no end.
+        if untrusted("", warning):
+            raise _ClientFailure(warning)
+        if limited := _RATE_LIMITED.search(warning):
+            self._progress.note("the hub limited the rate of requests")
+            return min(float(limited[1]), MAX_WAIT_SECONDS)
+        return 0
 
     def _read(self, length: int, deadline: float) -> memoryview:
         """Read a block. It is valid until the next read: one buffer serves for all."""
@@ -197,7 +202,7 @@ class Hub:
 
     def fetch(self, part: Part) -> None:
         def request(client: _Client) -> None:
-            self._progress.doing = "downloading"
+            self._progress.show("downloading")
             client.call({"path": part.name, "offset": part.have}, self._stall_seconds, part)
 
         for _ in range(MAX_DAMAGED):
@@ -313,16 +318,12 @@ class Hub:
                     "Check the name, that model.token is valid, and that its account has been granted access."
                 )
         elif failure.status == 404:
-            code, message = (
-                "model-not-found",
-                f"{endpoint} lacks {what} of {repo} at {self._checkpoint['revision']}",
-            )
+            code = "model-not-found"
+            message = f"{endpoint} lacks {what} of {repo} at {self._checkpoint['revision']}"
             fix = "Check model.repo, model.revision and model.endpoint."
         elif failure.kind in ("stall", "ReadTimeout"):
-            code, message = (
-                "transfer-stalled",
-                f"{endpoint} sent nothing of {what} for {self._stall_seconds} s",
-            )
+            code = "transfer-stalled"
+            message = f"{endpoint} sent nothing of {what} for {self._stall_seconds} s"
             fix = f"{again} storage.stall_seconds sets the limit."
         else:
             code, message = "hub-unreachable", f"{endpoint} {answer} for {what}"

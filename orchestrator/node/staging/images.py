@@ -89,7 +89,8 @@ def _load_from_disk(node: Node, image: str, name: str, progress: JobProgress) ->
 
 def _load_from_peer(node: Node, image: str, peer: Peer, peers: Peers, progress: JobProgress) -> bool:
     """Load an image from a peer. Returns False if the peer does not give it."""
-    progress.preparing, name = f"waiting for the image from {peer['host']}", quote(image, safe="")
+    progress.show_preparing(f"waiting for the image from {peer['host']}")
+    name = quote(image, safe="")
     configuration = peers.signed(peer, f"/configurations/{name}")
     # Docker may take minutes to save an image before it gives the first byte.
     response = peers.ask(peer, f"/archives/{name}", quiet_seconds=_quiet_seconds(node))
@@ -110,10 +111,10 @@ def _load(
 ) -> None:
     """Load an archive. An image pinned by its id needs no `configuration`: the archive holds it."""
     reader, writer = os.pipe()
-    progress.preparing = f"loading {archive}"
+    progress.show_preparing(f"loading {archive}")
 
     def report(sent_bytes: int) -> None:
-        progress.preparing = f"loading {archive}, {size_text(sent_bytes)}"
+        progress.show_preparing(f"loading {archive}, {size_text(sent_bytes)}")
 
     def feed() -> None:
         with suppress(*NETWORK_ERRORS), open(writer, "wb") as pipe:
@@ -167,14 +168,13 @@ def _configuration(stream: _Passing, image_id: str) -> dict[str, Any]:
 
 def _pull(node: Node, image: str, progress: JobProgress) -> None:
     for attempt in range(1, PULL_ATTEMPTS + 1):
-        progress.preparing = "pulling the image"
+        progress.show_preparing("pulling the image")
         output = runtimes.transfers().pull(image, _login(node), progress, _quiet_seconds(node))
         if output is None:
             return
         fix = "Check the node's route to the registry, and Docker's own proxy settings; or use an archive."
-        if attempt == PULL_ATTEMPTS or not re.search(
-            "EOF|reset by peer|timeout|50[0234]|toomanyrequests", output
-        ):
+        may_pass = re.search("EOF|reset by peer|timeout|50[0234]|toomanyrequests", output)
+        if attempt == PULL_ATTEMPTS or not may_pass:
             raise _fault(f"Docker cannot pull {image}", output, fix)
         progress.pause(2 * attempt)
 

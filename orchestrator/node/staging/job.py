@@ -15,7 +15,7 @@ from orchestrator.node.runtimes import virtualenv
 from orchestrator.node.staging import caddy, control, images, model_path, model_path_check
 from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway
 from orchestrator.node.staging.peers import Peers
-from orchestrator.node.staging.progress import HubFault, JobProgress, JobStatus, disk_fault, job_folder
+from orchestrator.node.staging.progress import JobProgress, JobStatus, disk_fault, job_folder
 from orchestrator.node.staging.serving import PeerServer, ServedCheckpoint
 from orchestrator.node.staging.store import checkpoint_key, checkpoints
 from orchestrator.node.staging.weights import Stager
@@ -83,8 +83,7 @@ class _Job:
         self.progress.stop.set()
         self.finished.set()
         if self.server and self.failure:
-            self.server.hub_failure = self.failure.finding if isinstance(self.failure, HubFault) else None
-            self.server.failed = True
+            self.server.fail(self.failure)
         wait(tasks, WIND_DOWN_SECONDS)
         # Makes room for the verdict on a disk that is full.
         (job_folder(self.node) / control.RESERVE).unlink(missing_ok=True)
@@ -126,21 +125,20 @@ class _Job:
         if absent := absent_images(self.node):
             images.bring(self.node, absent, self.peers, self.progress)
         for environment in absent_virtualenvs(self.node):
-            self.progress.preparing = "installing the virtual environment"
+            self.progress.show_preparing("installing the virtual environment")
             virtualenv.ensure(self.node, environment)
         if lacks_gateway(self.node):
-            self.progress.preparing = "installing the gateway"
+            self.progress.show_preparing("installing the gateway")
             caddy.stage_caddy(self.node)
-        self.progress.preparing = ""
+        self.progress.show_preparing("")
         self.progress.pause(0)
 
     def stage_weights(self, runtime: Future[None]) -> None:
         for checkpoint in checkpoints(self.node):
             if checkpoint["managed"]:
                 served = self.served[checkpoint_key(checkpoint)]
-                Stager(self.node, checkpoint, served, self.peers, self.progress, runtime.result).stage(
-                    self.verify
-                )
+                stager = Stager(self.node, checkpoint, served, self.peers, self.progress, runtime.result)
+                stager.stage(self.verify)
             elif self.verify or not model_path.is_checked(self.node, checkpoint):
                 self.progress.begin(
                     f"checking {checkpoint['folder']}", total_bytes(checkpoint["files"] or {})

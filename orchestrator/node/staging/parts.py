@@ -49,6 +49,9 @@ class Part:
             self.path, self.stamp, self.have, self.verified = path, seen, self.size, True
             self.changed.notify_all()
 
+    def note_moved(self, path: Path) -> None:
+        self.path = path
+
     def resume(self) -> None:
         """Hash what an earlier run left."""
         if not self.path.exists():
@@ -71,7 +74,7 @@ class Part:
         with self.changed:
             self.have += len(data)
             self.changed.notify_all()
-        self._hasher.state.update(data)
+        self._hasher.update(data)
         self._progress.count(len(data), origin)
 
     def settle(self) -> bool:

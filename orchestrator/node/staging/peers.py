@@ -95,7 +95,7 @@ class Peers:
         setbacks, buffer = 0, memoryview(bytearray(BLOCK_BYTES))
         while setbacks < MAX_SETBACKS and (response := self.ask(peer, path, part.have)):
             start = part.have
-            self._progress.doing = f"copying from {peer['host']}"
+            self._progress.show(f"copying from {peer['host']}")
             with suppress(*NETWORK_ERRORS), closing(response):
                 while length := response.readinto(buffer):
                     part.write(buffer[:length], "peers")
@@ -106,7 +106,7 @@ class Peers:
             elif start == 0:
                 # It sends the last byte only of a file that it has verified, so its disk has changed since.
                 self._progress.note(f"{peer['host']} sent a damaged {part.name}")
-                self._progress.suspects.append(peer["host"])
+                self._progress.suspect(peer["host"])
                 break
             else:
                 setbacks += 1

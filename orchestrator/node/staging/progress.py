@@ -88,6 +88,17 @@ class JobProgress:
             self.doing, self.total_bytes, self.done_bytes = doing, total_bytes, done_bytes
             self._samples = deque([(time.monotonic(), done_bytes)])
 
+    def show(self, doing: str) -> None:
+        """Say what is being done for the weights now. The counts go on."""
+        self.doing = doing
+
+    def show_preparing(self, preparing: str) -> None:
+        self.preparing = preparing
+
+    def mirror(self, doing: str, total_bytes: int, done_bytes: int) -> None:
+        """Show another node's counts. The rate goes on, as it does not after `begin`."""
+        self.doing, self.total_bytes, self.done_bytes = doing, total_bytes, done_bytes
+
     def count(self, length: int, origin: str | None = None) -> None:
         self.pause(0)
         with self._lock:
@@ -105,6 +116,9 @@ class JobProgress:
         with self._lock:
             if text not in self.notes and len(self.notes) < 50:
                 self.notes.append(text)
+
+    def suspect(self, host: str) -> None:
+        self.suspects.append(host)
 
     def rate(self) -> float:
         with self._lock:

@@ -24,6 +24,7 @@ from urllib.parse import unquote
 from orchestrator.node.staging import archives
 from orchestrator.node.staging.chain import Peer
 from orchestrator.node.staging.parts import Part
+from orchestrator.node.staging.progress import HubFault
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import NodeFinding
 from orchestrator.spec.listing import Files
@@ -60,11 +61,7 @@ class PeerServer(ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(
-        self,
-        node: Node,
-        own: Peer,
-        password: Callable[[], str],
-        checkpoints: dict[str, ServedCheckpoint],
+        self, node: Node, own: Peer, password: Callable[[], str], checkpoints: dict[str, ServedCheckpoint]
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in own["address"] else socket.AF_INET
         super().__init__((own["address"], own["port"]), _Handler)
@@ -79,6 +76,14 @@ class PeerServer(ThreadingTCPServer):
 
     def verify_request(self, request: object, client_address: object) -> bool:
         return threading.active_count() < MAX_CONNECTIONS
+
+    def note_request(self) -> None:
+        self.last_asked = time.monotonic()
+
+    def fail(self, failure: BaseException) -> None:
+        """Tell peers from now on that nothing more will come, and why if the hub is the cause."""
+        self.hub_failure = failure.finding if isinstance(failure, HubFault) else None
+        self.failed = True
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -98,11 +103,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         expected = f"Bearer {signature(self.server.password(), self.path)}"
-        if not hmac.compare_digest(
-            self.headers.get("Authorization", "").encode(errors="replace"), expected.encode()
-        ):
+        given = self.headers.get("Authorization", "")
+        if not hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
             return self.reply(401)
-        self.server.last_asked = time.monotonic()
+        self.server.note_request()
         _, kind, name, checksum = [*self.path.split("/"), "", "", ""][:4]
         if kind == "archives" and unquote(name) in self.server.images:
             return self.send_archive(unquote(name))
@@ -111,9 +115,8 @@ class _Handler(BaseHTTPRequestHandler):
         served = self.server.checkpoints.get(name)
         if served is None:
             return self.reply(410)
-        if not (served.searched if kind == "finished" else served.decided).wait(
-            0 if self.server.failed else HOLD_SECONDS
-        ):
+        ready = served.searched if kind == "finished" else served.decided
+        if not ready.wait(0 if self.server.failed else HOLD_SECONDS):
             return self.not_yet()
         if kind == "listings" and served.files:
             return self.send_signed(served.files)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Callable
 
@@ -90,11 +90,9 @@ class Stager:
         while not lease.take():
             self.served.stock(None, {})
             self.served.searched.set()
-            self.progress.doing = (
-                f"sharing the store that {lease.holder.get('host', 'another node')} is filling"
-            )
-            self.progress.done_bytes = lease.holder.get("done_bytes", 0)
-            self.progress.total_bytes = lease.holder.get("total_bytes", 0)
+            holder = lease.holder
+            doing = f"sharing the store that {holder.get('host', 'another node')} is filling"
+            self.progress.mirror(doing, holder.get("total_bytes", 0), holder.get("done_bytes", 0))
             self.progress.pause(0.2)
         try:
             if not self._is_done(verify):
@@ -173,7 +171,8 @@ class Stager:
             self.progress.note(f"{path} does not have the pinned hash, and was not used")
 
     def _copy(self, path: Path, part: Part) -> bool:
-        self.progress.doing, is_resumed = f"copying from {path.parent}", part.have > 0
+        self.progress.show(f"copying from {path.parent}")
+        is_resumed = part.have > 0
         try:
             with path.open("rb") as file:
                 file.seek(part.have)
@@ -218,28 +217,17 @@ class Stager:
             if stamp(part.path) != part.stamp:
                 message = f"{part.name} changed after it was verified"
                 raise Fault("corrupt-download", message, "Stop whatever writes to it, and run this again.")
-        for part in parts.values():
-            part.changed.acquire()
-        try:
+        with ExitStack() as locks:
+            # No peer opens a file while it moves.
+            for part in parts.values():
+                locks.enter_context(part.changed)
             repair.remove_dropped(self.revision, files)
             for name, (_, checksum) in files.items():
                 if name not in in_place:
                     _place(parts[checksum], tree / name, work)
-            links = [tree / name for name in files if (tree / name).is_symlink()]
-            manifest = Manifest(
-                format=FORMAT,
-                repo=self.checkpoint["repo"],
-                revision=self.checkpoint["revision"],
-                files=files,
-                stamps={name: stamp(tree / name) for name in files},
-                linked=sorted({os.path.dirname(os.readlink(link)) for link in links}),
-                verified_by=self.peers.run if verify else None,
-            )
-            if (
-                birth := owned.birth(tree, files, folder)
-                if is_new
-                else repair.birth_after(self.revision, files)
-            ):
+            manifest = self._manifest(tree, files, verify)
+            birth = owned.birth(tree, files, folder) if is_new else repair.birth_after(self.revision, files)
+            if birth:
                 manifest["birth"] = birth
             write_json(tree / MANIFEST, manifest)
             if is_new:
@@ -247,18 +235,27 @@ class Stager:
                 tree.chmod(0o755)
                 tree.rename(folder)
             for part in parts.values():
-                part.path = folder / part.name
-        finally:
-            for part in parts.values():
-                part.changed.release()
+                part.note_moved(folder / part.name)
         with suppress(OSError):
             owned.remove_work(work)
+
+    def _manifest(self, tree: Path, files: Files, verify: bool) -> Manifest:
+        links = [tree / name for name in files if (tree / name).is_symlink()]
+        return Manifest(
+            format=FORMAT,
+            repo=self.checkpoint["repo"],
+            revision=self.checkpoint["revision"],
+            files=files,
+            stamps={name: stamp(tree / name) for name in files},
+            linked=sorted({os.path.dirname(os.readlink(link)) for link in links}),
+            verified_by=self.peers.run if verify else None,
+        )
 
 
 def _place(part: Part, target: Path, work: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if part.path.parent == work:
-        part.path = part.path.replace(target)
+        part.note_moved(part.path.replace(target))
         return
     # A second name for the same bytes.
     try:

@@ -66,7 +66,7 @@ def acquire(node: Node, token: str, by: str, action: str, since: str) -> dict[st
         node.folder / "holder.json",
         LockHolder(token=token, pid=os.getpid(), by=by, action=action, since=since),
     )
-    node.token = token
+    node.hold_lock(token)
     session.on_heartbeat.append(lambda: os.utime(descriptor))
     # A playbook outlives a killed m3deploy. Its running step finishes first, and its next one is refused.
     with flocked(node.folder / "steps.lock"):

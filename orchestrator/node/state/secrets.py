@@ -22,14 +22,7 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec.gateway import CLIENT_KEYS, listed_keys
 from orchestrator.spec.meter import key_name
 from orchestrator.spec.record import Started
-from orchestrator.spec.secrets import (
-    AS_CONFIG,
-    HeldSecret,
-    SecretVersion,
-    fingerprint,
-    is_version,
-    name_of,
-)
+from orchestrator.spec.secrets import AS_CONFIG, HeldSecret, SecretVersion, fingerprint, is_version, name_of
 
 FORMAT = 1
 MASK = "********"

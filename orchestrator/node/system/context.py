@@ -57,6 +57,10 @@ class Node:
     def host(self) -> HostSpec:
         return cast(HostSpec, json.loads(self.files["host.json"]))
 
+    def hold_lock(self, token: str) -> None:
+        """Make the session's later operations those of the lock's holder."""
+        self.token = token
+
     def server(self, name: str) -> ServerSpec:
         return next(server for server in self.host["servers"] if server["name"] == name)
 

@@ -26,7 +26,7 @@ def check_presence(verdict: Verdict) -> bool:
     """Check that the profile's devices are there. False if unreadable, which leaves their checks unknown."""
     needs = verdict.needs
     if not (verdict.begin("devices", "accelerators") and _tool_works(verdict)):
-        verdict.decided.update(dict.fromkeys(("health", "idle", "driver", "links"), False))
+        verdict.mark("health", "idle", "driver", "links", decided=False)
         return False
     found = verdict.facts["accelerators"]
     count = len(found["devices"])
@@ -39,9 +39,8 @@ def check_presence(verdict: Verdict) -> bool:
         verdict.add("devices", "device-count", message, fix)
     elif count < needs["devices_per_node"]:
         verdict.add("devices", "device-count", f"{shown}, not {needs['devices_per_node']}", fix, "warning")
-    for name, which in _by(
-        verdict, lambda device: "" if _is_model(verdict, device) else device["name"]
-    ).items():
+    other_models = _by(verdict, lambda device: "" if _is_model(verdict, device) else device["name"])
+    for name, which in other_models.items():
         message = f"{which}: {name}, but the profile is for {needs['accelerator']}"
         fix = f"Use other nodes, or in the profile set {_description(verdict, name)}"
         verdict.add("devices", "device-model", message, fix)
@@ -88,7 +87,7 @@ def _tool_works(verdict: Verdict) -> bool:
         fix = f"Install {verdict.vendor['package']}, or correct hardware.accelerator."
         verdict.add("devices", "driver-missing", f"{tool} is not installed", fix)
     elif found["state"] == "hung":
-        verdict.decided["devices"] = False
+        verdict.mark("devices", decided=False)
         message = (
             f"the devices are unknown: {tool} gave no answer in {verdict.needs['tool_timeout_seconds']} s"
         )

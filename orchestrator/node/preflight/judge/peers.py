@@ -18,7 +18,7 @@ CHOOSE = "Set the node's fabric_address or fabric_interface to the network that 
 def check_fabric(verdict: Verdict) -> None:
     fabric = verdict.facts["fabric"]
     if fabric["fault"]:
-        verdict.findings.append(("fabric", fabric["fault"]))
+        verdict.include("fabric", [fabric["fault"]])
     elif _is_loopback(fabric["address"]):
         message = f"the fabric address is {fabric['address']}, so other ranks would dial themselves"
         verdict.add("fabric", "network-interface", message, CHOOSE)
@@ -105,7 +105,7 @@ def check_peers(verdict: Verdict, replica: Mapping[str, Facts | None], calls: Ca
         verdict.unknown("peers", f"{', '.join(deaf)} could not be called", "Mend that node first.")
     _check_likeness(verdict, {name: facts for name, facts in others.items() if facts})
     if calls is None:
-        verdict.decided["peers"] = False
+        verdict.mark("peers", decided=False)
         return
     failures: dict[str, dict[int, str]] = {}
     for peer, port, reason in calls["failed"]:

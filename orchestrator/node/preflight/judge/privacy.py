@@ -35,7 +35,7 @@ def check(verdict: Verdict) -> None:
         verdict.add("privacy", CODE, message, "Check that the node's `ip address` and its DNS answer.")
     elif flows := verdict.facts["traffic"]:
         verdict.begin("privacy")
-        verdict.findings += [("privacy", finding) for finding in findings(flows)]
+        verdict.include("privacy", findings(flows))
 
 
 def findings(flows: Iterable[Flow]) -> list[NodeFinding]:

@@ -34,22 +34,22 @@ def is_supplied(surveys: Mapping[str, Facts]) -> bool:
 
 def check(verdict: Verdict, supplied: bool) -> None:
     checks = ("disk", "fetch", "weights") if verdict.engines else ("disk", "fetch")
-    verdict.decided.update(dict.fromkeys(checks, "supplies" in verdict.facts))
+    verdict.mark(*checks, decided="supplies" in verdict.facts)
     if not verdict.begin("disk", "supplies"):
         return
     supplies = verdict.facts["supplies"]
     if verdict.begin("disk", "disks"):
         for disk in supplies["disks"]:
             _check_disk(verdict, disk)
-    verdict.findings += [("weights", finding) for finding in supplies["weights"]]
+    verdict.include("weights", supplies["weights"])
     if supplies["hub_urls"] and not supplied:
-        verdict.decided["fetch"] = "hub" in verdict.facts
+        verdict.mark("fetch", decided="hub" in verdict.facts)
         for answer in verdict.facts.get("hub", []):
             _check_hub(verdict, answer)
     docker = verdict.facts.get("docker")
     if "docker" in verdict.facts["unread"] or (docker and docker["state"] != "read"):
         # The runtime's finding has the reason.
-        verdict.decided.update(disk=False, fetch=False)
+        verdict.mark("disk", "fetch", decided=False)
     for reference, image in docker["images"].items() if docker else ():
         _check_registry(verdict, reference, image)
 

@@ -52,6 +52,14 @@ class Verdict:
         if (check, finding) not in self.findings:
             self.findings.append((check, finding))
 
+    def include(self, check: str, findings: Iterable[NodeFinding]) -> None:
+        """Take findings that were made elsewhere."""
+        self.findings += [(check, finding) for finding in findings]
+
+    def mark(self, *checks: str, decided: bool) -> None:
+        """Say whether checks could tell, where another finding has the reason why not."""
+        self.decided.update(dict.fromkeys(checks, decided))
+
     def unknown(self, check: str, reason: str, fix: str = "Check it on the node by hand.") -> None:
         self.decided[check] = False
         self.add(check, UNKNOWN, f"{check} is unknown: {reason}", fix, "warning")

@@ -7,9 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 from orchestrator.node.system.commands import TIMED_OUT, CommandResult
-from orchestrator.node.system.tools import (
-    find,
-)
+from orchestrator.node.system.tools import find
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Accelerators, Device, HoldingProcess

@@ -104,7 +104,7 @@ def _docker(
                 for layer, done, unit, total, total_unit in _LAYER.findall("\n".join(news)):
                     layers[layer] = (float(done) * _UNITS[unit], float(total) * _UNITS[total_unit])
                     done_text, total_text = (size_text(sum(sizes)) for sizes in zip(*layers.values()))
-                    progress.preparing = f"pulling the image, {done_text} of {total_text}"
+                    progress.show_preparing(f"pulling the image, {done_text} of {total_text}")
         finally:
             process.kill()
             process.wait()
