@@ -25,7 +25,7 @@ RENDEZVOUS_PORT = 29500
 PORTS_PER_DEVICE = 20
 FILES = "@{files}"
 # These say where a pool runs or how the profile is written, and not what runs.
-_NOT_SETTINGS = {"version", "name", "extends", "nodes", "inventory", "ssh", "pools", "role", "share"}
+_NOT_SETTINGS = {"version", "name", "extends", "nodes", "inventory", "ssh", "pools", "role"}
 
 
 class Surroundings(NamedTuple):

@@ -123,8 +123,8 @@ def capacity_findings(pool: LoadedProfile, deployment: Deployment) -> Iterator[F
     own, total = devices[pool.pool], sum(devices[name] for name in route["shares"])
     if share >= OVERLOAD_FACTOR * 100 * own / total:
         message = (
-            f"the pool {pool.pool} gets {share:g}% of the requests for {route['model_name']}, "
-            f"but has {own} of its {counted(total, 'device')}"
+            f"the share is {share:g}% of the requests for {route['model_name']}, "
+            f"but the pool has {own} of its {counted(total, 'device')}"
         )
         fix = "Move nodes to it first, or lower the share, unless the load is light."
         yield pool.finding("share-over-capacity", "share", message, fix, "warning")

@@ -41,7 +41,11 @@ def changes(before, after):
         (["pools.b.share=10", "gateway=null"], "share", "only a gateway"),
         (["pools.a.share=60", "pools.b.share=50"], "share", "add up to 110%"),
         ([OTHER, "pools.b.share=10"], "share", "of other add up to 10%"),
-        (["pools.b.share=50"], "share-over-capacity", "gets 50% of the requests for m3, but has 8 of its 32"),
+        (
+            ["pools.b.share=50"],
+            "share-over-capacity",
+            "50% of the requests for m3, but the pool has 8 of its 32",
+        ),
         (
             [OTHER, "pools.b.serving.aliases=m3"],
             "route-conflict",
@@ -87,7 +91,7 @@ def test_one_pool_cannot_bring_a_second_name_under_a_fallback_for_all():
 def test_a_share_and_the_gateways_settings_restart_nothing():
     browsers = ["gateway.routing=conversation", "gateway.origins=https://a.example"]
     found = changes(["pools.b.share=10"], ["pools.b.share=30", *browsers])
-    assert not found.steps.batches
+    assert not found.steps.batches and ("pools.b.share", 10, 30) in [it[:3] for it in found.settings]
     assert "Requests for m3: a 90%, b 10% -> a 70%, b 30%." in views.text(found)
 
 
