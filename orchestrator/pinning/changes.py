@@ -15,7 +15,7 @@ class PinChange(NamedTuple):
     pin: str
 
 
-class _Pinned(NamedTuple):
+class Pinned(NamedTuple):
     # "parent", "model", "engine image" and so on. A lock may have several of each.
     what: str
     key: str
@@ -24,7 +24,7 @@ class _Pinned(NamedTuple):
 
 
 def entries(before: Lock | None, after: Lock) -> Iterator[PinChange]:
-    old, new = _pins(before) if before else [], _pins(after)
+    old, new = pins_of(before) if before else [], pins_of(after)
     old_by_key, new_keys = {pin.key: pin for pin in old}, {pin.key for pin in new}
     gone = [pin for pin in old if pin.key not in new_keys]
     weights = {pin.key: pin for pin in after.weights}
@@ -39,19 +39,19 @@ def entries(before: Lock | None, after: Lock) -> Iterator[PinChange]:
     yield from (PinChange(pin.what, "removed", pin.text) for pin in gone)
 
 
-def _pins(lock: Lock) -> list[_Pinned]:
-    pins = [_Pinned("parent", name, (name, parent.plain()), name) for name, parent in lock.parents.items()]
+def pins_of(lock: Lock) -> list[Pinned]:
+    pins = [Pinned("parent", name, (name, parent.plain()), name) for name, parent in lock.parents.items()]
     for pin in lock.weights:
         name = f"{pin.origin.repo or pin.origin.source or pin.origin.path} at {pin.commit or 'these hashes'}"
         name += f", a copy of {pin.copy_of}" if pin.copy_of else ""
         size = f"{len(pin.files)} files, {size_text(total_bytes(pin.files))}"
-        pins.append(_Pinned(pin.origin.role, pin.key, (pin.commit, pin.files), f"{name} ({size})"))
+        pins.append(Pinned(pin.origin.role, pin.key, (pin.commit, pin.files), f"{name} ({size})"))
     for image in lock.images:
         where = f" from {image.archive}" if image.archive else ""
         text = (
             f"{image.reference.partition('@')[0]}{' with id ' if image.is_id else '@'}{image.digest}{where}"
         )
-        pins.append(_Pinned(f"{image.role} image", image.key, image.digest, text))
+        pins.append(Pinned(f"{image.role} image", image.key, image.digest, text))
     return pins
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from orchestrator.monitor.disks import LocalAndNodeDisks
 from orchestrator.monitor.site import Site
 from orchestrator.pinning.changes import PinChange, entries
+from orchestrator.pinning.choice import require_promoted
 from orchestrator.pinning.file import save
 from orchestrator.pinning.locker import Locker
 from orchestrator.pinning.web import way_out
@@ -30,10 +31,14 @@ def lock_profile(
     offline: bool,
     new_weights: bool,
     say: Callable[[str], None],
+    promoted: Lock | None = None,
 ) -> Locked:
+    """Pin what `loaded.lock` lacks. The result has to agree with the `promoted` lock, if there is one."""
     disks = LocalAndNodeDisks(loaded, lambda: Site(loaded, resolve(loaded), excluded).reading(), say)
     hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
     locker = Locker(loaded, secrets.value, disks, offline, hash_paths, before, new_weights, say)
     with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
         lock = locker.lock()
+    if promoted:
+        require_promoted(lock, promoted)
     return Locked(save(lock, before), str(lock.path), list(entries(before, lock)))

@@ -18,6 +18,9 @@ from orchestrator.spec.listing import Files, needed
 from orchestrator.spec.staging import ArchivedImage
 from orchestrator.spec.text import summary
 
+# Reads the secret at a key of a pool.
+ReadSecret = Callable[[LoadedProfile, tuple[str, ...]], str | None]
+
 
 class Disks(Protocol):
     """This machine and the nodes. They raise Refusal for what they find and cannot use."""
@@ -37,8 +40,7 @@ class Disks(Protocol):
 
 class Locker(NamedTuple):
     loaded: LoadedProfile
-    # Reads the secret at a key of a pool.
-    secret: Callable[[LoadedProfile, tuple[str, ...]], str | None]
+    secret: ReadSecret
     disks: Disks
     # Ask no hub and no registry.
     offline: bool = False
@@ -128,7 +130,7 @@ class Locker(NamedTuple):
             fix = f"Lock once without --offline, or name a folder that holds it in {key}."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
         revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
-        return self._from_hub(origin, revision)
+        return from_hub(self.loaded, origin, revision, self.secret)
 
     def _completed(self, pin: WeightsPin) -> WeightsPin:
         """Add to an earlier m3deploy's pin the facts that it lacks. Its commit and its hashes stay."""
@@ -138,7 +140,8 @@ class Locker(NamedTuple):
             if folder := pin.origin.source or pin.origin.path:
                 now = self._described(pin, folder)
             else:
-                now = self._from_hub(pin.origin, pin.commit or pin.origin.revision or "master")
+                revision = pin.commit or pin.origin.revision or "master"
+                now = from_hub(self.loaded, pin.origin, revision, self.secret)
         except (PinError, Refusal) as error:
             # The pin holds without them.
             why = error.findings[0].message if isinstance(error, Refusal) else error
@@ -148,15 +151,6 @@ class Locker(NamedTuple):
             return pin
         # What was locked as a chat model stays one.
         return replace(pin, config=now.config, traits=replace(now.traits, lacks_chat_template=False))
-
-    def _from_hub(self, origin: WeightsOrigin, revision: str) -> WeightsPin:
-        if origin.hub == "modelscope":
-            from orchestrator.pinning.modelscope import pin
-        else:
-            from orchestrator.pinning.huggingface import pin
-        return pin(
-            origin, revision, checkpoints.endpoint(self.loaded), self.secret(self.loaded, ("model", "token"))
-        )
 
     def _folder(self, origin: WeightsOrigin, folder: str) -> WeightsPin:
         pin = self._read(origin, folder, {})
@@ -259,6 +253,14 @@ class Locker(NamedTuple):
 
         login = login_for(self.loaded, reference, self.secret)
         return ImagePin(reference, digest(reference, login, self.loaded.profile.network.registries))
+
+
+def from_hub(loaded: LoadedProfile, origin: WeightsOrigin, revision: str, secret: ReadSecret) -> WeightsPin:
+    if origin.hub == "modelscope":
+        from orchestrator.pinning.modelscope import pin
+    else:
+        from orchestrator.pinning.huggingface import pin
+    return pin(origin, revision, checkpoints.endpoint(loaded), secret(loaded, ("model", "token")))
 
 
 def _not_found(origin: WeightsOrigin, folder: str) -> PinError:

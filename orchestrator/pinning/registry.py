@@ -57,7 +57,7 @@ class Repository:
     def request(
         self, method: str, path: str, headers: Mapping[str, str], stream: bool = False
     ) -> requests.Response:
-        """Ask for manifests/NAME or blobs/DIGEST, with a login if that is wanted. A failure is a PinError."""
+        """Ask for a path such as manifests/NAME, with a login if that is wanted. A failure is a PinError."""
 
         def send() -> requests.Response:
             both = {**headers, **self._granted}
@@ -122,6 +122,21 @@ def digest(reference: str, login: Login | None, registries: Mapping[str, str]) -
         if not response.headers.get("Content-Type", "").startswith(MANIFEST_TYPES):
             raise repository.refusal(response.status_code)
         return f"sha256:{hashlib.sha256(response.content).hexdigest()}"
+
+
+def tags(reference: str, login: Login | None, registries: Mapping[str, str]) -> list[str]:
+    """All the tags of an image's repository, page by page."""
+    found: list[str] = []
+    query = "n=1000"
+    with closing(Repository(reference, login, registries)) as repository:
+        while query:
+            response = repository.request("GET", f"tags/list?{query}", {})
+            try:
+                found += response.json()["tags"] or []
+            except (ValueError, KeyError):
+                raise repository.refusal(response.status_code) from None
+            query = urlsplit(response.links.get("next", {}).get("url", "")).query
+    return found
 
 
 def login_for(

@@ -1,6 +1,7 @@
 unpinned-revision: The weights are named by a branch, a tag or a folder, and no lock pins their content.
 unpinned-image: An image is named by a tag or comes from an archive, and no lock pins it.
 stale-lock: The profile asks for other weights, another image or another parent than its lock pins.
+not-promoted: The lock that `--from` names pins other weights or another image than the profile asks for.
 lock-damaged: The lockfile is cut short, holds a merge conflict, or is not a lockfile.
 lock-unwritable: The lockfile cannot be written, or another file is in its place.
 model-not-found: The hub has no such repository, revision or file, or the repository is private.
