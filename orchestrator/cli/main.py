@@ -27,7 +27,7 @@ SECTIONS = {
         "import",
         "diagnose",
     ],
-    "With the hub and the registry": ["lock", "pack"],
+    "With the hub and the registry": ["lock", "outdated", "pack"],
     "Reading the nodes": [
         "preflight",
         "plan",
@@ -39,9 +39,12 @@ SECTIONS = {
         "bench",
         "certificate",
         "usage",
+        "report",
     ],
     "Changing the nodes": ["trust", "stage", "apply", "rollback", "restart", "destroy", "prune", "unlock"],
 }
+# Other tools' words for a command. By its letters alone, `deploy` is nearest to `destroy`.
+HABITS = {"deploy": "apply", "install": "apply", "up": "apply"}
 
 
 class Commands(click.Group):
@@ -61,8 +64,9 @@ class Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         known = self.list_commands(ctx)
-        if args[0] not in known and not ctx.resilient_parsing and (guess := closest(args[0], known)):
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {guess}?")
+        guess = closest(args[0].lower(), [*known, *HABITS])
+        if guess and args[0] not in known and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {HABITS.get(guess, guess)}?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -52,12 +52,16 @@ def how_to_try(applied: "Applied", reference: str) -> Iterator[str]:
     target, common = applied.plan.target, shared(applied.endpoints)
     gateway = target.spec["gateway"]
     reachable = [(pool, where) for pool, where in applied.endpoints.items() if where]
+    changed = applied.plan.changes.changed
     if reachable:
-        yield f"\n{target.name} {'is serving' if applied.plan.swaps else 'is up to date'}."
+        yield f"\n{target.name} {'is serving' if changed else 'is up to date'}."
     for pool, where in reachable[:1] if common else reachable:
         label, option = ("Endpoint", "") if common else (f"Endpoint of {pool}", f" --pool {pool}")
         tunnel = f" on {where.only_on}. `m3deploy tunnel {reference}{option}` brings it here"
-        yield output.outline(f"{label}: {where.url}{tunnel if where.only_on else ''}\nTry it:")
+        yield output.outline(f"{label}: {where.url}{tunnel if where.only_on else ''}")
+        if not changed:
+            continue
+        yield "Try it:"
         if gateway and gateway["tls"] == "own-ca":
             yield f"  m3deploy certificate {reference} > {applied.certificate}"
         yield f"  {applied.curls[pool]}"

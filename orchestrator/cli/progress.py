@@ -9,7 +9,7 @@ import click
 
 from orchestrator.cli import output
 from orchestrator.findings import Finding
-from orchestrator.spec.text import printable
+from orchestrator.spec.text import duration_text, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -25,15 +25,18 @@ class Progress:
         self._nodes: dict[str, str] = {}
         self._printed: dict[str, tuple[str, float]] = {}
         self._live: Live | None = None
+        self._step_began = time.monotonic()
+        # Only a step in which the nodes work is timed. Another may have waited for an answer.
+        self._is_timed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._settle()
+        self._end_step()
 
     def say(self, text: str) -> None:
-        self._settle()
+        self._end_step()
         output.say(click.style(text, bold=True))
 
     def findings(self, findings: list[Finding]) -> None:
@@ -41,7 +44,7 @@ class Progress:
         output.print_early(findings)
 
     def progress(self, host: str, text: str) -> None:
-        text = printable(text)
+        text, self._is_timed = printable(text), True
         if sys.stderr.isatty():
             self._nodes = {**self._nodes, host: text}
             self._show()
@@ -67,9 +70,21 @@ class Progress:
         nodes = sorted(self._nodes.items())
         lines = [f"  {host}: {text}" for host, text in nodes[:MAX_LIVE_NODES]]
         lines += [f"  and {len(nodes) - MAX_LIVE_NODES} more nodes"] if len(nodes) > MAX_LIVE_NODES else []
+        # The last drawing stays on the screen, above the time that the step took.
+        lines += [f"  {self._elapsed()} so far"] if self._live else []
         return Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
 
+    def _elapsed(self) -> str:
+        return duration_text(time.monotonic() - self._step_began)
+
+    def _end_step(self) -> None:
+        self._settle()
+        if self._is_timed:
+            output.say(f"  took {self._elapsed()}")
+        self._step_began, self._is_timed = time.monotonic(), False
+
     def _settle(self) -> None:
-        if self._live:
-            self._live.stop()
-        self._live, self._nodes, self._printed = None, {}, {}
+        live, self._live = self._live, None
+        if live:
+            live.stop()
+        self._nodes, self._printed = {}, {}

@@ -15,6 +15,7 @@ SECRETS = [
     re.compile(rf"""(?i)(--[a-z_-]{{0,20}}{SECRET_NAME}['",]* +)(?!-)(?:{VALUE})"""),
     re.compile(r"(?i)(\b(?:bearer|authorization: basic) )[\w.~+/=-]+"),
     re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)"),
+    re.compile(r"(https?://)[^/\s:@]+(?=@)"),
     re.compile(r"()\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{12,}|ms-[0-9a-f-]{36})"),
 ]
 

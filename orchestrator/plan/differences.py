@@ -47,6 +47,9 @@ def replica_differences(deployment: str, before: Replica, after: Replica) -> lis
     new = {server.id: server.spec for server in after.servers}
     for server_id in sorted(old.keys() & new.keys()):
         found += _server_differences(deployment, old[server_id], new[server_id])
+    # The watcher runs in the engine's image or environment, so what changes there is the engine's change.
+    repeated = [change._replace(key=f"watch {change.key}") for change in found]
+    found = [change for change in found if change not in repeated]
     return list({json.dumps(change, sort_keys=True): change for change in found}.values())
 
 

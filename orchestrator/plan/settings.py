@@ -51,9 +51,14 @@ def setting_differences(before: Snapshot, after: Snapshot) -> list[Difference]:
         ]
     found.sort(key=lambda change: (without_pool(change.key).startswith("locked "), change.key))
     # A listed node on which nothing runs is no change to the list.
-    if before.hosts != after.hosts and before.spec["members"].keys() != after.spec["members"].keys():
-        found.append(Difference("nodes", *(", ".join(ranges(side.hosts)) for side in (before, after))))
+    was, now = _engine_hosts(before), _engine_hosts(after)
+    if was != now and before.spec["members"].keys() != after.spec["members"].keys():
+        found.append(Difference("nodes", was, now))
     return found
+
+
+def _engine_hosts(side: Snapshot) -> str:
+    return ", ".join(ranges({server.host for server in side.servers if server.spec["role"] == "engine"}))
 
 
 def _of_pool(pair: PoolPair, before: DeploymentSpec, after: DeploymentSpec) -> Iterator[Difference]:

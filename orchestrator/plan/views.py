@@ -144,6 +144,8 @@ def _summary(changes: Changes) -> Line:
     parts = [f"{counts[action]:,} to {action}" for action in ("create", "restart", "remove")]
     if sidecars := changes.count("sidecar", *ACTIONS):
         parts.append(f"{sidecars:,} with only sidecars to change")
+    if changes.without_restart:
+        parts.append(f"{counted(len(changes.without_restart), 'change')} without a restart")
     return [Code(changes.name), f": {', '.join(parts)}, {counts['keep']:,} unchanged."]
 
 
@@ -214,8 +216,14 @@ def _spelled(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
+def _short_digest(text: str) -> str:
+    return re.sub(r"(@sha256:\w{12})\w+", r"\1", text)
+
+
 def _shortened(before: str, after: str) -> tuple[Code, Code]:
     """Cut long values around the first place where they differ."""
+    if _short_digest(before) != _short_digest(after):
+        before, after = _short_digest(before), _short_digest(after)
     same = next(
         (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
         min(len(before), len(after)),
@@ -275,7 +283,7 @@ def _fetch(changes: Changes) -> Iterator[Line]:
     for download in downloads:
         size = f" ({size_text(download.bytes_each)})" if download.bytes_each else ""
         doubt = ", unless already there" if changes.is_offline else ""
-        name = re.sub(r"(@sha256:\w{12})\w+", r"\1", download.name)
+        name = _short_digest(download.name)
         where = f"{size} on {counted(len(download.hosts), 'node')}{doubt}."
         yield [f"{download.kind.capitalize()}: ", Code(name), where]
 

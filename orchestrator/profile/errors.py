@@ -134,6 +134,8 @@ def _key_fix(key: Key) -> str:
     if ours := next((ours for ours, theirs in _ENGINE_NAMES.items() if word in theirs.split()), None):
         unit = " There k is 1,024, while to the engines it is 1,000." if ours == "serving.max_context" else ""
         return f"In a profile it is {ours}.{unit}"
+    if key[:-1] == ("serving", "api_key") and not closest(word, siblings):
+        return "Write {env: NAME} or {file: PATH}. Keys with names go under gateway.keys."
     if key == ("serving", "host"):
         return "Did you mean bind?"
     elsewhere = [".".join(path) for path in _all_keys(Profile) if path[-1] == word]

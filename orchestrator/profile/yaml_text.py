@@ -27,9 +27,10 @@ class _Dumper(yaml.CSafeDumper):
         if _LINES_OF_ASCII.fullmatch(text) and not text.endswith("\n\n"):
             return self.represent_scalar(_TEXT_TAG, str(text), "|")
         is_typed = not isinstance(scalar(text), str) or is_beyond_json(text) or _LOOKS_TYPED.fullmatch(text)
-        return self.represent_scalar(
-            _TEXT_TAG, str(text), '"' if is_typed or not text.isprintable() else None
-        )
+        # A profile's reader takes a bare long dash or curly quote at either end for a pasting mistake.
+        looks_pasted = any(not (end.isascii() or end.isalnum()) for end in text[:1] + text[-1:])
+        needs_quotes = is_typed or looks_pasted or not text.isprintable()
+        return self.represent_scalar(_TEXT_TAG, str(text), '"' if needs_quotes else None)
 
     def one_line(self, items: tuple[object, ...]) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)

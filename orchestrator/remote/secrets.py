@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal
@@ -65,6 +66,14 @@ def unset(loaded: LoadedProfile, secret: SecretSpec, why_not_from_nodes: str) ->
 def variables(loaded: LoadedProfile) -> set[str]:
     """The environment variables that hold any pool's secrets."""
     return {name for pool in loaded.pools for _, (source, name) in _references(pool.tree) if source == "env"}
+
+
+def every_value(loaded: LoadedProfile) -> Iterator[str]:
+    """Each secret that a pool refers to, and that can be read here."""
+    for pool in loaded.pools:
+        for key, _ in _references(pool.tree):
+            with suppress(Refusal):
+                yield value(pool, key) or ""
 
 
 def _references(tree: Value, key: Key = ()) -> Iterator[tuple[Key, tuple[str, str]]]:

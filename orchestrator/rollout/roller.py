@@ -48,6 +48,7 @@ class Roller:
         """Walk the steps. Returns what the nodes said after the last batch."""
         self.routes.sync()
         waiting = deque(self.steps.batches)
+        done = 0
         while waiting:
             self.change.stop_if_interrupted()
             batch = waiting.popleft()
@@ -56,7 +57,10 @@ class Roller:
                 batch, *later = batches(batch, now.in_service, (), self.limits)
                 waiting.extendleft(reversed(later))
             outgoing = [replica.name for rest in waiting for swap in rest for replica in swap.interrupts]
+            names = listed([name for swap in batch for name in swap.names])
+            self.change.say(f"{_verb(batch)} {names} ({done + 1} of {done + 1 + len(waiting)})")
             self._replace(batch, now, outgoing)
+            done += 1
         return self._look(is_last=True)
 
     def _costs_too_much(self, batch: Batch, now: Fleet) -> bool:
@@ -64,7 +68,6 @@ class Roller:
         return not self.limits.allow(batch, now.in_service)
 
     def _replace(self, batch: Batch, now: Fleet, outgoing: list[str]) -> None:
-        self.change.say(f"{_verb(batch)} {listed([name for swap in batch for name in swap.names])}")
         begun = [BegunSwap(swap, swap.cost(now.in_service)) for swap in batch]
         is_noticed = any(each.cost for each in begun)
         if _stops_anything(batch):

@@ -13,6 +13,14 @@ class BenchLoad(TypedDict):
     seed: int
 
 
+class BenchGateway(TypedDict):
+    # Without /v1.
+    url: str
+    key: str | None
+    # The certificates to trust, in PEM.
+    trusted: str
+
+
 class Measured(TypedDict):
     # The benchmark's own numbers, under its own names.
     figures: dict[str, float]

@@ -98,7 +98,7 @@ def test_profiles_lists_each_with_its_status_as_the_docs_do(cli):
     for each in listed:
         assert each["status"] in STATUSES
         assert f"| `{each['name']}` | {each['devices']} x {each['accelerator']} | {each['status']} |" in page
-    assert max(map(len, cli("profiles").stdout.splitlines())) <= 80
+    assert max(map(len, cli("profiles").stdout.splitlines())) <= 100
 
 
 @pytest.fixture(scope="module")

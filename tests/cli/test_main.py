@@ -48,8 +48,11 @@ def test_apply_asks_for_a_lock_where_nothing_is_pinned(cli):
     assert (result.exit_code, "m3deploy lock" in result.stderr) == (1, True)
 
 
-def test_a_mistyped_command_is_wrong_usage_with_a_suggestion(cli):
-    result = cli("aply")
+@pytest.mark.parametrize(
+    "word", ["aply", "deploy", "delpoy", "depoy", "deplyo", "Deploy", "redeploy", "deloy"]
+)
+def test_a_mistyped_command_is_wrong_usage_with_a_suggestion(cli, word):
+    result = cli(word)
     assert (result.exit_code, "Did you mean apply?" in result.stderr) == (2, True)
 
 

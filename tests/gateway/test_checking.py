@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -91,7 +92,8 @@ def profile(module_lab):
     engine = {"env": {"STANDIN_THINK_TOKENS": "3"}}
     path = module_lab.profile(hosts, runtime="process", serving=SERVING, engine=engine)
     assert "not-serving" in module_lab.m3deploy("verify", path, expect=1).stderr
-    module_lab.m3deploy("apply", path, env=KEYS)
+    progress = module_lab.m3deploy("apply", path, env=KEYS).stderr
+    assert re.search(r"Starting .* \(1 of 1\)\n(  .*\n)+  took \d+ s\n", progress), progress
     return path
 
 
@@ -102,6 +104,13 @@ class TestWithoutAGateway:
         assert report.ok and len(report["checks"]) == 14 and not report["skipped"]
         long_prompt = next(it["detail"] for it in report["checks"] if it["check"] == "long-prompt")
         assert 850 < int(long_prompt.split()[0]) <= 896
+
+    def test_a_report_has_the_nodes_logs_and_no_key(self, module_lab, profile):
+        path = module_lab.home / "report.txt"
+        module_lab.m3deploy("report", profile, "--out", path)
+        text = path.read_text()
+        assert "===== gpu-02: log of engine-0 =====" in text and "gpu-01:0: healthy" in text
+        assert KEYS["KEY"] not in text
 
     def test_verify_names_what_is_wrong_and_where(self, module_lab, profile):
         second = module_lab.hosts["gpu-02"]

@@ -27,15 +27,37 @@ def command(verbose: bool) -> Result:
     from orchestrator.catalog.bundled import STATUSES, bundled_profiles
 
     listed = bundled_profiles()
-    header = ["NAME", "DEVICES", "NODES", "ENGINE", "STATUS", *(["MODEL", "SOURCE"] if verbose else [])]
+    header = [
+        "NAME",
+        "DEVICES",
+        "NODES",
+        "ENGINE",
+        "HOLDS",
+        "STATUS",
+        *(["MODEL", "SOURCE"] if verbose else []),
+    ]
     rows = [
         [
             *(each.name, " + ".join(f"{pool.devices} x {pool.accelerator}" for pool in each.pools)),
-            *(str(each.nodes), each.engine or "several", each.status),
+            *(str(each.nodes), each.engine or "several", _holds(each.name), each.status),
             *(each.model or "", "; ".join(filter(None, [each.source, each.note]))),
         ][: len(header)]
         for each in listed
     ]
     legend = [f"{status}: {meaning}" for status, meaning in STATUSES.items()]
+    legend.append(
+        "HOLDS is one replica's requests at once, each of the whole context, as `fit` estimates it."
+    )
     text = [*output.table(header, rows), "", *legend, "This project has run nothing on an accelerator."]
     return Result(Profiles(listed), text)
+
+
+def _holds(name: str) -> str:
+    from orchestrator.checks import fit
+    from orchestrator.profile.load import load_profile
+
+    loaded = load_profile(name)
+    requests, context = fit(loaded).full_requests, loaded.profile.serving.max_context
+    if loaded.other_pools or requests is None or not context:
+        return "-"
+    return f"{requests * loaded.profile.parallel.data} x {context / 1024:.0f}k"

@@ -13,17 +13,20 @@ from orchestrator.node.state import record
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec import answers, layout, placeholders
-from orchestrator.spec.bench import BenchLoad, Measured
+from orchestrator.spec.bench import BenchGateway, BenchLoad, Measured
 from orchestrator.spec.deployment import PoolSpec
 from orchestrator.spec.engine_traits import BENCH_RESULT
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.server import ServerSpec
 
 RUNNER = "node/ops/bench_runner.py"
+# A gateway has only OpenAI's routes, and SGLang's benchmark would send token ids to its own.
+THROUGH_GATEWAY = {"--backend=sglang": "--backend=sglang-oai", "--tokenize-prompt": None}
 
 
 @operation
-def run(node: Node, server: str, workload: BenchLoad) -> Measured:
+def run(node: Node, server: str, workload: BenchLoad, gateway: BenchGateway | None = None) -> Measured:
+    """Load this engine, or send the load from here to a gateway."""
     engine, facts = EngineClient(node, server), record.started(node)[server]["facts"]
     pool, own = engine.pool, engine.node.server(server)
     if not answers.task_of(engine.probe).generates:
@@ -33,15 +36,21 @@ def run(node: Node, server: str, workload: BenchLoad) -> Measured:
     facts = {**facts, "state": layout.SYSTEM_STATE} if own["container"] else facts
     weights = next(checkpoint for checkpoint in pool["checkpoints"] if checkpoint["role"] == "model")
     folder = placeholders.fill(weights["folder"], facts)
-    argv = command(pool, engine.url, folder, engine.probe["model_name"], workload)
+    argv = command(
+        pool, gateway["url"] if gateway else engine.url, folder, engine.probe["model_name"], workload
+    )
     env = {name: placeholders.fill(value, facts) for name, value in own["env"].items()}
-    if engine.headers:
+    if gateway:
+        argv = [word for word in (THROUGH_GATEWAY.get(word, word) for word in argv) if word]
+        env.update(OPENAI_API_KEY=gateway["key"] or "", NO_PROXY="*", no_proxy="*")
+    elif engine.headers:
         env["OPENAI_API_KEY"] = engine.headers["Authorization"].partition(" ")[2]
     if own["container"]:
         python = runtimes.containers().exec_python_command(node, server)
     else:
         python = [f"{facts['virtualenv']}/bin/python"]
-    figures = _measure([*python, "-c", node.code[RUNNER]], {"argv": argv, "env": env, "result": BENCH_RESULT})
+    order = {"argv": argv, "env": env, "result": BENCH_RESULT, "trusted": gateway and gateway["trusted"]}
+    figures = _measure([*python, "-c", node.code[RUNNER]], order)
     driver, devices = _hardware(pool, own)
     return Measured(
         figures=figures,

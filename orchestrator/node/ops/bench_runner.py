@@ -24,6 +24,10 @@ def main() -> None:
         path = os.path.join(folder, "result.json")
         env = {**os.environ, **order["env"]}
         env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + env.get("PATH", "")
+        if order.get("trusted"):
+            # For aiohttp, and for requests.
+            env["SSL_CERT_FILE"] = env["REQUESTS_CA_BUNDLE"] = os.path.join(folder, "trusted.pem")
+            Path(env["SSL_CERT_FILE"]).write_text(order["trusted"])
         argv = [path if word == order["result"] else word for word in order["argv"]]
         child = subprocess.Popen(argv, env=env, cwd=folder, stdin=subprocess.DEVNULL)
         threading.Thread(target=kill_when_input_closes, args=(child,), daemon=True).start()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
 
@@ -10,7 +12,7 @@ from orchestrator.node.preflight.read import machine, supplies, traffic
 from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
-from orchestrator.node.system.tools import together
+from orchestrator.node.system.tools import ask, text_of, together, transcript
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Claim
 
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
     from orchestrator.spec.facts import Calls, Facts, Flow, HubAnswer, ImageFacts, NodeHardware
     from orchestrator.spec.vendor import Vendor
+
+# What a report asks beside the readers' own questions. lspci shows even a device that no reader knows.
+DESCRIBING_COMMANDS = ("uname -srvm", "lscpu", "lspci -nn", "ibstat", "nvidia-smi", "nvidia-smi -q")
 
 
 @operation
@@ -70,6 +75,23 @@ def hardware(node: Node, vendors: list[Vendor], timeout_seconds: float) -> NodeH
     """Ask every vendor's tool, for a node of which nothing is known yet."""
     readings = (read_devices(vendor, timeout_seconds, with_links=False) for vendor in vendors)
     return {"memory_total_mib": machine.memory_total_mib(), "readings": list(filter(None, readings))}
+
+
+@operation
+def capture(node: Node, vendors: list[Vendor], timeout_seconds: float) -> dict[str, str]:
+    """The raw output of each tool that is installed, by a title. A reader that fails on it loses nothing."""
+    jobs: dict[str, Callable[[], object]] = {
+        "docker": partial(runtimes.daemon().read, [], timeout_seconds, ask_registry=False),
+        **{str(vendor["reader"]): partial(read_devices, vendor, timeout_seconds, True) for vendor in vendors},
+        **{command: partial(ask, command, timeout_seconds) for command in DESCRIBING_COMMANDS},
+    }
+    results, unread = together(jobs, 3 * timeout_seconds)
+    facts = {"python": sys.version, "docker": results.get("docker"), "unread": unread}
+    answers = {
+        f"{command} (exit status {answer.status})": answer.out + answer.err
+        for command, answer in sorted(dict(transcript).items())
+    }
+    return {"system": text_of("/etc/os-release"), "versions": json.dumps(facts, indent=2), **answers}
 
 
 @operation

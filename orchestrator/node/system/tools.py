@@ -27,6 +27,8 @@ FOLDERS = [
     "/usr/local/neuware/bin",
 ]
 NO_ANSWER = "no answer in time"
+# The last answer to each command that this session has asked, for `report`.
+transcript: dict[str, CommandResult] = {}
 
 
 def find(tool: str) -> str | None:
@@ -39,7 +41,8 @@ def ask(command: str, timeout_seconds: float) -> CommandResult:
     path = find(tool)
     if path is None:
         return CommandResult(NOT_FOUND, "", f"{tool} is not installed")
-    return run([path, *arguments], timeout_seconds, env={"LC_ALL": "C"})
+    transcript[command] = run([path, *arguments], timeout_seconds, env={"LC_ALL": "C"})
+    return transcript[command]
 
 
 def ask_all(commands: Mapping[K, str], timeout_seconds: float) -> dict[K, CommandResult]:

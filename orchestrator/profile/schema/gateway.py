@@ -212,7 +212,7 @@ class Gateway(Section):
     """How long a replica may neither answer nor make progress before it is ejected."""
     fallback: Fallback | None = None
     guard_port: Port | None = None
-    """Where gateways reach a node's first replica, counted as `serving.port` is. Default: that + 100."""
+    """Gateways reach a replica on this plus its first device's number. Default: `serving.port` + 100."""
     metrics_allow: Networks | None = None
     """The addresses and networks that may read a replica's /metrics. Default: private addresses."""
     image: Text = "caddy:2.11.2-alpine"

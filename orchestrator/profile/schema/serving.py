@@ -148,7 +148,7 @@ class Serving(Section):
     adapters: dict[Annotated[str, AfterValidator(_adapter_name)], Adapter] = {}
     """LoRA adapters, by the name that clients ask for."""
     port: Port = 8000
-    """The port of a node's first replica. A further one adds the number of its first device."""
+    """A replica listens on this plus the number of its first device: with `devices: [6]`, on 8006."""
     bind: Annotated[str, AfterValidator(_bind)] = "127.0.0.1"
     """The IP address that the engine listens on, or `@{fabric_address}` for each node's own."""
     api_key: Secret | None = None
