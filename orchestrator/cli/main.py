@@ -11,7 +11,6 @@ import click
 
 from orchestrator import __version__
 from orchestrator.cli import output
-from orchestrator.cli.result import Result
 from orchestrator.findings import Finding, Refusal, closest
 
 SECTIONS = {
@@ -31,6 +30,7 @@ SECTIONS = {
     "Reading the nodes": [
         "preflight",
         "plan",
+        "list",
         "status",
         "logs",
         "history",
@@ -41,7 +41,18 @@ SECTIONS = {
         "usage",
         "report",
     ],
-    "Changing the nodes": ["trust", "stage", "apply", "rollback", "restart", "destroy", "prune", "unlock"],
+    "Changing the nodes": [
+        "trust",
+        "stage",
+        "apply",
+        "rollback",
+        "restart",
+        "drain",
+        "resume",
+        "destroy",
+        "prune",
+        "unlock",
+    ],
 }
 # Other tools' words for a command. By its letters alone, `deploy` is nearest to `destroy`.
 HABITS = {"deploy": "apply", "install": "apply", "up": "apply"}
@@ -84,7 +95,7 @@ class Commands(click.Group):
                 result = super().invoke(ctx)
             except Refusal as refusal:
                 result = output.refused(refusal)
-            ctx.exit(output.conclude(result or Result(None)))
+            ctx.exit(output.conclude(result))
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

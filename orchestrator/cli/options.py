@@ -28,11 +28,15 @@ class Source(NamedTuple):
     nodes: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     pool: str | None = None
+    # Whether `reference` is no profile, but the name of a deployment on `nodes`.
+    is_deployment: bool = False
 
     def as_typed(self) -> str:
         """The arguments for a command that m3deploy suggests. A --set may hold anything, and is left out."""
         import shlex
 
+        if self.is_deployment:
+            return "PROFILE"
         nodes = [word for node in self.nodes for word in ("--node", node)]
         return shlex.join([self.reference, *nodes, *(["--pool", self.pool] if self.pool and nodes else [])])
 
@@ -92,6 +96,10 @@ class Source(NamedTuple):
         from orchestrator.profile.loaded import naming_pools
         from orchestrator.resolve.build import resolve
 
+        if self.is_deployment:
+            from orchestrator.monitor.on_call import found_on
+
+            return found_on(self.nodes, self.sets, self.reference, self.pool)._replace(excluded=self.excluded)
         loaded, deployment, deferred = self.inspected(may_defer=True) if strict else (self.load(), None, {})
         if not loaded.has_nodes:
             pool = next(pool for pool in loaded.pools if not pool.profile.nodes)
@@ -115,10 +123,12 @@ def complete_profile(ctx: click.Context, param: click.Parameter, incomplete: str
     return [CompletionItem(name) for name in [*sorted(glob.glob(f"{glob.escape(incomplete)}*.y*ml")), *names]]
 
 
-def _source_options(callback: Callback, acts_on_pool: bool, visits_nodes: bool = True) -> Callback:
+def _source_options(
+    callback: Callback, acts_on_pool: bool, visits_nodes: bool = True, needs_profile: bool = True
+) -> Callback:
     about_pool = "Only this pool." if acts_on_pool else "The pool whose nodes --node gives."
 
-    @click.argument("profile", shell_complete=complete_profile)
+    @click.argument("profile", required=needs_profile, shell_complete=complete_profile)
     @click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use this node. Repeatable.")
     @click.option("--pool", metavar="NAME", help=about_pool)
     @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key. Repeatable.")
@@ -149,6 +159,41 @@ def profile_options(callback: Callback) -> Callback:
 def pool_options(callback: Callback) -> Callback:
     """As `profile_options`, for a command that can act on one pool."""
     return _source_options(callback, acts_on_pool=True)
+
+
+def on_call_options(acts_on_pool: bool = True, takes_hosts: bool = False) -> Callable[[Callback], Callback]:
+    """As `pool_options`, but --deployment can stand in for PROFILE. HOST... is handed on as `hosts`."""
+
+    def decorate(callback: Callback) -> Callback:
+        @click.option("--deployment", metavar="NAME", help="In place of PROFILE: this deployment on --node.")
+        @functools.wraps(callback)
+        def with_deployment(source: Source, deployment: str | None, **others: Any) -> Any:
+            # With no PROFILE, click takes the first HOST for one.
+            if deployment and takes_hosts and source.reference:
+                others["hosts"] = (source.reference, *others["hosts"])
+            elif bool(deployment) == bool(source.reference):
+                raise click.UsageError("Give either PROFILE, or --deployment NAME with --node HOST.")
+            if deployment and not source.nodes:
+                raise click.UsageError("--deployment needs --node HOST: any node that it runs on.")
+            if takes_hosts:
+                others["hosts"] = _host_names(others["hosts"])
+            if deployment:
+                source = source._replace(reference=deployment, is_deployment=True)
+            return callback(source=source, **others)
+
+        hosts = click.argument("hosts", nargs=-1, metavar="HOST...")
+        command = hosts(with_deployment) if takes_hosts else with_deployment
+        return _source_options(command, acts_on_pool, needs_profile=False)
+
+    return decorate
+
+
+def _host_names(entries: tuple[str, ...]) -> set[str]:
+    from orchestrator.monitor.members import host_names
+
+    if not entries:
+        raise click.UsageError("Missing argument 'HOST...'.")
+    return host_names(entries, "HOST")
 
 
 def offline_options(acts_on_pool: bool = False) -> Callable[[Callback], Callback]:

@@ -9,7 +9,7 @@ from orchestrator.plan.history import merged
 from orchestrator.plan.names import listed, ranges
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.record import HistoryEntry
+from orchestrator.spec.record import KEEPING_RELEASE, HistoryEntry
 
 
 class History(NamedTuple):
@@ -20,7 +20,7 @@ class History(NamedTuple):
 
 def read_history(cluster: Cluster) -> tuple[History, list[Finding]]:
     """The history, and a warning for each node that could not be read."""
-    records, failures = cluster.gather(record.read.given())
+    records, failures = cluster.gather(record.read_own.given())
     holders, _ = cluster.gather(lock.holder.given(), list(records))
     failures += cluster.unreachable.values()
     if not records:
@@ -58,9 +58,8 @@ def rollback_target(fleet: Fleet, generation: int | None) -> HistoryEntry:
 
 def _is_half_changed(fleet: Fleet) -> bool:
     """Whether an unfinished change has left its mark. A failed one puts back only what it changed itself."""
-    outcome = next(
-        (entry["outcome"] for entry in reversed(fleet.history) if entry["action"] != "restart"), None
-    )
+    changes = (entry for entry in reversed(fleet.history) if entry["action"] not in KEEPING_RELEASE)
+    outcome = next((entry["outcome"] for entry in changes), None)
     return outcome in ("unfinished", "failed") or (outcome == "rolled back" and bool(fleet.mixed))
 
 

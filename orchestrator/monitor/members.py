@@ -1,6 +1,6 @@
 """Which nodes a command visits: those that the profile lists, and those that the nodes remember."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 
 from orchestrator.findings import Finding, Refusal, closest
 from orchestrator.monitor.aliases import refuse_aliases
@@ -11,6 +11,7 @@ from orchestrator.plan.history import up_to_date
 from orchestrator.profile.hosts import HostError, expand
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import Address
+from orchestrator.spec.record import drain_text, in_force, latest_drains
 
 
 def host_names(entries: Iterable[str], option: str) -> set[str]:
@@ -20,8 +21,11 @@ def host_names(entries: Iterable[str], option: str) -> set[str]:
         raise Refusal(Finding("invalid-value", f"{option}: {error.message}", error.fix)) from None
 
 
-def connect(cluster: Cluster, only: Collection[str] | None = None) -> None:
-    """Log in to the listed nodes and to those that they remember, or else to `only` these."""
+def connect(cluster: Cluster, only: Collection[str] | None, with_drained: bool, resuming: Set[str]) -> None:
+    """Log in to the listed nodes and to those that they remember, or else to `only` these.
+
+    A drained node is passed over, unless it is `resuming`, or it answers and is wanted `with_drained`.
+    """
     listed = {
         host: member
         for host, member in cluster.deployment.spec["members"].items()
@@ -38,13 +42,29 @@ def connect(cluster: Cluster, only: Collection[str] | None = None) -> None:
             del met[host]
     if only is None:
         _refuse_unknown_exclusions(cluster)
+    for host in sorted(resuming - cluster.addresses.keys()):
+        raise _unknown(cluster, host, host)
+    drains = in_force(latest_drains(introduction["record"] for introduction in met.values()))
+    cluster.drained = {host: drain for host, drain in drains.items() if host in cluster.addresses}
+    for host in cluster.drained.keys() - resuming:
+        if not with_drained or host in cluster.unreachable:
+            cluster.pass_over(host)
+    if changed := [finding for finding in cluster.unreachable.values() if finding.code == "host-key-changed"]:
+        raise Refusal(*changed)
     if not cluster.addresses.keys() - cluster.excluded:
-        raise Refusal(Finding("no-nodes", "every node is excluded", "Leave at least one in."))
+        raise _no_node_left(cluster)
     for host, finding in cluster.unreachable.items():
         if host not in cluster.deployment.hosts:
             fix = "Add --exclude HOST to go on without it, or `apply --forget HOST` if it is gone for good."
             message = f"{finding.message}; it is no longer listed, but has not been cleaned"
             cluster.reword_unreachable(host, message, fix)
+
+
+def _no_node_left(cluster: Cluster) -> Refusal:
+    if not cluster.drained:
+        return Refusal(Finding("no-nodes", "every node is excluded", "Leave at least one in."))
+    why = "; ".join(drain_text(host, drain) for host, drain in cluster.drained.items())
+    return Refusal(Finding("node-drained", f"no node is left: {why}", "Run `m3deploy resume`."))
 
 
 def _meet(
@@ -77,6 +97,10 @@ def _refuse_unknown_exclusions(cluster: Cluster) -> None:
     if unknown := cluster.excluded - cluster.addresses.keys():
         unknown = unknown.difference(*cluster.gather(stored.past_members.given())[0].values())
     for host in sorted(unknown):
-        guess = closest(host, cluster.addresses)
-        fix = f"Did you mean {guess}?" if guess else "Name a node of this deployment."
-        raise Refusal(Finding("invalid-value", f"--exclude {host} names no node of this deployment", fix))
+        raise _unknown(cluster, host, f"--exclude {host}")
+
+
+def _unknown(cluster: Cluster, host: str, as_typed: str) -> Refusal:
+    guess = closest(host, cluster.addresses)
+    fix = f"Did you mean {guess}?" if guess else "Name a node of this deployment."
+    return Refusal(Finding("invalid-value", f"{as_typed} names no node of this deployment", fix))

@@ -1,6 +1,6 @@
 """A profile together with its nodes, for the commands that visit them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +23,8 @@ class Site(NamedTuple):
     pool: str | None = None
     # By pool, the errors that keep its engines from starting.
     against_starting: Mapping[str, list[Finding]] = {}
+    # The hosts that this command visits even if they are drained.
+    resuming: Set[str] = frozenset()
 
     def require_startable(self, pools: Collection[str] | None = None) -> None:
         """Refuse if the rules keep these pools' engines from starting; by default --pool's, or any."""
@@ -51,11 +53,13 @@ class Site(NamedTuple):
         }
 
     @contextmanager
-    def reading(self, partial: bool = False, for_playbooks: bool = False) -> Iterator[Cluster]:
-        """Connect to the nodes. Unless `partial`, a node that cannot be reached is an error."""
+    def reading(
+        self, partial: bool = False, for_playbooks: bool = False, with_drained: bool = False
+    ) -> Iterator[Cluster]:
+        """Connect to the nodes. Unless `partial`, one that is needed and not reached is an error."""
         excluded = host_names(self.excluded, "--exclude")
         with Cluster(self.loaded, self.deployment, for_playbooks, excluded, self.pool) as cluster:
-            connect(cluster, self.only)
+            connect(cluster, self.only, with_drained, self.resuming)
             if cluster.unreachable and not partial:
                 unreachable = (cluster.unreachable[host] for host in sorted(cluster.unreachable))
                 raise Refusal(*naming_pools(self.against_starting), *unreachable)

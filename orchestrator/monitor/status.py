@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.findings import Finding, has_errors
+from orchestrator.monitor.drains import drain_findings
 from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
 from orchestrator.monitor.survey import current_release, examine
 from orchestrator.monitor.traffic import PoolTraffic, traffic
@@ -20,7 +21,7 @@ from orchestrator.spec.secrets import name_of
 
 # For the states that no node's own finding explains: the code, the cause and the fix.
 _WHY = {
-    "not deployed": ("not-deployed", "not deployed", "Run `m3deploy apply`."),
+    "not deployed": ("not-deployed", "not deployed", "Unless a change is under way, run `m3deploy apply`."),
     "loading": ("not-ready", "running, but not listening yet", "Watch it with `m3deploy logs -f`."),
     "unproven": (
         "not-proven",
@@ -95,9 +96,7 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
     # A pool that has yet to be applied is as the profile has it.
     document = cluster.deployment.spec if cluster.pool not in (None, *document["pools"]) else document
     shown = {cluster.pool, GATEWAY_POOL} if cluster.pool else None
-    rows = {
-        row.name: row for row in _absent(document, fleet, cluster.excluded) if not shown or row.pool in shown
-    }
+    rows = {row.name: row for row in _absent(document, fleet, cluster) if not shown or row.pool in shown}
     running = [replica for replica in fleet.running.values() if not shown or fleet.pool_of(replica) in shown]
     hosts = {host for row in rows.values() for host in row.hosts} | {
         host for replica in running for host in replica.hosts
@@ -105,7 +104,7 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
     findings = [
         problem
         for problem in [*cluster.unreachable.values(), *fleet.lost]
-        if not shown or problem.node in hosts
+        if (not shown or problem.node in hosts) and problem.node not in cluster.drained
     ]
     old_secrets = {(copy.host, copy.file) for copy in old_copies(fleet)}
     for replica in running:
@@ -115,7 +114,11 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
             state, own = _judge(cluster, fleet, replica, has_old_keys=has_errors(keys))
             rows[replica.name] = _row(fleet, replica, state, document)
             findings += own
-    findings += [*reasons(rows.values()), *_warnings(fleet, rows.values())]
+    findings += [
+        *reasons(rows.values()),
+        *_warnings(fleet, rows.values()),
+        *drain_findings(cluster, fleet, document),
+    ]
     heads = sorted(running, key=lambda replica: rows[replica.name].state != "healthy")
     addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
     addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
@@ -149,7 +152,7 @@ def _judge(cluster: Cluster, fleet: Fleet, replica: Replica, has_old_keys: bool)
 
 
 def _are_healthy(rows: Collection[ReplicaStatus]) -> bool:
-    return {row.state for row in rows} - {"excluded"} == {"healthy"}
+    return {row.state for row in rows} - {"excluded", "drained"} == {"healthy"}
 
 
 def reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
@@ -160,15 +163,22 @@ def reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
     ]
 
 
-def _absent(document: DeploymentSpec, fleet: Fleet, excluded: set[str]) -> Iterator[ReplicaStatus]:
+def _absent(document: DeploymentSpec, fleet: Fleet, cluster: Cluster) -> Iterator[ReplicaStatus]:
     """The release's replicas that do not run, or that have a node which did not reply."""
     for replica in document["replicas"]:
         silent = [host for host in replica["hosts"] if host not in fleet.observed]
         if silent or replica["name"] not in fleet.running:
-            state = (
-                "excluded" if excluded.intersection(silent) else "unreachable" if silent else "not deployed"
-            )
+            is_drained = not cluster.drained.keys().isdisjoint(replica["hosts"])
+            state = "drained" if is_drained else _why_absent(silent, fleet, cluster)
             yield ReplicaStatus(replica["name"], replica["pool"], replica["role"], replica["hosts"], state)
+
+
+def _why_absent(silent: list[str], fleet: Fleet, cluster: Cluster) -> str:
+    if cluster.excluded.intersection(silent):
+        return "excluded"
+    if any(fault.node in silent and fault.code != "unreachable" for fault in fleet.lost):
+        return "unreadable"
+    return "unreachable" if silent else "not deployed"
 
 
 def _row(fleet: Fleet, replica: Replica, state: str, document: DeploymentSpec) -> ReplicaStatus:

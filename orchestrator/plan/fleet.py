@@ -10,7 +10,7 @@ from orchestrator.plan.replicas import DeployedServer, Replica, Role, ServerId, 
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedNode, ObservedServer, ServerVersion
-from orchestrator.spec.record import HistoryEntry
+from orchestrator.spec.record import KEEPING_RELEASE, HistoryEntry
 
 _READ_LOG = "Mend the cause in its log."
 
@@ -60,12 +60,15 @@ class Fleet:
 
     @property
     def unfinished(self) -> HistoryEntry | None:
-        """The change that began and has not ended. A restart since then does not end it."""
+        """The change that began and has not ended. A restart does not end it, and a drain only a drain."""
+        has_drained_since = False
         for entry in reversed(self.history):
-            if entry["outcome"] == "unfinished":
+            is_drain = entry["action"] == "drain"
+            if entry["outcome"] == "unfinished" and not (is_drain and has_drained_since):
                 return entry
-            if entry["action"] != "restart":
+            if entry["action"] not in KEEPING_RELEASE:
                 break
+            has_drained_since = has_drained_since or is_drain
         return None
 
     @property

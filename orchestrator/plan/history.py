@@ -1,6 +1,6 @@
 """One history from what each node remembers. Nodes differ where some were away."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from orchestrator.spec.record import HistoryEntry, Record
 
@@ -34,6 +34,10 @@ def up_to_date(records: Collection[Record]) -> list[Record]:
         if record["generation"] >= oldest
         if not record["history"] or _change(record["history"][-1]) not in earlier
     ]
+
+
+def last_applied(history: Sequence[HistoryEntry]) -> str | None:
+    return next((entry["release"] for entry in reversed(history) if entry["outcome"] == "applied"), None)
 
 
 def described(entry: HistoryEntry) -> str:

@@ -51,6 +51,8 @@ def reloads(target: Deployment, survey: Survey, changes: Changes) -> Iterator[st
         yield "a change that was cut short is finished"
     elif not swaps and not changes.settings and (hosts := _behind(target, fleet)):
         yield f"the record on {listed(ranges(hosts))} is brought up to date"
+    if hosts := survey.drained.keys() - survey.excluded:
+        yield f"{listed(ranges(hosts))} is no longer drained"
     yield from (f"{host} is forgotten, and is not cleaned" for host in sorted(survey.forgotten))
 
 

@@ -9,6 +9,7 @@ from orchestrator.plan.steps import Limits
 from orchestrator.plan.survey import Survey
 from orchestrator.plan.swaps import Swap
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.record import drain_text
 
 
 def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator[str]:
@@ -19,7 +20,9 @@ def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator
     yield from _past_the_limit(swaps, Limits.of(target.spec))
     if hosts := survey.fleet.hosts_with_strays:
         yield f"No way back: the record of what runs on {listed(ranges(hosts))} is lost."
-    if hosts := [host for host in gateway_hosts(target) if host in survey.excluded]:
+    if hosts := [
+        host for host in gateway_hosts(target) if host in survey.excluded and host not in survey.drained
+    ]:
         yield (
             f"The gateway on {listed(ranges(hosts))} is excluded. While it runs, it keeps its old keys and "
             "routes, and nothing is drained from it."
@@ -70,7 +73,9 @@ def notes(
         yield f"The secret {name} is not set here: not compared."
     if survey.excluded:
         replicas = f", and with it {listed(sorted(skipped))}" if skipped else ""
-        yield f"Excluded: {listed(ranges(survey.excluded))}{replicas}."
+        verb = "Passed over" if survey.drained else "Excluded"
+        yield f"{verb}: {listed(ranges(survey.excluded))}{replicas}."
+    yield from (f"{drain_text(host, drain)}." for host, drain in survey.drained.items())
     if survey.strangers:
         yield f"Another {target.name} runs on {listed(ranges(survey.strangers))}, and is left alone."
     if silent := [name for name in sorted(kept) if not fleet.is_up(fleet.running[name])]:

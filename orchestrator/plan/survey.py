@@ -1,12 +1,13 @@
 """Everything that a live plan rests on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from orchestrator.plan.changes import KeyCounts
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.replicas import DeployedServer, Replica
 from orchestrator.spec.deployment import DeploymentSpec
+from orchestrator.spec.record import Drain
 from orchestrator.spec.staging import Missing, needs
 
 
@@ -39,6 +40,8 @@ class Survey(NamedTuple):
     forgotten: Collection[str] = ()
     # With --pool, the other pools' replicas, which are left as they are.
     spared: Collection[str] = ()
+    # Those that are not among `excluded` are being resumed.
+    drained: Mapping[str, Drain] = {}
 
     def new_secrets(self, server: DeployedServer) -> set[str]:
         """The secrets that a running server has read, and that have or will get another value."""

@@ -11,7 +11,8 @@ from orchestrator.profile.layers import read_disk
 class Commit:
     def __init__(self, ref: str, near: Path) -> None:
         """`near` is a folder of the repository."""
-        self.root = near
+        # The folder may have been deleted since.
+        self.root = next(folder for folder in (near, *near.absolute().parents) if folder.is_dir())
         top = self._git("rev-parse", "--show-toplevel")
         if top.returncode:
             fix = "Run this in a checkout, or compare two files: `m3deploy diff OLD NEW`."
@@ -49,6 +50,15 @@ class Commit:
                 return (folder.resolve() / absolute.relative_to(folder)).relative_to(self.root).as_posix()
         return None
 
+    def is_edited(self) -> bool:
+        return self._git("diff", "--quiet", "--no-ext-diff", self.id, "--").returncode != 0
+
+    def renames(self) -> dict[Path, Path]:
+        """Each file that has another name now, with that name."""
+        listing = self._git("diff", "-z", "--name-status", "--find-renames", "--diff-filter=R", self.id, "--")
+        words = os.fsdecode(listing.stdout).split("\0")
+        return {self.root / then: self.root / now for then, now in zip(words[1::3], words[2::3], strict=True)}
+
     def export(self, paths: list[Path], folder: Path) -> None:
         """Write these files and folders under `folder`, each at its place in the repository."""
         names = [name for path in paths if (name := self.relative(path))]
@@ -63,6 +73,16 @@ class Commit:
         except OSError as error:
             fix = "Install git, or compare two files: `m3deploy diff OLD NEW`."
             raise Refusal(Finding("git", f"cannot run git: {error.strerror}", fix)) from None
+
+
+def checked_out(path: Path) -> str | None:
+    """The commit that a file's checkout is at, with "-dirty" after edits. None if git does not track it."""
+    try:
+        commit = Commit("HEAD", path.parent)
+        commit.read(path)
+    except (Refusal, OSError):
+        return None
+    return None if commit.relative(path) is None else commit.id + ("-dirty" if commit.is_edited() else "")
 
 
 def _refusal(message: str, fix: str, done: "subprocess.CompletedProcess[bytes]") -> Refusal:

@@ -26,6 +26,7 @@ from orchestrator.spec.deployment import Address, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import NodeFinding
 from orchestrator.spec.protocol import OLDEST_PYTHON, python_command
+from orchestrator.spec.record import Drain
 
 HEARTBEAT_SECONDS = 2
 LOGIN_ATTEMPTS = 4
@@ -66,7 +67,9 @@ class Cluster:
         self.strangers: set[str] = set()
         self.addresses: dict[str, Address] = {}
         self.unreachable: dict[str, Finding] = {}
+        # The hosts that are passed over: those of --exclude, and those that are drained.
         self.excluded = set(excluded)
+        self.drained: dict[str, Drain] = {}
         # With --pool: its name, and the release from which `deployment` has the other pools.
         self.pool = pool
         self.built_on: str | None = None
@@ -103,7 +106,7 @@ class Cluster:
         return secrets.of(self.loaded, spec) if spec else None
 
     def connect(self, addresses: Mapping[str, Address]) -> None:
-        """Log in to hosts. Those that fail land in `unreachable`. A changed host key stops everything."""
+        """Log in to hosts. Those that fail land in `unreachable`."""
         self.addresses |= addresses
         _ = self.route.folder, self.route.options, self.route.env  # made once, before threads ask
         order = json.dumps({"name": self.deployment.name, "code": node_code()}).encode()
@@ -126,10 +129,6 @@ class Cluster:
             list(pool.map(log_in, sorted(addresses.keys() - self.excluded)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        if changed := [
-            finding for finding in self.unreachable.values() if finding.code == "host-key-changed"
-        ]:
-            raise Refusal(*changed)
 
     def for_release(self, deployment: Deployment, built_on: str | None = None) -> Self:
         """The same sessions, for operations that concern another release."""
@@ -144,9 +143,13 @@ class Cluster:
         """Drop a remembered host on which another deployment of this name has turned out to run."""
         self.strangers.add(host)
         del self.addresses[host]
-        session = self._sessions.pop(host)
-        session.hang_up()
-        session.finish(2)
+        self._hang_up(host)
+
+    def pass_over(self, host: str) -> None:
+        """Go on as if a host had been excluded from the start."""
+        self.excluded.add(host)
+        self.unreachable.pop(host, None)
+        self._hang_up(host)
 
     def gather(
         self, calls: Calls[Result], hosts: Iterable[str] | None = None, timeout_seconds: float = 60
@@ -179,6 +182,11 @@ class Cluster:
 
     def one(self, host: str, call: Call[Result], timeout_seconds: float = 60) -> Result:
         return self.call(call, [host], timeout_seconds)[host]
+
+    def _hang_up(self, host: str) -> None:
+        if session := self._sessions.pop(host, None):
+            session.hang_up()
+            session.finish(2)
 
     def _send_release(self, hosts: Iterable[str]) -> None:
         """Give this release to those of these hosts' sessions that last had another."""

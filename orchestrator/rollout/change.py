@@ -15,9 +15,10 @@ from orchestrator.monitor.namesakes import refuse_strangers
 from orchestrator.node.ops import releases
 from orchestrator.node.state import lock, record
 from orchestrator.plan.fleet import Fleet
+from orchestrator.profile import git
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.record import HistoryEntry, Outcome
+from orchestrator.spec.record import KEEPING_RELEASE, Drain, HistoryEntry, Outcome, in_force, latest_drains
 
 # A silent holder takes half a minute to lose the lock, and its last step may be stopping a server.
 LOCK_SECONDS = 900
@@ -63,7 +64,12 @@ class Change:
         # Of two changes at once, the one that gets the first node gets them all.
         held = cluster.call(acquire, cluster.hosts[:1], LOCK_SECONDS)
         held |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
-        refuse_strangers(cluster.deployment.name, cluster.call(record.read.given()), cluster.listed)
+        records = cluster.call(record.read.given())
+        refuse_strangers(cluster.deployment.name, records, cluster.listed)
+        self._drains = latest_drains(records.values())
+        if in_force(self._drains).keys() & cluster.addresses.keys() != cluster.drained.keys():
+            message = "a node was drained or resumed before the lock was taken"
+            raise Refusal(Finding("stale-plan", message, "Run the command again."))
         variables = {
             host: {"m3_code_file": node["code_file"], "ansible_python_interpreter": node["python"]}
             for host, node in held.items()
@@ -111,6 +117,9 @@ class Change:
             summary=summary,
             replaces=fleet.release,
         )
+        loaded = self.cluster.loaded
+        if self.action == "apply" and not loaded.bundled and (commit := git.checked_out(loaded.path)):
+            entry["commit"] = commit
         self._history = [*fleet.history, entry]
         self._historians = sorted(hosts)
         by_age = sorted(fleet.records.values(), key=lambda own: -own["generation"])
@@ -118,12 +127,21 @@ class Change:
         call = releases.begin.given(deployment_id, self._history, self.cluster.addresses)
         return self.cluster.gather(call, self._historians)[1]
 
+    def note_drain(self, hosts: Collection[str], reason: str = "", is_over: bool = False) -> None:
+        """Have `finish` write down that these hosts are drained, or are so no longer."""
+        generation = self._history[-1]["generation"]
+        drain = Drain(generation=generation, at=self.since, by=self.by, reason=reason, is_over=is_over)
+        self._drains |= dict.fromkeys(hosts, drain)
+
     def finish(self, outcome: Outcome, gone: Collection[str] = ()) -> list[Finding]:
         """Write down how it ended. The hosts that are `gone` are no longer members."""
+        if outcome == "applied" and self.action not in KEEPING_RELEASE:
+            # It has brought up to date, or given up, each drained node that it did not pass over.
+            self.note_drain(self.cluster.drained.keys() & {*self.cluster.hosts, *gone}, is_over=True)
         entry: HistoryEntry = {**self._history[-1], "outcome": outcome}
         members = {host: address for host, address in self.cluster.addresses.items() if host not in gone}
-        reached = entry["release"] if outcome == "applied" and self.action != "restart" else None
-        call = releases.finish.given([*self._history[:-1], entry], members, reached)
+        reached = entry["release"] if outcome == "applied" and self.action not in KEEPING_RELEASE else None
+        call = releases.finish.given([*self._history[:-1], entry], members, reached, self._drains)
         return self.cluster.gather(call, [host for host in self._historians if host not in gone])[1]
 
 

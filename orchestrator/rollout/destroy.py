@@ -24,7 +24,7 @@ class Removal(NamedTuple):
 
 
 def destroy(site: Site, approve: Callable[[Removal], None], reporter: Reporter) -> Removal:
-    with site.reading(for_playbooks=True) as cluster:
+    with site.reading(for_playbooks=True, with_drained=True) as cluster:
         return _destroy(cluster, approve, reporter)
 
 

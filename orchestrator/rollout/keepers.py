@@ -3,6 +3,8 @@
 The first few listed nodes keep those for the others.
 """
 
+from collections.abc import Collection
+
 from orchestrator.monitor.history import find_release
 from orchestrator.node.gateway import authority
 from orchestrator.node.state import stored
@@ -16,13 +18,14 @@ from orchestrator.spec.record import kept_releases
 KEEPERS = 3
 
 
-def copy_releases(change: Change, fleet: Fleet) -> None:
+def copy_releases(change: Change, fleet: Fleet, leaving: Collection[str] = ()) -> None:
     """Give each keeper every node's part of this release and of those to which `rollback` can lead."""
     cluster = change.cluster
     target = change.deployment
     earlier = kept_releases(fleet.history, releases_to_keep(target.spec))
     wanted = {target.spec["release"], *earlier}
-    known = cluster.call(stored.whole_releases.given(), change.hosts[:KEEPERS])
+    staying = [host for host in change.hosts if host not in leaving]
+    known = cluster.call(stored.whole_releases.given(), staying[:KEEPERS])
     lacking = {host: sorted(wanted.difference(releases)) for host, releases in known.items()}
     copies = {
         release: Release(deployment=found.spec, hosts=list(found.hosts.values()))

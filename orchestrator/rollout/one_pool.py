@@ -4,6 +4,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.history import find_release, not_deployed, stored_release
 from orchestrator.monitor.survey import look
 from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.history import last_applied
 from orchestrator.plan.replicas import desired_replicas
 from orchestrator.plan.survey import Survey
 from orchestrator.remote.cluster import Cluster
@@ -63,7 +64,7 @@ def spared(cluster: Cluster, survey: Survey) -> set[str]:
     if cluster.pool is None:
         return set()
     fleet, own = survey.fleet, (cluster.pool, GATEWAY_POOL)
-    if _applied(fleet) != cluster.built_on:
+    if last_applied(fleet.history) != cluster.built_on:
         message = "another release was applied meanwhile"
         raise Refusal(Finding("stale-plan", message, "Run the command again."))
     if hosts := [host for host, node in fleet.observed.items() if node["strays"]]:
@@ -83,11 +84,5 @@ def spared(cluster: Cluster, survey: Survey) -> set[str]:
 
 
 def _running(cluster: Cluster, fleet: Fleet) -> Deployment | None:
-    release = _applied(fleet)
+    release = last_applied(fleet.history)
     return stored_release(cluster, release) if release else None
-
-
-def _applied(fleet: Fleet) -> str | None:
-    return next(
-        (entry["release"] for entry in reversed(fleet.history) if entry["outcome"] == "applied"), None
-    )

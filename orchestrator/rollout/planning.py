@@ -2,9 +2,12 @@
 
 from collections.abc import Collection
 
+from orchestrator.findings import Refusal
 from orchestrator.monitor.survey import current_release, examine_all
 from orchestrator.node.servers import readiness
 from orchestrator.node.staging import ops as staging
+from orchestrator.node.state import record
+from orchestrator.plan.clashes import clashes
 from orchestrator.plan.live import Plan, make_plan
 from orchestrator.plan.replicas import releases_by_host
 from orchestrator.plan.survey import Survey
@@ -35,5 +38,21 @@ def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Pl
         ),
         strangers=cluster.strangers,
         forgotten=forgotten,
+        drained=cluster.drained,
     )
-    return make_plan(target, survey._replace(spared=spared(cluster, survey)))
+    planned = make_plan(target, survey._replace(spared=spared(cluster, survey)))
+    _refuse_clashes(cluster, planned)
+    return planned
+
+
+def _refuse_clashes(cluster: Cluster, planned: Plan) -> None:
+    """Refuse a plan that starts a server on another deployment's devices or ports."""
+    starts = [
+        (server.host, server.spec)
+        for swap in planned.swaps
+        for replica in swap.starts
+        for server in replica.servers
+    ]
+    claims = cluster.call(record.claims.given(), sorted({host for host, _ in starts}))
+    if found := list(clashes(planned.target, starts, claims)):
+        raise Refusal(*found)

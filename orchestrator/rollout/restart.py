@@ -78,6 +78,12 @@ def _carry_out(change: Change, steps: Steps, fleet: Fleet) -> Fleet:
 
 def _steps(cluster: Cluster, fleet: Fleet, replicas: Sequence[Replica]) -> Steps:
     swaps = [Swap(old=[replica], new=[replica], fallback=[replica]) for replica in replicas]
+    left_behind = {replica.name for replica in replicas if fleet.is_left_behind(replica)}
+    return steps_in_place(cluster, fleet, swaps)._replace(kept_out=left_behind)
+
+
+def steps_in_place(cluster: Cluster, fleet: Fleet, swaps: Sequence[Swap]) -> Steps:
+    """The steps for swaps that bring no release: the gateways keep their settings and their other routes."""
     routed = {
         name: upstream
         for name, replica in fleet.running.items()
@@ -86,7 +92,6 @@ def _steps(cluster: Cluster, fleet: Fleet, replicas: Sequence[Replica]) -> Steps
     return ordered(swaps, fleet.in_service, fleet.serving, Limits.of(cluster.deployment.spec))._replace(
         gateways={gateway.head.host: gateway.head.release for gateway in fleet.gateways},
         upstreams=routed,
-        kept_out={replica.name for replica in replicas if fleet.is_left_behind(replica)},
     )
 
 

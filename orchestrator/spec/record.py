@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Iterable, Literal, Mapping, TypedDict
 
 from orchestrator.spec.deployment import Address
 
 Runtime = Literal["docker", "systemd", "detached"]
 RUNTIMES: tuple[Runtime, ...] = ("docker", "systemd", "detached")
 Outcome = Literal["applied", "rolled back", "failed", "unfinished"]
+# The actions that bring no release to the nodes.
+KEEPING_RELEASE = ("restart", "drain")
 
 
-class HistoryEntry(TypedDict):
+class _FromCheckout(TypedDict, total=False):
+    # The commit of the profile's checkout, with "-dirty" if that had been edited.
+    commit: str
+
+
+class HistoryEntry(_FromCheckout):
     """One line of `history`. It is written as unfinished when the change begins."""
 
     generation: int
@@ -25,13 +32,13 @@ class HistoryEntry(TypedDict):
     replaces: str | None
 
 
-class OnceProven(TypedDict, total=False):
+class _OnceProven(TypedDict, total=False):
     """Absent until then, and from the records of m3deploy 0.1."""
 
     kv_gib: float | None
 
 
-class Started(OnceProven):
+class Started(_OnceProven):
     """A server that m3deploy started."""
 
     release: str
@@ -48,7 +55,21 @@ class Started(OnceProven):
     kv_tokens: int | None
 
 
-class Record(TypedDict):
+class Drain(TypedDict):
+    """The last `drain` or `resume` of a host. Both are kept, since some nodes may have missed either."""
+
+    generation: int
+    at: str
+    by: str
+    reason: str
+    is_over: bool
+
+
+class _OnceDrained(TypedDict, total=False):
+    drains: dict[str, Drain]
+
+
+class Record(_OnceDrained):
     format: int
     # Tells deployments of one name apart. None until `apply` has begun a change here.
     id: str | None
@@ -63,11 +84,30 @@ class Record(TypedDict):
     last_proven: dict[str, str]
 
 
+# The keys that a whole record may lack.
+OPTIONAL_KEYS = {*_FromCheckout.__annotations__, *_OnceProven.__annotations__, *_OnceDrained.__annotations__}
+
+
 class Claim(TypedDict):
     deployment: str
     server: str
     devices: list[int]
     ports: list[int]
+
+
+def latest_drains(records: Iterable[Record | None]) -> dict[str, Drain]:
+    """For each host, the last `drain` or `resume` that any of these records knows of."""
+    known = [each for record in records if record for each in record.get("drains", {}).items()]
+    return dict(sorted(known, key=lambda each: (each[1]["generation"], each[1]["at"])))
+
+
+def in_force(drains: Mapping[str, Drain]) -> dict[str, Drain]:
+    return {host: drains[host] for host in sorted(drains) if not drains[host]["is_over"]}
+
+
+def drain_text(host: str, drain: Drain) -> str:
+    reason = f": {drain['reason']}" if drain["reason"] else ""
+    return f"{host} was drained by {drain['by']} at {drain['at']}{reason}"
 
 
 def kept_releases(history: list[HistoryEntry], count: int) -> list[str]:

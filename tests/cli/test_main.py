@@ -31,7 +31,7 @@ def test_help_has_an_example_and_fits_80_columns(cli, name):
 
 @pytest.mark.parametrize("name", ON_NODES)
 def test_a_profile_with_no_nodes_asks_for_them(cli, name):
-    result = cli(name, "m3-bf16-h200")
+    result = cli(name, "m3-bf16-h200", *(["gpu-01"] if name in ("drain", "resume") else []))
     assert (result.exit_code, result.stdout) == (1, "")
     assert "--node" in result.stderr
 

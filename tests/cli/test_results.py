@@ -25,6 +25,8 @@ PROFILE = "quickstart"
 NEEDS = {
     "size": ["--users=1", "--context=1k"],
     "render": ["--out=bundle"],
+    "drain": ["gpu-01"],
+    "resume": ["gpu-01"],
     "pack": ["--out=pack"],
     "diff": ["--set=serving.max_sequences=7"],
 }

@@ -402,6 +402,7 @@ def test_status_says_why_a_replica_is_not_healthy(seen, code):
         addresses=single.spec["members"],
         unreachable={},
         excluded=set(),
+        drained={},
         gather=lambda *_, **__: (observed, []),
     )
     assert [(it.code, it.message[:8]) for it in status(cluster, 1).findings] == [(code, "gpu-1:0:")]

@@ -20,7 +20,7 @@ from orchestrator.node.system import context
 from orchestrator.node.system.session import on_exit, on_heartbeat
 from orchestrator.spec import layout
 from tests.simulation import wiring
-from tests.simulation.promises import Promises
+from tests.simulation.promises import CHANGING, Promises
 from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command, pool_nodes
 from tests.simulation.world import BAD_GUARD_PORT, BAD_HANG_SECONDS, LOAD_SECONDS, PowerFailure, World
 
@@ -110,6 +110,8 @@ class Run:
         self.world, self.step, self.excluded = world, step, excluded
         self.by = f"operator-{world.tick()}"
         self.sessions, self.counts, self.fired, self.op = {}, Counter(), [], None
+        # The drained hosts that it did without.
+        self.passed_over = set()
         # What the simulated servers note for promises/.
         self.drain_questions, self.new_authorities = Counter(), set()
         self.stdout, self.stderr, self.exit_code = io.StringIO(), io.StringIO(), None
@@ -124,11 +126,12 @@ class Run:
     def options(self):
         step = self.step
         words = ["--format=json", *(f"--exclude={host}" for host in self.excluded)]
-        words += ["--yes"] if step.verb in ("apply", "rollback", "restart", "destroy") else []
+        words += ["--yes"] if step.verb in (*CHANGING, "destroy", "drain") else []
         words += ["--keep-secrets"] if step.verb == "apply" and step.keys is None else []
         words += [f"--pool={step.pool}"] if step.pool else []
         if step.only:
-            words += [f"--replica={step.only}"] if step.verb == "restart" else [f"--node={step.only}"]
+            words += [{"restart": "--replica=", "drain": ""}.get(step.verb, "--node=") + step.only]
+        words += [host if step.verb == "resume" else f"--resume={host}" for host in step.resumes]
         return words
 
     @property
@@ -169,6 +172,10 @@ class Run:
             raise Refusal(Finding("unreachable", "no route to host", "Exclude it.", node=host))
         self.sessions[host] = wiring.Session(self, host)
         return self.sessions[host]
+
+    def pass_over(self, host):
+        self.passed_over.add(host)
+        self.sessions.pop(host, None)
 
     def call(self, host, op, args, files, session=None, token=None):
         """Run an operation on a node, with the faults that are due. None if no reply comes."""
@@ -289,7 +296,11 @@ class Operator:
         if not isinstance(step, Command):
             self._event(step)
         elif self.promises.can_be_told_apart(step, self._excluded(step)):
-            self.promises.after_command(self.run(step))
+            was_quiet = step.verb == "drain" and not step.faults and self.promises.drains.all_is_quiet(step)
+            run = self.run(step)
+            self.promises.after_command(run)
+            if was_quiet:
+                self.promises.drains.stays_quiet(run)
             self.last.setdefault(step.team, step)
             if step.verb == "apply" and step.keys and not self.promises.lists_a_namesake(step):
                 self.last[step.team] = step

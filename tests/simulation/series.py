@@ -23,7 +23,15 @@ _BUSIEST = {
 }
 _BUSIEST |= {"gateway.routes.replace": 6, "state.secrets.deliver": 3}
 # About how many kinds of call each command makes.
-_KINDS_OF_CALL = {"apply": 28, "rollback": 28, "restart": 18, "stage": 12, "destroy": 6}
+_KINDS_OF_CALL = {
+    "apply": 28,
+    "rollback": 28,
+    "restart": 18,
+    "stage": 12,
+    "destroy": 6,
+    "drain": 16,
+    "resume": 28,
+}
 FAULTS = (
     *(
         "killed before",
@@ -89,10 +97,12 @@ class Command(NamedTuple):
     # A live node to exclude. Those that do not answer are excluded if `skips_dead`.
     exclude: str | None = None
     skips_dead: bool = True
-    # For `restart --replica` and `destroy --node`.
+    # For `restart --replica`, `destroy --node` and `drain`.
     only: str | None = None
     faults: tuple[Fault, ...] = ()
     pool: str | None = None
+    # The hosts of `resume`, or of `apply --resume`.
+    resumes: tuple[str, ...] = ()
 
 
 class Event(NamedTuple):
@@ -135,12 +145,12 @@ class Team:
             only=draw.choice(profile.hosts)
             if verb in ("restart", "destroy") and draw.random() < 0.4
             else None,
-            faults=tuple(self._fault(verb, faults) for _ in range(draw.choices([0, 1, 2], [4, 5, 2])[0]))
+            faults=tuple(self.fault(verb, faults) for _ in range(draw.choices([0, 1, 2], [4, 5, 2])[0]))
             if faults and verb in _KINDS_OF_CALL
             else (),
         )
 
-    def _fault(self, verb, kinds):
+    def fault(self, verb, kinds):
         draw = self.draw
         if verb in ("stage", "destroy") or draw.random() < 0.5:
             op, nth = draw.randrange(_KINDS_OF_CALL[verb]), draw.choice([0, 0, 1, 2])
@@ -229,7 +239,8 @@ def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS, pools=True):
         steps.append(team.command(faults, others))
     if not pools:
         return steps
-    return _with_routes(_with_pools(steps, random.Random(f"pools {seed}")), random.Random(f"routes {seed}"))
+    steps = _with_routes(_with_pools(steps, random.Random(f"pools {seed}")), random.Random(f"routes {seed}"))
+    return _with_drains(steps, random.Random(f"drains {seed}"), faults)
 
 
 def _with_pools(steps, draw):
@@ -271,6 +282,30 @@ def _with_routes(steps, draw):
         return step._replace(profile=step.profile._replace(**route)) if is_possible else step
 
     return [edited(step) if isinstance(step, Command) else step for step in steps]
+
+
+def _with_drains(steps, draw, faults):
+    """In one series of five, the first team drains a node or two, and may resume them."""
+    if draw.random() < 0.8:
+        return steps
+    team, steps = Team(0, draw, "demo", HOSTS), list(steps)
+
+    def insert(verb, at, host=None):
+        last = next(it for it in reversed(steps[:at]) if isinstance(it, Command) and it.team == 0)
+        host = host or draw.choice(last.profile.hosts)
+        own = tuple(team.fault(verb, faults) for _ in range(draw.choice([0, 0, 1, 2])))
+        named = {"only": host} if verb == "drain" else {"resumes": (host,)}
+        steps.insert(at, Command(0, verb, last.profile, last.keys, faults=own, **named))
+        return host
+
+    for _ in range(draw.choice([1, 1, 2])):
+        at = draw.randint(1, len(steps) - 1)
+        host = insert("drain", at)
+        if draw.random() < 0.4:
+            steps.insert(at + 1, Event(draw.choice(["node dies", "node reboots", "node replaced"]), host))
+        if draw.random() < 0.7:
+            insert("resume", draw.randint(at + 1, len(steps)), host)
+    return steps
 
 
 def pool_nodes(profile):

@@ -34,6 +34,7 @@ from orchestrator.node.staging import ops as staging
 from orchestrator.node.state import identity, lock, record
 from orchestrator.node.system import context, network, web
 from orchestrator.node.system import files as node_files
+from orchestrator.profile import git
 from orchestrator.profile.load import load_profile
 from orchestrator.remote import cluster, playbooks, ssh
 from orchestrator.render.bundle import host_files, sent
@@ -91,7 +92,11 @@ def _wire_operator(replace):
         self._sessions[host].is_dropped = True
         real_leave_alone(self, host)
 
-    real_leave_alone = cluster.Cluster.leave_alone
+    def pass_over(self, host):
+        real_pass_over(self, host)
+        current.world.command.pass_over(host)
+
+    real_leave_alone, real_pass_over = cluster.Cluster.leave_alone, cluster.Cluster.pass_over
     serial_pool = SimpleNamespace(map=map, shutdown=lambda **_: None)
     replace(cluster, "ThreadPoolExecutor", lambda _: serial_pool)
     replace(cluster, "wait", lambda *_: None)
@@ -99,6 +104,8 @@ def _wire_operator(replace):
     replace(cluster.Cluster, "__enter__", lambda self: self)
     replace(cluster.Cluster, "_log_in", lambda self, host: current.world.command.log_in(host))
     replace(cluster.Cluster, "leave_alone", leave_alone)
+    replace(cluster.Cluster, "pass_over", pass_over)
+    replace(git, "checked_out", lambda path: None)
     replace(ssh.SshRoute, "folder", Path("/nonexistent"))
     replace(ssh.SshRoute, "env", {})
     replace(playbooks.Playbooks, "_run", _run_playbook)

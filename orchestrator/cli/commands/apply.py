@@ -17,6 +17,7 @@ from orchestrator.cli.result import Result
     help="Apply this saved plan without asking, or refuse if the nodes or the profile have moved.",
 )
 @click.option("--forget", multiple=True, metavar="HOST", help="Stop waiting for a removed node to return.")
+@click.option("--resume", multiple=True, metavar="HOST", help="End this node's drain in the same change.")
 @click.option("--keep-secrets", is_flag=True, help="Leave the secrets that are not set here as they are.")
 @format_option()
 def command(
@@ -25,13 +26,14 @@ def command(
     dry_run: bool,
     plan_file: Path | None,
     forget: tuple[str, ...],
+    resume: tuple[str, ...],
     keep_secrets: bool,
 ) -> Result:
     """Check the nodes, stage the weights, and roll the profile out.
 
     Each new server has to answer a question correctly. If one does not, the previous version is put back.
     At a terminal it shows the plan and asks. Without one it needs --yes, unless it only creates.
-    It exits with 0 only if every replica that is not excluded answers at the end.
+    It exits with 0 only if every replica that is not excluded or drained answers at the end.
 
     \b
     Example:
@@ -39,6 +41,7 @@ def command(
     """
     from orchestrator.cli import plans
     from orchestrator.cli.progress import Progress
+    from orchestrator.monitor.members import host_names
     from orchestrator.plan.live import Plan
     from orchestrator.rollout.deploy import ApplyOptions, apply_profile
 
@@ -46,8 +49,9 @@ def command(
         plans.approve(plan, "Apply this", yes or plan_file is not None, harmless=plan.only_creates)
 
     options = ApplyOptions(dry_run, plan_file, forget, keep_secrets)
+    site = source.connected()._replace(resuming=host_names(resume, "--resume"))
     with Progress() as progress:
-        outcome = apply_profile(source.connected(), options, approve, progress)
+        outcome = apply_profile(site, options, approve, progress)
     if isinstance(outcome, Plan):
         return plans.planned(outcome.changes)
     return Result(outcome, plans.how_to_try(outcome, source.as_typed()))

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import click
 
 from orchestrator.cli import plans
 from orchestrator.cli.options import Source, complete_profile, format_option
 from orchestrator.cli.result import Result
 from orchestrator.plan import offline
+from orchestrator.profile.layers import locate
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.render.targets import rendered, require_safe
 from orchestrator.resolve.combine import with_pool
@@ -41,16 +44,24 @@ def command(
     """
     if len(profiles) > (2 if against is None else 1) or (len(profiles) == 1 and against is None and not sets):
         raise click.UsageError("Give two profiles, or one profile with --against GIT_REF or --set.")
-    new = offline.Side(*Source(profiles[-1], sets, nodes, pool=pool).checked())
-    # Not the old side, whose faults may be what this change mends.
-    require_safe(target, new.loaded)
-    first = profiles[0]
+    first, last = profiles[0], profiles[-1]
     # The old side need not have a pool that is new.
     placed = pool if nodes else None
+    if against is not None:
+        from orchestrator.plan import moved
+
+        first, last = moved.followed(against, first)
+        if not locate(last).exists() and (deleted := offline.load_at(against, first, nodes, placed)):
+            return plans.planned(moved.deletion(deleted, against), exit_code)
+    new = offline.Side(*Source(last, sets, nodes, pool=pool).checked())
+    # Not the old side, whose faults may be what this change mends.
+    require_safe(target, new.loaded)
     if against is None:
         loaded: LoadedProfile | None = Source(first, (), nodes, pool=placed).load()
     else:
+        # A renamed file is the same file, and not a copy.
         loaded = offline.load_at(against, first, nodes, placed)
+        loaded = loaded and replace(loaded, path=new.loaded.path)
     old = offline.old_side(loaded, new.loaded, against or first) if loaded else None
     if pool:
         new = new._replace(deployment=with_pool(old.deployment if old else None, new.deployment, pool))

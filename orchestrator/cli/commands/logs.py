@@ -3,7 +3,7 @@ from typing import NamedTuple
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options, replica_option
+from orchestrator.cli.options import Source, format_option, on_call_options, replica_option
 from orchestrator.cli.result import Result
 from orchestrator.spec.text import printable
 
@@ -15,7 +15,7 @@ class LogLine(NamedTuple):
 
 
 @click.command()
-@pool_options
+@on_call_options()
 @replica_option
 @click.option("--follow", "-f", is_flag=True, help="Go on printing new lines until Ctrl-C.")
 @click.option(
@@ -34,7 +34,7 @@ def command(source: Source, replicas: tuple[str, ...], follow: bool, lines: int,
     """
     from orchestrator.monitor import logs
 
-    with source.connected(strict=False).reading(partial=True) as cluster:
+    with source.connected(strict=False).reading(partial=True, with_drained=True) as cluster:
         output.warn(cluster.unreachable.values())
         chosen = logs.choose(cluster, replicas, failed)
         output.warn(chosen.faults)

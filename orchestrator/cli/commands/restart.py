@@ -3,7 +3,7 @@ from typing import NamedTuple
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options, replica_option, yes_option
+from orchestrator.cli.options import Source, format_option, on_call_options, replica_option, yes_option
 from orchestrator.cli.result import Result
 
 
@@ -12,7 +12,7 @@ class Restarted(NamedTuple):
 
 
 @click.command()
-@pool_options
+@on_call_options()
 @replica_option
 @yes_option
 @format_option()

@@ -1,11 +1,11 @@
 import click
 
-from orchestrator.cli.options import Source, format_option, pool_options, yes_option
+from orchestrator.cli.options import Source, format_option, on_call_options, yes_option
 from orchestrator.cli.result import Result
 
 
 @click.command()
-@pool_options
+@on_call_options()
 @click.option(
     "--to",
     type=click.IntRange(1),

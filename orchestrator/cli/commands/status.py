@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, pool_options
+from orchestrator.cli.options import Source, format_option, on_call_options
 from orchestrator.cli.result import Result, Text
 from orchestrator.spec.text import age_text
 
@@ -16,7 +16,7 @@ TRAFFIC_HEADER = ["POOL", "MODEL", "SHARE", "REQUESTS (5 MIN)", "ERRORS", "MEDIA
 
 
 @click.command()
-@pool_options
+@on_call_options()
 @click.option(
     "--timeout", type=click.FloatRange(0.1, 3600), default=20, help="Seconds for each replica to answer."
 )
@@ -33,7 +33,7 @@ def command(source: Source, timeout: float) -> Result:
     """
     from orchestrator.monitor.status import status
 
-    with source.connected(strict=False).reading(partial=True) as cluster:
+    with source.connected(strict=False).reading(partial=True, with_drained=True) as cluster:
         found = status(cluster, timeout)
     return Result(found, _text(found), ok=found.healthy)
 

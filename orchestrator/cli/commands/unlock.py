@@ -28,7 +28,7 @@ def command(source: Source, yes: bool) -> Result:
     """
     from orchestrator.rollout.unlock import unlock
 
-    with source.connected(strict=False).reading() as cluster:
+    with source.connected(strict=False).reading(with_drained=True) as cluster:
         who = unlock(cluster, lambda question: output.confirm(question, yes))
     text = f"Took the lock from {', '.join(who)}." if who else "Nobody holds the lock."
     return Result(Unlocked(changed=bool(who), holders=who), [text])

@@ -1,5 +1,5 @@
 from collections import Counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -8,6 +8,9 @@ from orchestrator.cli.options import Source, complete_profile, format_option
 from orchestrator.cli.result import Result
 from orchestrator.findings import Finding, Refusal, has_errors
 from orchestrator.spec.text import counted, printable
+
+if TYPE_CHECKING:
+    from orchestrator.plan.offline import Side
 
 
 class ProfileVerdict(NamedTuple):
@@ -32,13 +35,22 @@ def command(
 ) -> Result:
     """Check profiles offline: memory, known-bad combinations, flags and pins.
 
-    Every mistake is reported at once, with its line and a fix.
+    Every mistake is reported at once, with its line and a fix. Profiles of different names may not share a
+    node's devices or ports.
 
     \b
     Example:
       m3deploy validate m3-bf16-h200 --set serving.max_context=1M
     """
-    results = {reference: _findings(Source(reference, sets, nodes, pool=pool)) for reference in profiles}
+    checked = {reference: _checked(Source(reference, sets, nodes, pool=pool)) for reference in profiles}
+    results = {reference: found for reference, (found, _) in checked.items()}
+    # With --node, all are tried out on the same nodes.
+    if len(checked) > 1 and not nodes:
+        from orchestrator.plan.clashes import between_profiles
+
+        sides = {reference: side for reference, (_, side) in checked.items() if side}
+        for reference, clash in between_profiles(sides):
+            results[reference].append(clash)
     # Profiles that share a parent share its mistakes.
     findings = list(dict.fromkeys(finding for found in results.values() for finding in found))
     ok = not has_errors(findings) and not (strict and any(each.severity == "warning" for each in findings))
@@ -54,13 +66,16 @@ def command(
     )
 
 
-def _findings(source: Source) -> list[Finding]:
+def _checked(source: Source) -> "tuple[list[Finding], Side | None]":
     from orchestrator.checks import check
+    from orchestrator.plan.offline import Side
 
     try:
-        return check(source.load()).findings
+        loaded = source.load()
     except Refusal as refusal:
-        return refusal.findings
+        return refusal.findings, None
+    findings, deployment = check(loaded)
+    return findings, deployment and Side(loaded, deployment)
 
 
 def _summary(findings: list[Finding]) -> str:

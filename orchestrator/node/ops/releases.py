@@ -13,7 +13,8 @@ from orchestrator.node.state import lock, record, secrets, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import Address, releases_to_keep
-from orchestrator.spec.record import HistoryEntry, Record, kept_releases
+from orchestrator.spec.findings import Fault
+from orchestrator.spec.record import Drain, HistoryEntry, Record, drain_text, in_force, kept_releases
 from orchestrator.spec.secrets import name_of
 
 MAX_HISTORY = 50
@@ -23,6 +24,8 @@ MAX_HISTORY = 50
 def install(node: Node, members: dict[str, Address] | None = None) -> dict[str, bool]:
     """Receive a release. Every node learns of every other first, so that none can be forgotten."""
     with lock.step(node), record.editing(node) as changed:
+        if not node.token:
+            _refuse_drained(changed, node.host["host"])
         release = node.deployment["release"]
         # A running server is compared with the files that started it, whichever m3deploy rendered those.
         if is_new := stored.find(node, release) is None:
@@ -43,11 +46,19 @@ def begin(node: Node, deployment_id: str, history: list[HistoryEntry], members: 
 
 
 @operation
-def finish(node: Node, history: list[HistoryEntry], members: dict[str, Address], release: str | None) -> None:
+def finish(
+    node: Node,
+    history: list[HistoryEntry],
+    members: dict[str, Address],
+    release: str | None,
+    drains: dict[str, Drain] | None = None,
+) -> None:
     """Write down how a change ended. `release` is what this node now runs, or None if it is as before."""
     with lock.step(node):
         with record.editing(node) as changed:
             _write_history(changed, history, members)
+            if drains:
+                changed["drains"] = drains
             if release:
                 changed["release"] = release
                 _carry_over(node, changed, release)
@@ -58,6 +69,14 @@ def finish(node: Node, history: list[HistoryEntry], members: dict[str, Address],
                         del changed["last_proven"][name]
         damage.take_note(node)
         _forget_what_is_old(node, changed)
+
+
+@operation
+def forget_proofs(node: Node, servers: list[str]) -> None:
+    """Forget that these drained servers once answered, so that no failed change starts them again."""
+    with lock.step(node), record.editing(node) as changed:
+        for name in servers:
+            changed["last_proven"].pop(name, None)
 
 
 @operation
@@ -73,6 +92,13 @@ def destroy(node: Node) -> dict[str, bool]:
         ownership.take_back(node, node.folder)
         shutil.rmtree(node.folder, ignore_errors=True)
     return {"changed": bool(names)}
+
+
+def _refuse_drained(own: Record, host: str) -> None:
+    """Keep the bundle alone, which asks no other node, from starting a drained one."""
+    if drain := in_force(own.get("drains", {})).get(host):
+        fix = f"Run `m3deploy resume`, or leave it out with --limit '!{host}'."
+        raise Fault("node-drained", drain_text(host, drain), fix)
 
 
 def _write_history(changed: Record, history: list[HistoryEntry], members: dict[str, Address]) -> None:

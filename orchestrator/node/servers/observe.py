@@ -5,7 +5,6 @@ from __future__ import annotations
 import socket
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from orchestrator.node.gateway import authority
@@ -25,8 +24,7 @@ from orchestrator.spec.server import ServerSpec, own_address
 
 @operation
 def look(node: Node, salt: str = "") -> ObservedNode:
-    _refuse_other_account(node)
-    own = record.read(node)
+    own = record.read_own(node)
     started, last_proven = (own["servers"], own["last_proven"]) if own else ({}, {})
     releases = {*last_proven.values(), *(entry["release"] for entry in started.values())}
     versions = {release: version for release in releases if (version := stored.find(node, release))}
@@ -163,10 +161,3 @@ def _routes(node: Node) -> Any:
     from orchestrator.node.gateway.ops import routed
 
     return routed(node)
-
-
-def _refuse_other_account(node: Node) -> None:
-    if not record.exists(node.folder):
-        for folder in record.deployment_folders(node):
-            if folder.name == node.name and record.exists(folder):
-                raise record.other_account(node, str(Path(folder).parents[1]))

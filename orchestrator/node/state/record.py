@@ -14,7 +14,7 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec import layout
 from orchestrator.spec.deployment import Address
 from orchestrator.spec.findings import Fault
-from orchestrator.spec.record import Claim, HistoryEntry, OnceProven, Record, Started
+from orchestrator.spec.record import OPTIONAL_KEYS, Claim, Drain, HistoryEntry, Record, Started
 
 FORMAT = 2
 # The second is read only if the first is lost or damaged.
@@ -24,6 +24,16 @@ FILES = ("record.json", "record.spare.json")
 @operation
 def read(node: Node) -> Record | None:
     return read_folder(node.folder)
+
+
+@operation
+def read_own(node: Node) -> Record | None:
+    """As `read`, but a deployment that another account made here is a fault, and not taken to be absent."""
+    if not exists(node.folder):
+        for folder in deployment_folders(node):
+            if folder.name == node.name and (exists(folder) or not os.access(folder, os.X_OK)):
+                raise other_account(node, str(folder.parents[1]))
+    return read(node)
 
 
 def read_folder(folder: Path) -> Record | None:
@@ -70,6 +80,7 @@ def editing(node: Node) -> Iterator[Record]:
         os.close(folder)
 
 
+@operation
 def claims(node: Node) -> list[Claim]:
     found = []
     for folder in deployment_folders(node):
@@ -132,9 +143,9 @@ def _is_whole(record: Record) -> bool:
         *((entry, HistoryEntry) for entry in record["history"]),
         *((entry, Started) for entry in record["servers"].values()),
         *((address, Address) for address in record["members"].values()),
+        *((drain, Drain) for drain in record.get("drains", {}).values()),
     ]
-    optional = OnceProven.__annotations__.keys()
-    has_every_key = all(part.keys() >= kind.__annotations__.keys() - optional for part, kind in parts)
+    has_every_key = all(part.keys() >= kind.__annotations__.keys() - OPTIONAL_KEYS for part, kind in parts)
     return has_every_key and isinstance(record["generation"], int) and isinstance(record["last_proven"], dict)
 
 

@@ -18,6 +18,7 @@ name-taken: A container that m3deploy did not make has the name of a server.
 no-answer: A server that is up gives no usable reply to the known-answer request.
 no-such-release: There is no release to roll back to, or the nodes no longer keep it.
 no-way-back: A replica was not stopped, since it could not be started again and the plan had not said so.
+node-drained: A node is drained. It is an error where servers run there all the same, or nothing else serves.
 node-error: The node's system refused an operation, for lack of rights or space for example.
 not-deployed: The deployment, or one of its replicas, is not on the nodes.
 not-proven: A replica has never answered correctly, or the last change is unfinished.
@@ -33,7 +34,7 @@ rollout-failed: A change failed. The message says whether everything was put bac
 secret-put-back: A failed change has given a secret its old value back.
 secret-unset: A secret's variable or file is empty or missing.
 ssh-denied: The host refused the login.
-stale-plan: The nodes, the profile or a secret have changed since the plan was saved.
+stale-plan: The nodes, the profile or a secret have changed since the plan was made.
 start-failed: A new server could not be started, or died before it was proven.
 state-damaged: The record or a release on a node is missing or unreadable.
 stop-failed: A server does not end, even when it is killed.

@@ -5,6 +5,7 @@ Each file here has one topic's promises. This one says when each is checked.
 
 from orchestrator.node.state import record
 from tests.simulation.promises.convergence import Convergence
+from tests.simulation.promises.drains import Drains
 from tests.simulation.promises.endings import Endings
 from tests.simulation.promises.engines import Engines
 from tests.simulation.promises.history import History
@@ -16,7 +17,7 @@ from tests.simulation.promises.servers import Servers
 from tests.simulation.watching import Broken, require
 
 __all__ = ["Broken", "Promises"]
-CHANGING = ("apply", "rollback", "restart")
+CHANGING = ("apply", "rollback", "restart", "resume")
 _TOUCHING = (
     "servers.lifecycle.stop",
     "servers.lifecycle.start",
@@ -32,12 +33,14 @@ class Promises:
         self.lists_a_namesake, self.can_be_told_apart = scene.lists_a_namesake, scene.can_be_told_apart
         self.history, self.keys, self.servers = History(scene), Keys(scene), Servers(scene)
         self.endings, self.rollbacks, self.convergence = Endings(scene), Rollbacks(scene), Convergence(scene)
+        self.drains = Drains(scene)
 
     # During a command
 
     def before_command(self, run):
         self.scene.begin(run)
         self.keys.before_command()
+        self.drains.before_command(run)
         self.engines = Engines(self.scene.world, run)
         self.touched = False
 
@@ -77,6 +80,7 @@ class Promises:
 
     def on_start(self, container):
         self.servers.on_start(container)
+        self.drains.on_start(container)
 
     def on_stop(self, container):
         require(
@@ -116,9 +120,11 @@ class Promises:
             scene.left_out[scene.team] |= run.sessions.keys() - scene.reached()
         for machine in scene.world.machines.values():
             self.keys.no_key_returns(machine)
-        if verb in CHANGING and run.exit_code == 0:
+        if verb in CHANGING and run.exit_code == 0 and (verb != "resume" or run.result["changed"]):
             self.endings.all_is_as_wanted()
-        elif verb in CHANGING and run.exit_code == 1 and self.touched:
+        elif verb == "drain" and run.exit_code == 0:
+            self.drains.drained()
+        elif verb in (*CHANGING, "drain") and run.exit_code == 1 and self.touched:
             self.endings.says_what_runs()
         if verb == "destroy" and run.exit_code == 0:
             self.endings.destroyed()
@@ -136,6 +142,7 @@ class Promises:
             self._forget(event.host, "other")
         if has_no_record and scene.owners.get((event.host, "demo")) == 0:
             self.history.forget(0, event.host)
+            self.drains.forget(0, event.host)
             self.rollbacks.forget(0)
             scene.left_out[0].add(event.host)
             scene.started_over.add(0)
@@ -148,6 +155,7 @@ class Promises:
         team = scene.owners.pop((host, name), None)
         self.history.forget(team, host)
         self.keys.forget(team, host)
+        self.drains.forget(team, host)
         scene.left_out[team].discard(host)
         if team is not None and (scene.run.step.verb == "destroy" or scene.run.exit_code is not None):
             self.rollbacks.forget(team)

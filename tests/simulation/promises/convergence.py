@@ -15,8 +15,20 @@ class Convergence:
         run = self.scene.operator.run(step)
         if step.team in self.scene.started_over:
             run = self._after_removing_leftovers(run)
+        while run.passed_over:
+            run = self._after_resuming(run)
         require(run.exit_code == 0, "one apply converges", run.findings)
         return run
+
+    def _after_resuming(self, run):
+        """With every node drained, `apply` has to resume them itself."""
+        hosts, operator = tuple(sorted(run.passed_over)), self.scene.operator
+        is_refused = "node-drained" in run.findings
+        require(run.exit_code == 0 or is_refused, "one apply converges", run.findings)
+        resumed = operator.run(run.step._replace(verb="apply" if is_refused else "resume", resumes=hosts))
+        require(resumed.exit_code == 0, "one resume converges", resumed.findings)
+        operator.promises.after_command(resumed)
+        return operator.run(run.step)
 
     def nothing_is_left(self, run):
         document, servers = run.target

@@ -16,7 +16,7 @@ class Endings:
         replicas = {
             it["name"]: it
             for it in document["replicas"]
-            if not set(it["hosts"]) & set(self.scene.run.excluded)
+            if not set(it["hosts"]) & {*self.scene.run.excluded, *self.scene.run.passed_over}
             if self.scene.run.step.pool in (None, it["pool"])
         }
         for name, replica in replicas.items():

@@ -12,7 +12,7 @@ class Engines:
 
     def on_stop(self, container):
         run = self.run
-        if container not in self.well or run.step.verb not in ("apply", "rollback"):
+        if container not in self.well or run.step.verb not in ("apply", "rollback", "resume"):
             return
         _, servers = run.target
         ranks = self.well[container]

@@ -38,7 +38,9 @@ class History:
             for entry in it["history"]
             if entry["by"].startswith(f"{by}@")
         }
-        status = self.scene.operator.run(self.scene.run.step._replace(verb="status", faults=(), only=None))
+        status = self.scene.operator.run(
+            self.scene.run.step._replace(verb="status", faults=(), only=None, resumes=())
+        )
         if endings == {"unfinished"} and began_on & self.scene.reached():
             require(
                 by in status.findings.get("change-unfinished", ""),

@@ -29,7 +29,7 @@ class Rollbacks:
         if (
             run.step.verb == "rollback"
             and self.scene.team in self.can_roll_back
-            and not (run.fired or run.excluded or run.step.pool)
+            and not (run.fired or run.excluded or run.passed_over or run.step.pool)
         ):
             release, authorities = succeeded[-2]
             lacks_secret = re.search("several keys|no longer refers", run.findings.get("secret-unset", ""))
@@ -43,7 +43,9 @@ class Rollbacks:
                 require(self._authorities() == authorities, "rollback returns", "with another CA")
         if run.step.verb not in ("status", "plan", "history"):
             self.can_roll_back.discard(self.scene.team)
-        has_ended_well = self.scene.began_on and run.exit_code == 0 and not run.excluded and not run.fired
+        has_ended_well = (
+            self.scene.began_on and run.exit_code == 0 and not (run.excluded or run.passed_over or run.fired)
+        )
         if has_ended_well and run.step.verb in ("apply", "rollback"):
             if succeeded and run.step.verb == "apply" and succeeded[-1][0] != run.result["release"]:
                 self.can_roll_back.add(self.scene.team)

@@ -10,6 +10,7 @@ from tests.simulation.world import LOAD_SECONDS
 
 _OUTAGE = re.compile(
     r"Endpoint: (goes down( while| during|: clients| at its present address: the only)|may go)"
+    "|This takes .* down until"
 )
 _TOGETHER = "past rollout.max_unavailable"
 
@@ -127,6 +128,9 @@ class Stops:
         if op != "servers.lifecycle.stop":
             return
         self.has_looked_again = False
+        # A drain is a removal.
+        if self.run.step.verb == "drain":
+            return
         document, servers = self.run.target
         wanted = {}
         for host, own in servers.items():
