@@ -87,7 +87,7 @@ def _context(subject: Subject) -> Iterator[Finding]:
     if not (asked and limit and asked > limit):
         return
     variable = subject.engine_module.LONGER_CONTEXT_VARIABLE
-    message = f"a context of {asked:,} tokens is beyond the {limit:,} that the model's config.json allows"
+    message = f"a context of {asked:,} tokens is beyond the {limit:,} that the model's files allow"
     severity: Severity = "error"
     fix = f"Set serving.max_context to {limit} or less. Going further takes RoPE scaling."
     if str(subject.profile.engine.env.get(variable)).lower() in ("1", "true"):

@@ -18,7 +18,7 @@ class Subject(NamedTuple):
     loaded: LoadedProfile
     accelerator: catalog.Accelerator
     model: catalog.Model | None
-    # With the overrides of config.json that engine.args holds.
+    # With the overrides of config.json that engine.args holds, and this engine's limit on the context.
     shape: Shape | None
     # engine.args, by the engine's long names.
     args: dict[str, Any]
@@ -83,4 +83,8 @@ def subject(loaded: LoadedProfile) -> Subject:
     dimensions = model.shape if model else None
     if model and (config := overridden(model.config, args)) is not model.config:
         dimensions = shape(config)
+    # vLLM holds a sentence-transformers model to the length in its own files.
+    sentence_tokens = model.traits.sentence_tokens if model and model.traits else None
+    if dimensions and sentence_tokens and loaded.profile.engine.name == "vllm":
+        dimensions = dimensions._replace(max_context=sentence_tokens)
     return Subject(loaded, accelerator, model, dimensions, args)

@@ -63,11 +63,14 @@ def described(pin: WeightsPin, read: Callable[[str], bytes]) -> WeightsPin:
     stated = (maps.get(name, {}).get("chat_template") for name in ("tokenizer_config.json", *_TEMPLATE_FILES))
     template = texts.get("chat_template.jinja") or "".join(str(each) for each in stated if each)
     has_other_chat = any(name in _TEMPLATE_FILES or _OTHER_CHAT_FILES.fullmatch(name) for name in pin.files)
+    sentences = maps.get("sentence_bert_config.json", {})
+    # vLLM passes over a file that lacks either key.
+    sentence_tokens = count(sentences, "max_seq_length") if "do_lower_case" in sentences else 0
     traits = Traits(
         lacks_chat_template=not (template or has_other_chat),
         template_marks=tuple(sorted(set(_MARK.findall(template)))[:MAX_MARKS]),
         pools_sentences=_has_pooling(documents.get("modules.json")),
-        sentence_tokens=count(maps.get("sentence_bert_config.json", {}), "max_seq_length") or None,
+        sentence_tokens=sentence_tokens or None,
         pools_by_mean=maps.get("1_Pooling/config.json", {}).get("pooling_mode_mean_tokens") is True,
         names_code=tuple(name for name in _CODE_FILES if maps.get(name, {}).get("auto_map")),
     )

@@ -3,7 +3,7 @@
 import json
 
 from orchestrator import checks
-from orchestrator.checks.memory.estimate import estimate, longest_context
+from orchestrator.checks.memory.estimate import estimate
 from orchestrator.checks.sizing import SizeOption, size_options
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding, Refusal
@@ -19,7 +19,7 @@ LONGEST_CONTEXT = 131072
 
 def choose_layout(starter: Starter) -> None:
     about = subject(starter.load())
-    limit = _limit(about)
+    limit = (about.shape and about.shape.max_context) or USEFUL_CONTEXTS[-1]
     asked = about.profile.serving.max_context
     contexts = [asked] if asked else list(dict.fromkeys(min(limit, length) for length in USEFUL_CONTEXTS))
     if unknown := estimate(about).unknown:
@@ -29,20 +29,20 @@ def choose_layout(starter: Starter) -> None:
     if about.shape and about.shape.is_encoder:
         starter.choose("The engine takes the context from the checkpoint: an encoder keeps no cache.")
         return
-    fits = min(longest_context(subject(starter.load()), with_margin=True) or 0, limit, LONGEST_CONTEXT)
-    if fits == limit:
-        starter.choose("The model's longest context fits.", f"serving.max_context={limit}")
-    else:
-        rounded = max(context, 1 << max(0, fits.bit_length() - 1))
-        why = f"A round context that fits. The model takes {limit:,}, and `m3deploy fit` shows the room."
-        starter.choose(why, f"serving.max_context={rounded}")
+    longest = _longest_with_room(subject(starter.load()), limit, at_least=context)
+    why = f"A round context that fits. The model takes {limit:,}, and `m3deploy fit` shows the room."
+    why = "The model's longest context fits." if longest == limit else why
+    starter.choose(why, f"serving.max_context={longest}")
 
 
-def _limit(about: Subject) -> int:
-    """vLLM holds a sentence-transformers model to the length in its own files."""
-    traits = about.model.traits if about.model else None
-    stated = (about.shape.max_context if about.shape else None, traits.sentence_tokens if traits else None)
-    return min(filter(None, stated), default=USEFUL_CONTEXTS[-1])
+def _longest_with_room(about: Subject, limit: int, at_least: int) -> int:
+    """The model's limit, or else the longest power of two, that fits beyond the estimate's error."""
+    top = min(limit, LONGEST_CONTEXT)
+    for length in (top, *(1 << bits for bits in reversed(range(top.bit_length())))):
+        fit = estimate(about, length)
+        if length > at_least and (fit.cache or 0) - fit.needed >= fit.band:
+            return length
+    return at_least
 
 
 def node_count(about: Subject) -> int:

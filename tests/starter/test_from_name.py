@@ -150,6 +150,21 @@ def test_a_refusal_writes_nothing(cli, hub, publish, tmp_path, repo, options, co
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_context_is_one_that_validate_does_not_call_tight(init, publish):
+    # About 5.3 GiB are left, and the model's 40,960 tokens would take 2.5.
+    publish("acme/deep", DENSE_32B | {"num_hidden_layers": 16}, 69_350_000_000)
+    profile, said = init("acme/deep", "--accelerator=h100", "--set=serving.max_sequences=32")
+    assert (profile["serving"]["max_context"], "kv-cache-tight" in said) == (32768, False)
+
+
+def test_vllm_holds_a_sentence_model_to_the_length_in_its_own_files(cli, init, publish):
+    files = {"sentence_bert_config.json": {"max_seq_length": 256, "do_lower_case": False}}
+    publish("acme/embedder", ENCODER, files=files)
+    init("acme/embedder", "--accelerator=l4")
+    assert json.loads(cli("size", "new.yaml", "--users=9", "--format=json").stdout)["context"] == 256
+    assert "max-len-beyond-config" in cli("validate", "new.yaml", "--set=serving.max_context=512").output
+
+
 def test_it_writes_no_pools(cli, publish):
     result = cli("init", "new.yaml", "--model=a/b", "--accelerator=l4", "--set=pools.a.replicas=1")
     assert (result.exit_code, "writes one pool" in result.stderr) == (2, True)

@@ -71,7 +71,8 @@ def command(source: Source, users: int, context: int | None, hourly_price: float
     pool, *others = source.chosen(source.load())
     if others:
         raise click.UsageError("This profile has several pools. Choose one with --pool.")
-    context = context or pool.profile.serving.max_context
+    shape = checks.subject(pool).shape
+    context = context or pool.profile.serving.max_context or (shape.max_context if shape else None)
     if context is None:
         raise click.UsageError("The profile has no serving.max_context. Give --context.")
     # The options repeat the command line's own --set.
