@@ -150,3 +150,10 @@ def test_init_overwrites_nothing(cli, folder):
     result = cli("init", "bad.yaml")
     assert (result.exit_code, "already exists" in result.stderr) == (1, True)
     assert "tensor: 6" in (folder / "bad.yaml").read_text()
+
+
+def test_a_fragment_is_valid_only_beside_a_profile_that_extends_it(cli, tmp_path):
+    site, child = tmp_path / "site.yaml", tmp_path / "prod.yaml"
+    site.write_text("ssh: {user: ops}\n")
+    child.write_text("extends: [quickstart, ./site.yaml]\n")
+    assert [cli("validate", site, other).exit_code for other in (child, "quickstart")] == [0, 1]

@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -11,6 +12,8 @@ from orchestrator.spec.text import counted, printable
 
 if TYPE_CHECKING:
     from orchestrator.plan.offline import Side
+
+AS_PARENT = "not a whole profile; checked in those that extend it"
 
 
 class ProfileVerdict(NamedTuple):
@@ -43,7 +46,8 @@ def command(
       m3deploy validate m3-bf16-h200 --set serving.max_context=1M
     """
     checked = {reference: _checked(Source(reference, sets, nodes, pool=pool)) for reference in profiles}
-    results = {reference: found for reference, (found, _) in checked.items()}
+    fragments = _fragments(checked)
+    results = {name: [] if name in fragments else found for name, (found, _) in checked.items()}
     # With --node, all are tried out on the same nodes.
     if len(checked) > 1 and not nodes:
         from orchestrator.plan.clashes import between_profiles
@@ -56,7 +60,8 @@ def command(
     ok = not has_errors(findings) and not (strict and any(each.severity == "warning" for each in findings))
     verdicts = [ProfileVerdict(name, not has_errors(found)) for name, found in results.items()]
     summaries = [
-        printable(f"{name}: {_summary(found)}").replace("\n", " ") for name, found in results.items()
+        printable(f"{name}: {AS_PARENT if name in fragments else _summary(found)}").replace("\n", " ")
+        for name, found in results.items()
     ]
     return Result(
         Validated(findings, verdicts),
@@ -76,6 +81,17 @@ def _checked(source: Source) -> "tuple[list[Finding], Side | None]":
         return refusal.findings, None
     findings, deployment = check(loaded)
     return findings, deployment and Side(loaded, deployment)
+
+
+def _fragments(checked: "dict[str, tuple[list[Finding], Side | None]]") -> set[str]:
+    """The files that only lack keys, and that another of the profiles extends."""
+    pools = [pool for _, side in checked.values() if side for pool in side.loaded.pools]
+    parents = {Path(stage.position.file).resolve() for pool in pools for stage in pool.stages}
+    return {
+        name
+        for name, (found, _) in checked.items()
+        if Path(name).resolve() in parents and {finding.code for finding in found} == {"missing-key"}
+    }
 
 
 def _summary(findings: list[Finding]) -> str:
