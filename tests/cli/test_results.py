@@ -90,7 +90,9 @@ def test_a_benchmark_has_the_same_figures_as_text_and_as_json(cli, monkeypatch):
     figures |= {"duration": 10, "completed": 64, "total_input_tokens": 800, "total_output_tokens": 200}
     measured = dict.fromkeys(Measured.__annotations__) | {"figures": figures, "model": "m"}
     monkeypatch.setattr(
-        bench, "bench", lambda _, __, load, price, say: bench.report("a:0", measured, load, price)
+        bench,
+        "bench",
+        lambda _, __, loads, price, *rest: ([bench.report("a:0", measured, loads[0], price)], []),
     )
     arguments = ["bench", PROFILE, "--hourly-price=36"]
     document = only_document(cli(*arguments, "--format=json").stdout, 0)

@@ -66,6 +66,12 @@ class TestVllmBehindAGateway:
         assert report["output_tokens_per_second"] * report["seconds"] == pytest.approx(4 * 8)
         assert report["ttft_ms"]["median"] > 0 and report["cost_per_million_output_tokens"] > 0
 
+    def test_bench_through_the_gateway(self, site):
+        options = ["--gateway", "--concurrency=1", "--max-ttft=600000", "--format=json"]
+        report = json.loads(site.run("bench", *SMALL_LOAD, *options))
+        assert ([run["completed"] for run in report["runs"]], report["max_concurrency"]) == ([4, 4], 2)
+        assert f"--base-url=https://{site.edge.address}:8443" in report["command"]
+
     def test_every_other_route_of_the_engine_is_refused(self, site):
         allowed = json.loads(site.node.read(site.node.out(f"ls {STATE}/releases/*.json")))["deployment.json"]
         allowed = json.loads(allowed)["gateway"]["routes"]
@@ -146,4 +152,22 @@ def test_sglang_with_its_own_key_passes_verify_and_bench(lab):
     lab.m3deploy("apply", profile, env=env)
     assert "4 passed, 0 failed" in lab.m3deploy("verify", profile, "--long-tokens=400").stdout
     result = lab.m3deploy("bench", profile, *SMALL_LOAD)
+    assert "4 of 4 requests" in result.stdout and env["KEY"] not in result.stdout + result.stderr
+
+
+def test_sglang_is_measured_through_a_gateway(lab, caddy):
+    hosts, env = lab.add_hosts(1, docker=False), {"KEY": "sk-sglang-marker-7b1e44a9"}
+    hosts[0].write("/srv/stubs/datasets.py", "load_dataset = None\n")
+    own = {"settings": {"env": {"PYTHONPATH": "/srv/stubs"}}, "serving": {"api_key": {"env": "KEY"}}}
+    profile = real.profile(
+        lab,
+        hosts,
+        "sglang",
+        runtime="process",
+        gateway=gateway.settings(lab, hosts, runtime="process"),
+        **own,
+    )
+    lab.m3deploy("apply", profile, env=env)
+    assert "KEY is not set" in lab.m3deploy("bench", profile, "--gateway", expect=1).stderr
+    result = lab.m3deploy("bench", profile, *SMALL_LOAD, "--gateway", env=env)
     assert "4 of 4 requests" in result.stdout and env["KEY"] not in result.stdout + result.stderr
