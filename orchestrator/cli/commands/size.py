@@ -67,11 +67,12 @@ def command(source: Source, users: int, context: int | None, hourly_price: float
     """
     from orchestrator import catalog, checks
     from orchestrator.checks.sizing import size_options
+    from orchestrator.checks.subject import subject
 
     pool, *others = source.chosen(source.load())
     if others:
         raise click.UsageError("This profile has several pools. Choose one with --pool.")
-    shape = checks.subject(pool).shape
+    shape = subject(pool).shape
     context = context or pool.profile.serving.max_context or (shape.max_context if shape else None)
     if context is None:
         raise click.UsageError("The profile has no serving.max_context. Give --context.")
