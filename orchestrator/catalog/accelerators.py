@@ -1,6 +1,5 @@
 """The accelerators of the catalog, and those that a profile describes."""
 
-import re
 from functools import cache
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from orchestrator.catalog.files import document
 from orchestrator.findings import Refusal, closest
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.hardware import Hardware
+from orchestrator.spec.vendor import name_words
 
 # Parts of one name differ by more than this. ECC alone takes a sixteenth.
 _MEMORY_TOLERANCE = 0.1
@@ -56,19 +56,16 @@ def identify(name: str, memory_mib: int | None = None) -> Accelerator | None:
 
     Where several match, it is the one whose name says most, and then the nearest in size.
     """
-    shown = _words(name)
+    shown = set(name_words(name))
     matches = []
     for part in accelerators().values():
-        words = max((len(_words(each)) for each in part.names if _words(each) <= shown), default=0)
+        spellings = (set(name_words(each)) for each in part.names)
+        words = max((len(spelling) for spelling in spellings if spelling <= shown), default=0)
         is_sized = memory_mib and part.memory_mib and not part.unified_memory
         distance = abs((memory_mib or 0) / (part.memory_mib or 1) - 1) if is_sized else 0
         if words and distance <= _MEMORY_TOLERANCE:
             matches.append((-words, distance, part))
     return min(matches, key=lambda match: match[:2])[2] if matches else None
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[0-9A-Z]+", name.upper()))
 
 
 def has_unified_memory(loaded: LoadedProfile) -> bool:

@@ -106,7 +106,11 @@ def _origins(tree: Value, table: FlagTable) -> dict[Key, Origin]:
         # Anyone can open a pull request on another's repository.
         if (revision := str(_at(settings, *key))).startswith("refs/pr/"):
             origins[key] = Origin(revision)
-    flags = _at(settings, "engine", "args")
+    return origins | _flag_origins(_at(settings, "engine", "args"), table)
+
+
+def _flag_origins(flags: Any, table: FlagTable) -> dict[Key, Origin]:
+    origins: dict[Key, Origin] = {}
     for written, value in flags.items() if isinstance(flags, dict) else ():
         given = {
             argument(table, written, value).name: parsed_json(value) if isinstance(value, str) else value

@@ -83,7 +83,8 @@ def import_script(
     draft = ProfileDraft(server, table, accelerator, options, dict(server.env), report, is_ours=bool(ours))
     draft.put("name", ours and ours[1])
     draft.put("hardware.accelerator", accelerator and accelerator.id)
-    draft.settings |= {"engine.name": server.engine, "engine.version": version}
+    draft.put("engine.name", server.engine)
+    draft.put("engine.version", version)
     draft.put("engine.image", image)
     if accelerator is None:
         fix = "Import again with --accelerator, or set hardware.accelerator."

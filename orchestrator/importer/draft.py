@@ -1,5 +1,6 @@
 """A profile in the making. Each step takes the flags and variables that it can carry over."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,6 +47,20 @@ class ProfileDraft:
             return None
         self.take(flag)
         return number
+
+    def drop(self, flag: str) -> int:
+        """Leave a flag out, and return its line."""
+        return self.options.pop(flag).line
+
+    def restate(self, flag: str, value: Any, line: int) -> None:
+        self.options[flag] = Option(value, line)
+
+    def take_variable(self, name: str) -> Word:
+        return self.env.pop(name)
+
+    def take_variables(self, names: Iterable[str]) -> list[Word]:
+        """Take those of these variables that are set."""
+        return [self.env.pop(name) for name in names if name in self.env]
 
     def line(self, flag: str) -> int:
         return self.options[flag].line if flag in self.options else self.server.line

@@ -51,7 +51,7 @@ def _unknown_tensor(draft: ProfileDraft) -> str | None:
     flag = "tensor-parallel-size" if draft.table.engine == "vllm" else "tp-size"
     if not has_gap(text := as_text(draft.peek(flag))):
         return None
-    draft.unresolved(f"--{flag}", text, draft.options.pop(flag).line, "stays as it was written")
+    draft.unresolved(f"--{flag}", text, draft.drop(flag), "stays as it was written")
     return shown(text)
 
 

@@ -102,4 +102,4 @@ def _leave_out_further_listeners(draft: ProfileDraft) -> None:
         if flag in draft.options:
             message = f"--{flag} is left out: its port would be open on the node, outside the container"
             fix = "If the node's network is private, add it to engine.args."
-            draft.report.left_out(draft.options.pop(flag).line, message, fix)
+            draft.report.left_out(draft.drop(flag), message, fix)

@@ -13,7 +13,6 @@ from orchestrator.engines.flags import has_data
 from orchestrator.engines.moves import moved
 from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.harmless import is_harmless
-from orchestrator.importer.options import Option
 from orchestrator.importer.shell.values import Word, has_gap
 from orchestrator.platforms.base import LOOPBACK
 from orchestrator.profile.scalars import Plain, typed
@@ -68,12 +67,12 @@ def follow_moves(draft: ProfileDraft) -> None:
         if name in draft.options:
             line, old = draft.line(name), draft.take(name)
         elif name in draft.env:
-            old, line = draft.env.pop(name)
+            old, line = draft.take_variable(name)
         else:
             continue
         value = {move.key: parsed_json(as_word(old))} if move.key else move.value or old
         value = argument(table, move.flag, value).value
-        draft.options[move.flag] = Option(overlaid(value, draft.peek(move.flag, value)), line)
+        draft.restate(move.flag, overlaid(value, draft.peek(move.flag, value)), line)
         draft.report.replaced(line, f"{name} has become part of --{move.flag}", "Nothing more is needed.")
 
 
@@ -81,7 +80,7 @@ def report_gaps(draft: ProfileDraft) -> None:
     for name, option in list(draft.options.items()):
         texts = option.value if isinstance(option.value, list) else [option.value]
         if text := "".join(_text_with_gaps(item) for item in texts):
-            draft.unresolved(f"--{name}", text, draft.options.pop(name).line)
+            draft.unresolved(f"--{name}", text, draft.drop(name))
 
 
 def _text_with_gaps(value: Any) -> str:
@@ -103,14 +102,14 @@ def take_flags(draft: ProfileDraft) -> None:
             fix = (
                 f"See `{owned[name]}`." if owned[name] else "m3deploy needs the HTTP server and its metrics."
             )
-            report.left_out(draft.options.pop(name).line, f"--{name} is left out", fix)
+            report.left_out(draft.drop(name), f"--{name} is left out", fix)
             continue
         if hidden := hidden_name(table, name):
             report.assumed(option.line, f"{hidden[0]}; it is kept in engine.args", hidden[1])
         elif is_exact and not table.has(name):
             code, message, fix = unknown_flag(table, name)
             if code == "removed-flag":
-                report.left_out(draft.options.pop(name).line, f"{message}, so it is left out", fix)
+                report.left_out(draft.drop(name), f"{message}, so it is left out", fix)
                 continue
             report.assumed(option.line, f"{message}; it is kept in engine.args", fix)
         draft.put(f"engine.args.{name}", _as_written(option.value))
@@ -160,7 +159,7 @@ def take_variables(draft: ProfileDraft) -> None:
         else:
             draft.put(f"engine.env.{name}", _value_or_reference(draft, name, word))
             continue
-        del draft.env[name]
+        draft.take_variable(name)
 
 
 def _value_or_reference(draft: ProfileDraft, name: str, word: Word) -> str | dict[str, str]:

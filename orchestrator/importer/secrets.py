@@ -29,11 +29,11 @@ def take_secrets(draft: ProfileDraft) -> None:
     traced = [text for text in literals if len(text) >= _MIN_TRACED_LENGTH and not has_gap(text)]
     for name in names:
         if name in secret_variables or any(text in draft.env[name].text for text in traced):
-            draft.put(f"engine.env.{name}", _reference(draft, name, draft.env.pop(name), name))
+            draft.put(f"engine.env.{name}", _reference(draft, name, draft.take_variable(name), name))
     for name, option in list(draft.options.items()):
         text = as_word(option.value)
         if is_secret_flag(name, option.value) or _holds_pair(text) or any(one in text for one in traced):
-            del draft.options[name]
+            draft.drop(name)
             fix = "If the engine also reads it from a variable, give that in engine.env as {env: NAME}."
             draft.report.left_out(option.line, f"--{name} is left out, because it holds a secret", fix)
 
@@ -57,9 +57,7 @@ def _take_reference(
         draft.report.left_out(
             line, f"only the first value of --{flag} is kept", "A gateway takes several keys."
         )
-    words = [Word(text, line) for text in texts] + [
-        draft.env.pop(name) for name in variables if name in draft.env
-    ]
+    words = [Word(text, line) for text in texts] + draft.take_variables(variables)
     words = [word for word in words if word.text]
     if words:
         draft.put(key, _reference(draft, key, words[0], default))

@@ -95,7 +95,7 @@ def _take_media_limits(draft: ProfileDraft, flag: str) -> None:
     if re.fullmatch(r"\w+=\d{1,9}(,\w+=\d{1,9})*", as_text(limits)):
         # As vLLM took it before it took JSON.
         limits = {kind: int(count) for kind, count in (pair.split("=") for pair in limits.split(","))}
-        draft.options[flag].value = limits
+        draft.restate(flag, limits, draft.line(flag))
     if not isinstance(limits, dict) or draft.settings.get("serving.text_only"):
         return
     for kind in ("image", "video"):

@@ -37,14 +37,14 @@ def take_model(draft: ProfileDraft) -> None:
     if kind == "repo":
         known = catalog.checkpoint(place)
         draft.put("model.revision", commit or revision)
-        switches = [draft.env.pop(f"{name}_USE_MODELSCOPE", None) for name in ("VLLM", "SGLANG")]
-        asks = any(word and word.text.lower() in ("1", "true") for word in switches)
+        switches = draft.take_variables(["VLLM_USE_MODELSCOPE", "SGLANG_USE_MODELSCOPE"])
+        asks = any(word.text.lower() in ("1", "true") for word in switches)
         if asks or (known and known.hub == "modelscope"):
             draft.put("model.hub", "modelscope")
         elif (mirror := draft.env.get("HF_ENDPOINT")) and is_harmless(
             draft.table, "HF_ENDPOINT", mirror.text
         ):
-            draft.put("model.endpoint", draft.env.pop("HF_ENDPOINT").text)
+            draft.put("model.endpoint", draft.take_variable("HF_ENDPOINT").text)
     _take_name(draft, given, default=place if kind == "repo" else posixpath.basename(place))
 
 
@@ -134,7 +134,7 @@ def take_eagle(draft: ProfileDraft) -> None:
 
 def take_caches(draft: ProfileDraft) -> None:
     """Keep the old server's download caches, so that its weights need not be fetched again."""
-    named = [draft.env.pop(name).text for name in _CACHE_VARIABLES if name in draft.env]
+    named = [word.text for word in draft.take_variables(_CACHE_VARIABLES)]
     folders = [_on_node(draft, folder) for folder in (*named, as_text(draft.take("download-dir"))) if folder]
     folders += [volume.source for volume in _volumes(draft) if "/.cache/huggingface" in volume.target]
     # One under $HOME has a gap, and is searched anyway.

@@ -1,6 +1,5 @@
 """What hardware some nodes have, as a profile's `hardware` section."""
 
-import re
 from typing import Any
 
 from orchestrator import catalog, platforms
@@ -10,6 +9,7 @@ from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.build import resolve
 from orchestrator.spec.facts import NodeHardware
+from orchestrator.spec.vendor import name_words
 
 TOOL_SECONDS = 30
 
@@ -56,7 +56,7 @@ def hardware_section(host: str, found: NodeHardware) -> dict[str, Any]:
         smaller = {} if part.memory_mib and part.memory_mib <= memory_mib else {"memory_mib": memory_mib}
         return {"accelerator": part.id, "devices_per_node": len(devices), **smaller}
     described = {
-        "accelerator": "-".join(re.findall(r"[0-9a-z]+", device["name"].lower())),
+        "accelerator": "-".join(name_words(device["name"])).lower(),
         "architecture": device["architecture"],
         "unified_memory": device["memory_total_mib"] is None,
         "devices_per_node": len(devices),

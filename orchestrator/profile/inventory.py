@@ -128,24 +128,11 @@ def _members(listing: Mapping[str, Any], group: str) -> set[str]:
 
 
 def _entry(name: str, variables: Mapping[str, Any]) -> NodeEntry:
-    def setting(*keys: str) -> Any:
-        key = next((key for key in keys if variables.get(key) is not None), None)
-        if key and (isinstance(variables[key], dict) or "{{" in str(variables[key])):
-            raise ValueError(f"{key} is a template or is encrypted")
-        return variables[key] if key else None
-
-    def bracketed(host: str) -> str:
-        return f"[{host}]" if ":" in host else host
-
     for key in variables.keys() - READ_VARIABLES:
         if (meant := key.strip().lower()) in READ_VARIABLES:
             raise ValueError(f"{key!r} would be ignored; it is spelled {meant}")
-    own = {key: value for key in OWN_KEYS if (value := setting(f"m3_{key}")) is not None}
-    if isinstance(own.get("devices"), int | str):
-        own["devices"] = str(own["devices"]).split(",")
-    if "group" in own:
-        own["group"] = str(own["group"])
-    connection = str(setting("ansible_connection") or "ssh").rpartition(".")[2]
+    own = _own_keys(variables)
+    connection = str(_setting(variables, "ansible_connection") or "ssh").rpartition(".")[2]
     if connection == "local":
         return NodeEntry(host="localhost", **own)
     if connection not in ("ssh", "smart", "paramiko", "paramiko_ssh"):
@@ -153,13 +140,36 @@ def _entry(name: str, variables: Mapping[str, Any]) -> NodeEntry:
     for key in SSH_ARGUMENTS:
         if _chooses_login(str(variables.get(key, ""))):
             raise ValueError(f"{key} sets what belongs in ansible_user, ansible_host or ansible_port")
-    user, port = setting("ansible_ssh_user", "ansible_user"), setting("ansible_ssh_port", "ansible_port")
-    destination = setting("ansible_ssh_host", "ansible_host")
+    user = _setting(variables, "ansible_ssh_user", "ansible_user")
+    port = _setting(variables, "ansible_ssh_port", "ansible_port")
+    destination = _setting(variables, "ansible_ssh_host", "ansible_host")
     # Ansible hands `account@address` to ssh as it is, and ssh prefers the account that it was given apart.
     account, _, address = str(destination or name).rpartition("@")
     user = user or account
-    host = (f"{user}@" if user else "") + bracketed(name.rpartition("@")[2]) + (f":{port}" if port else "")
-    return NodeEntry(host=host, hostname=bracketed(address) if destination else None, **own)
+    host = (f"{user}@" if user else "") + _bracketed(name.rpartition("@")[2]) + (f":{port}" if port else "")
+    return NodeEntry(host=host, hostname=_bracketed(address) if destination else None, **own)
+
+
+def _own_keys(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """A node's keys from its m3_ variables."""
+    own = {key: value for key in OWN_KEYS if (value := _setting(variables, f"m3_{key}")) is not None}
+    if isinstance(own.get("devices"), int | str):
+        own["devices"] = str(own["devices"]).split(",")
+    if "group" in own:
+        own["group"] = str(own["group"])
+    return own
+
+
+def _setting(variables: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of these variables that is set."""
+    key = next((key for key in keys if variables.get(key) is not None), None)
+    if key and (isinstance(variables[key], dict) or "{{" in str(variables[key])):
+        raise ValueError(f"{key} is a template or is encrypted")
+    return variables[key] if key else None
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def _chooses_login(ssh_arguments: str) -> bool:

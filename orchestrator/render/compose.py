@@ -6,7 +6,7 @@ from orchestrator.profile.yaml_text import flow
 from orchestrator.render.servers import LOG_LIMITS, start_command
 from orchestrator.render.templates import render_template
 from orchestrator.spec.deployment import HostSpec
-from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, server_folder
+from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, as_root, server_folder
 from orchestrator.spec.placeholders import fact_variable, fill
 from orchestrator.spec.server import Container, ServerSpec, facts_in
 
@@ -81,7 +81,7 @@ def _literal(text: str) -> str:
 
 
 def _inside(text: str) -> str:
-    return fill(_literal(text), {"state": SYSTEM_STATE})
+    return as_root(_literal(text))
 
 
 def _outside(text: str) -> str:

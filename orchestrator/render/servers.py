@@ -34,12 +34,12 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
     """Keyword arguments for the Docker SDK's `containers.run`. The node adds its facts as variables."""
     container = server["container"]
     assert container is not None
-    shell, script = map(_as_root, start_command(name, server))
+    shell, script = map(layout.as_root, start_command(name, server))
     mounts = [
         {
             "Type": "bind",
-            "Source": _as_root(mount["source"]),
-            "Target": _as_root(mount["target"]),
+            "Source": layout.as_root(mount["source"]),
+            "Target": layout.as_root(mount["target"]),
             "ReadOnly": mount["read_only"],
         }
         for mount in container["mounts"]
@@ -68,10 +68,6 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
         "shm_size": container["shm_bytes"],
     }
     return {key: value for key, value in options.items() if value}
-
-
-def _as_root(path: str) -> str:
-    return placeholders.fill(path, {"state": layout.SYSTEM_STATE})
 
 
 def _launcher(name: str, server: ServerSpec) -> list[list[str]]:

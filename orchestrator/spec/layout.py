@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from orchestrator.spec.placeholders import STATE
+from orchestrator.spec.placeholders import STATE, fill
 
 # Where @{state} is for root, and inside every container.
 SYSTEM_STATE = "/var/lib/m3deploy"
@@ -22,6 +22,11 @@ NEEDS, MOUNTED = ".needs.json", ".mounted"
 def unit_name(deployment: str, server: str) -> str:
     """The name of a server's container or systemd unit. Deployment names hold no dots."""
     return f"m3deploy.{deployment}.{server}"
+
+
+def as_root(text: str) -> str:
+    """Text with @{state} filled in as it is for root, and inside every container."""
+    return fill(text, {"state": SYSTEM_STATE})
 
 
 def deployment_folder(deployment: str) -> str:

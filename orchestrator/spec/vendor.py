@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal, TypedDict
 
 # Through these files, NVIDIA's GPUs share memory with those of other nodes.
@@ -40,3 +41,8 @@ USUAL = Vendor(
     runs_cuda=False,
     recent_driver=None,
 )
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a device's name, by which the catalog and preflight both know a part."""
+    return re.findall(r"[0-9A-Z]+", name.upper())

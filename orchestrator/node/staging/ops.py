@@ -94,10 +94,8 @@ def offer(node: Node, password: str | None = None, probe_hub: bool = True) -> Of
     )
 
     def holding(checkpoint: CheckpointSpec) -> Holding:
-        revision, link = (
-            Revision(node, checkpoint),
-            current and current["links"].get(checkpoint_key(checkpoint)),
-        )
+        revision = Revision(node, checkpoint)
+        link = current and current["links"].get(checkpoint_key(checkpoint))
         urls = [url for url in absent["hub"] if url == sample_url(checkpoint)]
         return {
             "is_whole": str(revision.folder) not in absent["bytes"],
@@ -145,14 +143,10 @@ def _free_port(node: Node) -> tuple[str | None, int | None]:
 def _reaches(node: Node, urls: list[str]) -> bool:
     from orchestrator.node.staging import reach
 
-    seconds = min(
-        max(node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"] for pool in node.pools),
-        MAX_PROBE_SECONDS,
-    )
+    patience = max(node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"] for pool in node.pools)
+    answers = reach.ask(node, urls, {}, min(patience, MAX_PROBE_SECONDS))
     # A hub that limits the rate has been reached.
-    return all(
-        0 < answer["status"] < 400 or answer["status"] == 429 for answer in reach.ask(node, urls, {}, seconds)
-    )
+    return all(0 < answer["status"] < 400 or answer["status"] == 429 for answer in answers)
 
 
 @operation

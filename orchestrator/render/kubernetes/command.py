@@ -75,7 +75,7 @@ def _shell(lines: list[str]) -> list[str]:
 
 
 def _shell_word(text: str) -> str:
-    return shell_word(placeholders.fill(text, {"state": layout.SYSTEM_STATE}))
+    return shell_word(layout.as_root(text))
 
 
 def _expandable(text: str) -> str:

@@ -175,7 +175,7 @@ def _key(
     engine = engines.engine(work.loaded.profile.engine.name)
     if engine.KEY_IN_CONFIG is None:
         return [key], []
-    path = storage.in_pod(layout.secret_path(work.loaded.profile.name, engine.KEY_SECRET))
+    path = layout.as_root(layout.secret_path(work.loaded.profile.name, engine.KEY_SECRET))
     config = Mounted("key-config", {"emptyDir": {"medium": "Memory"}}, posixpath.dirname(path))
     mounts = [key, config._replace(read_only=False), *own[:2]]
     return [key, config], [_step("key", container, _helper("key", path, engine.KEY_IN_CONFIG), mounts)]

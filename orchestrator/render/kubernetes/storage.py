@@ -10,7 +10,7 @@ from orchestrator.profile.schema.kubernetes import Volume
 from orchestrator.render.kubernetes.workload import WEIGHTS, KubernetesWorkload
 from orchestrator.render.templates import as_document
 from orchestrator.resources import PACKAGE
-from orchestrator.spec import layout, placeholders
+from orchestrator.spec import layout
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import ServerSpec
 
@@ -34,10 +34,6 @@ class Mounted(NamedTuple):
     source: dict[str, Any]
     path: str
     read_only: bool = True
-
-
-def in_pod(path: str) -> str:
-    return placeholders.fill(path, {"state": layout.SYSTEM_STATE})
 
 
 def weights_bytes(work: KubernetesWorkload) -> int | None:
@@ -102,7 +98,7 @@ def config_maps(work: KubernetesWorkload) -> dict[str, dict[str, str]]:
 
 
 def helper_mounts(work: KubernetesWorkload) -> list[Mounted]:
-    files = in_pod(layout.server_folder(work.loaded.profile.name, work.ranks[0]["name"]))
+    files = layout.as_root(layout.server_folder(work.loaded.profile.name, work.ranks[0]["name"]))
     places = (("helper", HELPER), ("settings", SETTINGS), ("files", files))
     return [
         Mounted(volume, {"configMap": {"name": name}}, path)
@@ -134,6 +130,7 @@ def engine_mounts(work: KubernetesWorkload, server: ServerSpec) -> list[Mounted]
         if mount["source"] == layout.cache_folder(work.loaded.profile.name):
             mounts.append(Mounted("cache", {"emptyDir": {}}, mount["target"], False))
         elif mount["source"] not in downloaded:
-            source = {"hostPath": {"path": in_pod(mount["source"])}}
-            mounts.append(Mounted(f"node-{index}", source, in_pod(mount["target"]), mount["read_only"]))
+            source = {"hostPath": {"path": layout.as_root(mount["source"])}}
+            target = layout.as_root(mount["target"])
+            mounts.append(Mounted(f"node-{index}", source, target, mount["read_only"]))
     return list({mount.path: mount for mount in mounts}.values())

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, Verdict, listed, named
 from orchestrator.spec.requirements import Requirements
 from orchestrator.spec.text import binary_size_text, counted
-from orchestrator.spec.vendor import IMEX_CHANNELS
+from orchestrator.spec.vendor import IMEX_CHANNELS, name_words
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Device
@@ -71,7 +70,7 @@ def _description(verdict: Verdict, name: str) -> str:
     # A part that shares the host's memory has no size of its own.
     is_unified = size is None and "machine" in verdict.facts
     keys = {
-        "accelerator": "-".join(_words(name)).lower(),
+        "accelerator": "-".join(name_words(name)).lower(),
         "architecture": part["architecture"] and json.dumps(part["architecture"]),
         "memory_mib": verdict.facts["machine"]["memory_total_mib"] if is_unified else size,
         "unified_memory": is_unified and "true",
@@ -108,11 +107,7 @@ def _is_model(verdict: Verdict, device: Device) -> bool:
     needs = verdict.needs
     if device["architecture"] and (verdict.vendor["known_by"] == "architecture" or needs.get("is_described")):
         return device["architecture"] == needs["architecture"]
-    return any(set(_words(name)) <= set(_words(device["name"])) for name in needs["names"])
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[0-9A-Z]+", name.upper())
+    return any(set(name_words(name)) <= set(name_words(device["name"])) for name in needs["names"])
 
 
 def check_numbers(verdict: Verdict) -> None:

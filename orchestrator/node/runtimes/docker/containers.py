@@ -236,8 +236,7 @@ def _state(state: Mapping[str, Any]) -> str:
 def _containers(names: list[str]) -> list[dict[str, Any]]:
     result = run(["docker", "container", "inspect", *names], 20)
     if not result.ok and "no such container" not in result.err.lower():
-        fix = "Start Docker, and let this account use it: the docker group, or ssh.become: true."
-        raise Fault("docker-down", "Docker does not answer", fix, result.err)
+        raise images.docker_down(result.err)
     return list(json.loads(result.out))
 
 

@@ -70,10 +70,14 @@ def present() -> dict[str, str]:
     columns = "{{.ID}} {{.Repository}}:{{.Tag}}"
     result = run(["docker", "images", "--all", "--no-trunc", "--format", columns])
     if not result.ok:
-        fix = "Start Docker, and let this account use it: the docker group, or ssh.become: true."
-        raise Fault("docker-down", "Docker does not answer", fix, result.err)
+        raise docker_down(result.err)
     rows = [line.split() for line in result.out.splitlines()]
     return {name: row[0] for row in rows for name in row if "<none>" not in name}
+
+
+def docker_down(said: str) -> Fault:
+    fix = "Start Docker, and let this account use it: the docker group, or ssh.become: true."
+    return Fault("docker-down", "Docker does not answer", fix, said)
 
 
 def tag(image_id: str, name: str) -> None:
