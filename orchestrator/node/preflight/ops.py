@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence, cast
 from orchestrator.node import runtimes
 from orchestrator.node.preflight.read import machine, supplies, traffic
 from orchestrator.node.preflight.read.tools import read_devices
+from orchestrator.node.staging.absent import needed_images
 from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import ask, text_of, together, transcript
@@ -39,16 +40,16 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     spanning = [server for server in engines if server["group"]]
     sharers = whole if engines else node
     readers: dict[str, Callable[[], object]] = {
-        "machine": partial(machine.read, node, patience),
+        "machine": partial(machine.read, node),
         "ports": partial(machine.blocked_ports, servers),
         "claims": partial(record.claims, node),
         "supplies": partial(supplies.read, node, sharers, patience),
         "traffic": partial(traffic.read, node),
     }
-    vendor = node.pool["requirements"]["vendor"]
+    vendor = needs["vendor"]
     if engines and vendor["reader"]:
         readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
-    if images := sorted({server["container"]["image"] for server in servers if server["container"]}):
+    if images := needed_images(node):
         readers["docker"] = partial(runtimes.daemon().read, images, patience, ask_registry=in_playbook)
     if spanning:
         from orchestrator.node.preflight.read import fabric
@@ -139,9 +140,8 @@ def ask_registry(node: Node, pool: str, images: list[str]) -> dict[str, ImageFac
 def call_peers(node: Node, pool: str, replica: dict[str, Facts]) -> Calls:
     from orchestrator.node.preflight.read import fabric
 
-    return fabric.call(
-        node.host["host"], replica, node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
-    )
+    patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
+    return fabric.call(node.host["host"], replica, patience)
 
 
 @operation
@@ -158,10 +158,8 @@ def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]
 
     findings = []
     for pool in node.pools:
-        part, own = (
-            node.in_pool(pool),
-            {host: by_pool[pool] for host, by_pool in surveys.items() if pool in by_pool},
-        )
+        part = node.in_pool(pool)
+        own = {host: by_pool[pool] for host, by_pool in surveys.items() if pool in by_pool}
         replica = {name: own[name] for name in replica_of(node.deployment, part.host) if name in own}
         calls = call_peers(node, pool, replica) if len(replica) > 1 else None
         verdict = judge(node.deployment, part.host, own, calls, is_supplied(own), whole=node.host)

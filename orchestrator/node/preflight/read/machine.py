@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from orchestrator.spec.server import ServerSpec
 
 
-def read(node: Node, timeout_seconds: float) -> MachineFacts:
+def read(node: Node) -> MachineFacts:
     containers = [server["container"] for server in node.host["servers"] if server["container"]]
     staged = [entry["folder"] for entry in node.pool["checkpoints"]]
     staged += [STATE, node.deployment["staging"]["root"]]
