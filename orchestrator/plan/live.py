@@ -8,6 +8,7 @@ from orchestrator.plan import remarks
 from orchestrator.plan.changes import Changes, Drift, changes_of
 from orchestrator.plan.downloads import still_lacking
 from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.names import listed
 from orchestrator.plan.reloads import reloads, reroutes
 from orchestrator.plan.replicas import DeployedServer, Replica, Snapshot, desired_replicas
 from orchestrator.plan.settings import without_pool
@@ -154,6 +155,13 @@ def _drift(fleet: Fleet, running: Mapping[str, Replica], desired: Mapping[str, R
             yield Drift(host, name, owner, "the node has lost its record")
 
 
+def _altered_weights(survey: Survey) -> Iterator[Drift]:
+    """Drift that staging mends, with no restart."""
+    for host, absent in survey.missing.items():
+        if absent["altered"]:
+            yield Drift(host, "weights", "", f"touched or removed: {listed(absent['altered'])}")
+
+
 def _steps(target: Deployment, survey: Survey, scope: _Scope) -> Steps:
     fleet = survey.fleet
     swaps = _swaps(survey, scope)
@@ -233,7 +241,7 @@ def _changes(target: Deployment, survey: Survey, scope: _Scope, steps: Steps) ->
         changes,
         downloads=still_lacking(changes.downloads, survey.missing),
         fetch_bytes=None if changes.fetch_bytes is None and 0 in sizes else sum(sizes),
-        drift=scope.drift,
+        drift=[*scope.drift, *_altered_weights(survey)],
         reroutes=list(reroutes(target, survey.fleet, steps._replace(upstreams=addresses(steps.upstreams)))),
         reloads=list(reloads(target, survey, changes)),
         notes=list(remarks.notes(target, survey, scope.skipped, scope.kept)),

@@ -75,6 +75,8 @@ class Missing(TypedDict):
     virtualenvs: int
     # Folders of model.path that have changed since they were last checked.
     checks: list[str]
+    # Files that were staged and verified, and have since been touched or removed.
+    altered: list[str]
 
 
 class ImageStock(TypedDict):

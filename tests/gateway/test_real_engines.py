@@ -70,7 +70,7 @@ class TestVllmBehindAGateway:
         options = ["--gateway", "--concurrency=1", "--max-ttft=600000", "--format=json"]
         report = json.loads(site.run("bench", *SMALL_LOAD, *options))
         assert ([run["completed"] for run in report["runs"]], report["max_concurrency"]) == ([4, 4], 2)
-        assert f"--base-url=https://{site.edge.address}:8443" in report["command"]
+        assert f"--base-url=https://{site.edge}:8443" in report["command"]
 
     def test_every_other_route_of_the_engine_is_refused(self, site):
         allowed = json.loads(site.node.read(site.node.out(f"ls {STATE}/releases/*.json")))["deployment.json"]

@@ -162,6 +162,14 @@ def test_drift_is_shown_apart_and_once_for_nodes_that_share_it():
     assert ("Settings" in text, text.endswith("3 to restart, 0 to remove, 1 unchanged.")) == (False, True)
 
 
+def test_an_edited_weights_file_is_drift_that_restarts_nothing():
+    absent = {"bytes": {"/w": 9}, "images": [], "virtualenvs": 0, "checks": [], "altered": ["/w/vocab.json"]}
+    survey = plan(OLD, running(OLD)).survey._replace(missing={"gpu-2": absent})
+    made = make_plan(OLD, survey)
+    assert "  weights on gpu-2: touched or removed: /w/vocab.json" in views.text(made.changes)
+    assert not made.swaps
+
+
 def test_a_new_key_restarts_only_the_servers_that_read_it():
     keyed = deployment("gpu-[1:2]", "serving.api_key={env: KEY}", "model.token={env: TOKEN}")
     assert order(plan(keyed, running(keyed), secrets={"api-key": ["gpu-2"]})) == ["gpu-2:0"]

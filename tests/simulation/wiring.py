@@ -295,6 +295,7 @@ def _wire_staging(replace):
             "images": [],
             "virtualenvs": 0,
             "checks": [],
+            "altered": [],
         }
 
     def require_whole(node):

@@ -240,6 +240,15 @@ def test_only_the_flag_removes_what_is_kept_for_rollback(site):
     assert list(ops.missing(site.node(site.checkpoint(1)), with_images=False)["bytes"]) == [str(old)]
 
 
+def test_a_staged_file_that_was_edited_is_named(site):
+    folder, node = site.stage(1), site.node(site.checkpoint(1))
+    assert ops.missing(node, with_images=False)["altered"] == []
+    edited = next(site.node().path(str(folder)).glob("[!.]*"))
+    edited.unlink()
+    edited.write_text("edited")
+    assert ops.missing(node, with_images=False)["altered"] == [str(edited)]
+
+
 def test_removes_a_download_cut_by_a_reboot_and_not_one_that_goes_on(site, monkeypatch):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.01)
     monkeypatch.setattr(lease, "STALE_SECONDS", 0.5)

@@ -23,7 +23,7 @@ MAX_PROBE_SECONDS = 20
 
 @operation
 def missing(node: Node, with_images: bool = True) -> Missing:
-    result = Missing(bytes={}, hub=[], images=[], virtualenvs=0, checks=[])
+    result = Missing(bytes={}, hub=[], images=[], virtualenvs=0, checks=[], altered=[])
     for checkpoint in checkpoints(node):
         if not checkpoint["managed"]:
             from orchestrator.node.staging.model_path import is_checked
@@ -33,6 +33,9 @@ def missing(node: Node, with_images: bool = True) -> Missing:
             from orchestrator.node.staging.reuse import absent_bytes
 
             to_fetch, result["bytes"][str(revision.folder)] = absent_bytes(node, revision)
+            staged = revision.manifest["files"] if revision.manifest else {}
+            altered = (path for path, (_, checksum) in staged.items() if not revision.holds(path, checksum))
+            result["altered"] += [str(revision.folder / path) for path in altered]
             if checkpoint["endpoint"] and (to_fetch or revision.files is None):
                 result["hub"].append(sample_url(checkpoint))
     result["images"] = absent_images(node) if with_images else []
