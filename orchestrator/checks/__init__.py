@@ -11,6 +11,7 @@ from orchestrator.checks.adapters import adapter_findings
 from orchestrator.checks.flags import flag_findings
 from orchestrator.checks.hardware import hardware_findings
 from orchestrator.checks.known_bad import known_bad_findings
+from orchestrator.checks.memory import overhead
 from orchestrator.checks.memory.estimate import Fit, estimate
 from orchestrator.checks.memory.overhead import GIB
 from orchestrator.checks.memory.suggestions import Suggestion, suggestions
@@ -158,6 +159,10 @@ def _note_estimates(deployment: Deployment, fits: dict[str, Fit]) -> None:
     for name, memory in fits.items():
         pool = deployment.spec["pools"][name]
         pool["estimated_kv_tokens"] = memory.tokens
+        if memory.cache and memory.cache > 0:
+            # Even a size that the profile states is only estimated in tokens.
+            least = overhead.constants()["error_share"]
+            pool["estimated_kv_error"] = round(max(memory.band / memory.cache, least), 3)
         if memory.layout and memory.bytes_per_token is None and memory.cache is not None:
             pool["estimated_kv_gib"] = round(memory.cache / GIB, 2)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -110,6 +111,16 @@ class Source(NamedTuple):
             errors = naming_pools(deferred)
             raise Refusal(*errors or [pool.finding("no-nodes", "nodes", f"the {what} lists no nodes", fix)])
         return Site(loaded, deployment or resolve(loaded), self.excluded, None, self.pool, deferred)
+
+
+def period_seconds(context: click.Context, option: click.Parameter, period: str | None) -> int | None:
+    """The value of a --since."""
+    unit_seconds = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+    if period is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]{1,6})([smhdw])", period.strip().lower())):
+        raise click.BadParameter("Give a number and a unit, such as 90s, 10m, 12h, 7d or 4w.")
+    return int(match[1]) * unit_seconds[match[2]]
 
 
 def complete_profile(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:

@@ -16,6 +16,66 @@ TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"
 WAITING_GAUGE = "sglang:num_queue_reqs"
+METRICS = {
+    # Each stage of a pipeline counts the same queue, and each priority a part of it.
+    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
+    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
+    "time_between_tokens_seconds": [
+        "sglang:inter_token_latency_seconds_sum",
+        "sglang:inter_token_latency_seconds_count",
+    ],
+    "cache_use": ["sglang:token_usage"],
+    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
+    "error_rate": [
+        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
+        'sglang:http_responses_total{method=~"POST"}',
+    ],
+}
+METRICS = {
+    # Each stage of a pipeline counts the same queue, and each priority a part of it.
+    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
+    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
+    "time_between_tokens_seconds": [
+        "sglang:inter_token_latency_seconds_sum",
+        "sglang:inter_token_latency_seconds_count",
+    ],
+    "cache_use": ["sglang:token_usage"],
+    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
+    "error_rate": [
+        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
+        'sglang:http_responses_total{method=~"POST"}',
+    ],
+}
+METRICS = {
+    # Each stage of a pipeline counts the same queue, and each priority a part of it.
+    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
+    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
+    "time_between_tokens_seconds": [
+        "sglang:inter_token_latency_seconds_sum",
+        "sglang:inter_token_latency_seconds_count",
+    ],
+    "cache_use": ["sglang:token_usage"],
+    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
+    "error_rate": [
+        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
+        'sglang:http_responses_total{method=~"POST"}',
+    ],
+}
+METRICS = {
+    # Each stage of a pipeline counts the same queue, and each priority a part of it.
+    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
+    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
+    "time_between_tokens_seconds": [
+        "sglang:inter_token_latency_seconds_sum",
+        "sglang:inter_token_latency_seconds_count",
+    ],
+    "cache_use": ["sglang:token_usage"],
+    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
+    "error_rate": [
+        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
+        'sglang:http_responses_total{method=~"POST"}',
+    ],
+}
 # No variable holds its key, and it reads a config file only if the name ends in .yaml.
 KEY_SECRET = f"{API_KEY}.yaml"
 KEY_IN_CONFIG: str | None = "api-key"

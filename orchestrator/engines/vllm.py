@@ -20,6 +20,20 @@ TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
 RUNNING_GAUGE = "vllm:num_requests_running"
 WAITING_GAUGE = "vllm:num_requests_waiting"
+METRICS = {
+    "queue": [WAITING_GAUGE],
+    "time_to_first_token_seconds": ["vllm:time_to_first_token_seconds_bucket"],
+    "time_between_tokens_seconds": [
+        "vllm:inter_token_latency_seconds_sum",
+        "vllm:inter_token_latency_seconds_count",
+    ],
+    "cache_use": ["vllm:kv_cache_usage_perc"],
+    "hit_rate": ["vllm:prefix_cache_hits_total", "vllm:prefix_cache_queries_total"],
+    "error_rate": [
+        'http_requests_total{method=~"POST",status=~"5.."}',
+        'http_requests_total{method=~"POST"}',
+    ],
+}
 KEY_SECRET = API_KEY
 KEY_IN_CONFIG: str | None = None
 SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "m", "g", "t"), binary=("K", "M", "G", "T"))

@@ -14,6 +14,8 @@ from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import pool_names
 
 Line = tuple[str, str, str]
+# Of each log, with --since.
+MOST_LINES = 100_000
 
 
 class Chosen(NamedTuple):
@@ -64,14 +66,16 @@ def _choose(
     return Chosen(kept, failed=True, faults=faults)
 
 
-def read(cluster: Cluster, chosen: Chosen, lines: int) -> Iterator[Line]:
+def read(cluster: Cluster, chosen: Chosen, lines: int, seconds: int | None) -> Iterator[Line]:
     for host, server in chosen.servers:
-        call = logs.kept.given(server, lines) if chosen.failed else logs.tail.given(server, lines)
+        call = logs.kept.given(server, lines) if chosen.failed else logs.tail.given(server, lines, seconds)
         log = cluster.one(host, call)
+        if seconds and len(log) == lines:
+            yield host, server, f"m3deploy: these are only the last {lines:,} lines of that period"
         yield from ((host, server, line) for line in log)
 
 
-def follow(cluster: Cluster, chosen: Chosen, lines: int) -> Iterator[Line]:
+def follow(cluster: Cluster, chosen: Chosen, lines: int, seconds: int | None) -> Iterator[Line]:
     arrivals: queue.Queue[Line | Refusal] = queue.Queue(10_000)
 
     def listen(host: str) -> None:
@@ -83,7 +87,7 @@ def follow(cluster: Cluster, chosen: Chosen, lines: int) -> Iterator[Line]:
             arrivals.put(refusal)
 
     for host, server in chosen.servers:
-        cluster.one(host, logs.follow.given(server, lines))
+        cluster.one(host, logs.follow.given(server, lines, seconds))
     for host in {host for host, _ in chosen.servers}:
         threading.Thread(target=listen, args=(host,), daemon=True).start()
     while not isinstance(arrival := arrivals.get(), Refusal):

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.findings import Finding, has_errors
+from orchestrator.monitor import warning_signs
 from orchestrator.monitor.drains import drain_findings
 from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
-from orchestrator.monitor.survey import current_release, examine
+from orchestrator.monitor.recent import Recent, outliers, recent
+from orchestrator.monitor.survey import examine, stored_release
 from orchestrator.monitor.traffic import PoolTraffic, traffic
 from orchestrator.node.servers import logs
 from orchestrator.plan.fleet import Fleet
@@ -55,6 +57,7 @@ class ReplicaStatus(NamedTuple):
     estimated_kv_gib: float | None = None
     # False where nothing brings it back after a crash or a reboot.
     comes_back: bool | None = None
+    recent: Recent | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "healthy": self.state == "healthy"}
@@ -89,10 +92,10 @@ class Status(NamedTuple):
         return {"healthy": self.healthy, **self._asdict(), "endpoint": url, "endpoint_node": node}
 
 
-def status(cluster: Cluster, timeout_seconds: float) -> Status:
+def status(cluster: Cluster, timeout_seconds: float, window_seconds: float | None = None) -> Status:
     """Examine the replicas and sum up their state. With --pool, only that pool's and the gateways."""
     fleet = examine(cluster, timeout_seconds=timeout_seconds)
-    document = current_release(cluster, fleet) or cluster.deployment.spec
+    document = stored_release(cluster, fleet) or cluster.deployment.spec
     # A pool that has yet to be applied is as the profile has it.
     document = cluster.deployment.spec if cluster.pool not in (None, *document["pools"]) else document
     shown = {cluster.pool, GATEWAY_POOL} if cluster.pool else None
@@ -119,6 +122,9 @@ def status(cluster: Cluster, timeout_seconds: float) -> Status:
         *_warnings(fleet, rows.values()),
         *drain_findings(cluster, fleet, document),
     ]
+    figures = recent(cluster, fleet, running, document, window_seconds)
+    rows = {name: row._replace(recent=figures.get(name)) for name, row in rows.items()}
+    findings += [*outliers(figures), *_warning_signs(cluster, fleet, running, rows.values(), document)]
     heads = sorted(running, key=lambda replica: rows[replica.name].state != "healthy")
     addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
     addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
@@ -262,6 +268,26 @@ def _warnings(fleet: Fleet, rows: Collection[ReplicaStatus]) -> Iterator[Finding
                 "Use the docker runtime, or a node with systemd (as root, or with `loginctl enable-linger`)."
             )
             yield Finding("not-supervised", message, fix, "warning", node=row.hosts[0])
+
+
+def _warning_signs(
+    cluster: Cluster,
+    fleet: Fleet,
+    running: list[Replica],
+    rows: Collection[ReplicaStatus],
+    document: DeploymentSpec,
+) -> Iterator[Finding]:
+    yield from warning_signs.deaths(fleet, running)
+    yield from warning_signs.full_disks(
+        cluster, fleet.observed.keys() & {host for row in rows for host in row.hosts}
+    )
+    for name, pool in document["pools"].items():
+        caches = {
+            row.name: row.kv_tokens if row.estimated_kv_gib is None else row.kv_gib
+            for row in rows
+            if row.pool == name and row.release == document["release"]
+        }
+        yield from warning_signs.wrong_estimate(pool, caches)
 
 
 def _diagnosis(cluster: Cluster, replica: Replica) -> list[Finding]:

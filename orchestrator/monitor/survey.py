@@ -39,9 +39,14 @@ def examine_all(cluster: Cluster, salt: str = "") -> Fleet:
 
 
 def current_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
-    release = fleet.release
-    if release is None or release == cluster.deployment.spec["release"]:
-        return cluster.deployment.spec if release else None
+    is_the_profiles = fleet.release == cluster.deployment.spec["release"]
+    return cluster.deployment.spec if is_the_profiles else stored_release(cluster, fleet)
+
+
+def stored_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
+    """The current release as the nodes keep it, which is with the estimates of its `apply`."""
+    if (release := fleet.release) is None:
+        return None
     for host in sorted(fleet.records, key=lambda host: fleet.records[host]["release"] != release):
         if described := cluster.gather(stored.describe.given(release), [host])[0].get(host):
             return described["deployment"]

@@ -1,40 +1,77 @@
-"""The bundle's scrape file for Prometheus."""
+"""The bundle's files for Prometheus and Grafana."""
 
-from orchestrator.profile.yaml_text import flow
+from functools import cache
+from typing import Any
+
+from orchestrator import engines
+from orchestrator.catalog.figures import figures
 from orchestrator.render.templates import render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import EVERYWHERE, host_port
-from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.deployment import engine_pools, pool_names
+from orchestrator.spec.gateway import METRICS_PATH
+from orchestrator.spec.meter import is_meter
 from orchestrator.spec.server import ServerSpec
 
 
 def files(deployment: Deployment) -> dict[str, str]:
+    return {
+        "prometheus.yml": _scrape_file(deployment),
+        "prometheus-rules.yml": _rules(deployment),
+        "grafana-dashboard.json": _dashboard(),
+    }
+
+
+def _scrape_file(deployment: Deployment) -> str:
+    gateway = deployment.spec["gateway"]
     # Behind a gateway, an engine's metrics come through its guard.
-    role = "guard" if deployment.spec["gateway"] else "engine"
-    scraped = [
-        (host, server) for host, server in deployment.servers() if server["role"] == role and server["port"]
-    ]
-    targets = [
-        {
-            "address": _address(deployment.spec["members"][host]["hostname"], deployment.hosts[host], server),
-            "labels": {"deployment": deployment.name, "replica": server["replica"]},
-        }
-        for host, server in scraped
-    ]
-    on_loopback = any(server["bind"].startswith(("127.", "::1", "localhost")) for _, server in scraped)
-    text = render_template(
+    roles = {"guard": "replicas", "gateway": "gateways"} if gateway else {"engine": "replicas"}
+    targets: dict[str, list[dict[str, Any]]] = {"replicas": [], "gateways": [], "meters": []}
+    for host, server in deployment.servers():
+        if server["role"] in roles and server["port"]:
+            kind = "meters" if is_meter(server) else roles[server["role"]]
+            targets[kind].append(_target(deployment, host, server))
+    addresses = [target["address"] for target in targets["replicas"]]
+    return render_template(
         "prometheus/prometheus.yml.j2",
         name=deployment.name,
-        targets=targets,
-        on_loopback=on_loopback,
-        flow=flow,
+        on_loopback=any(address.startswith(("127.", "[::1]", "localhost")) for address in addresses),
+        has_tls=gateway and gateway["tls"] != "off",
+        metrics_path=METRICS_PATH,
+        **targets,
     )
-    return {"prometheus.yml": text}
 
 
-def _address(hostname: str, host: HostSpec, server: ServerSpec) -> str:
-    bind = server["bind"]
+def _target(deployment: Deployment, host: str, server: ServerSpec) -> dict[str, Any]:
+    bind, replica = server["bind"], server["replica"]
     if bind in EVERYWHERE or placeholders.NODE_FACT.search(bind):
-        bind = host["fabric_address"] or hostname
-    return host_port(bind, server["port"] or 0)
+        bind = deployment.hosts[host]["fabric_address"] or deployment.spec["members"][host]["hostname"]
+    labels = {"deployment": deployment.name, "pool": pool_names(deployment.spec)[replica], "replica": replica}
+    return {"address": host_port(bind, server["port"] or 0), "labels": labels}
+
+
+def _rules(deployment: Deployment) -> str:
+    job = f'job="m3deploy-{deployment.name}"'
+
+    def in_job(selector: str) -> str:
+        name, _, matchers = selector.partition("{")
+        return f"{name}{{{job},{matchers}" if matchers else f"{name}{{{job}}}"
+
+    pools = engine_pools(deployment.spec).values()
+    return render_template(
+        "prometheus/rules.yml.j2",
+        name=deployment.name,
+        figures=figures(),
+        metrics={name: engines.engine(name).METRICS for name in sorted({pool["engine"] for pool in pools})},
+        progress=sorted({name for pool in pools for name in pool["engine_traits"]["progress_metrics"]}),
+        busy=sorted({name for pool in pools for name in pool["rollout"]["busy_gauges"]}),
+        has_gateway=bool(deployment.spec["gateway"]),
+        hang_seconds=deployment.spec["settings"].get("gateway.hang_seconds") or 0,
+        in_job=in_job,
+    )
+
+
+@cache
+def _dashboard() -> str:
+    return render_template("grafana/dashboard.json.j2", figures=figures())

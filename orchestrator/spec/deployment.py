@@ -101,9 +101,11 @@ class _OfOlderReleases(TypedDict, total=False):
     from_format: int
 
 
-class _OfHybridCaches(TypedDict, total=False):
-    # What `fit` expects of one device. The engines' counts of tokens mean little for such a cache.
+class _WhereEstimated(TypedDict, total=False):
+    # What `fit` expects of one device, for a hybrid cache: the engines' counts of tokens mean little there.
     estimated_kv_gib: float
+    # The share by which either estimate may be wrong.
+    estimated_kv_error: float
 
 
 class _Routing(TypedDict, total=False):
@@ -112,7 +114,7 @@ class _Routing(TypedDict, total=False):
     aliases: list[str]
 
 
-class PoolSpec(_OfOlderReleases, _OfHybridCaches, _Routing):
+class PoolSpec(_OfOlderReleases, _WhereEstimated, _Routing):
     """What a set of equal replicas has in common, wherever they run."""
 
     role: Literal["serve", "gateway"]

@@ -26,6 +26,8 @@ OWN_HEADERS = "M3deploy-*"
 KEY_HEADER, MODEL_HEADER, CONVERSATION_HEADER = "M3deploy-Key", "M3deploy-Model", "M3deploy-Conversation"
 # A client's own name for its conversation.
 SESSION_HEADER = "X-Session-Id"
+# Where a gateway answers Prometheus.
+METRICS_PATH = "/m3deploy/metrics"
 # In the gateway's folder.
 METER_SOCKET, BALANCER_SOCKET = "meter.sock", "balancer.sock"
 # The release whose retries and file placeholders the configuration relies on.
@@ -53,6 +55,7 @@ class _OptionalSettings(TypedDict, total=False):
     """Absent unless the profile sets them, and in releases from before they existed."""
 
     max_held_bytes: int
+    metrics_allow: list[str]
     keys: dict[str, KeySpec]
     routing: Literal["conversation"]
     origins: list[str]

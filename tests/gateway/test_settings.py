@@ -131,7 +131,7 @@ def test_exposure_is_reported(tmp_path, changes, expected):
 def test_the_scrape_file_names_each_replica_where_it_can_be_reached(resolved, changes, targets):
     text = monitoring.files(resolved(**changes))["prometheus.yml"]
     assert yaml.safe_load(text)["scrape_configs"][0]["static_configs"] == [
-        {"targets": [target], "labels": {"deployment": "demo", "replica": f"node:{number}"}}
+        {"targets": [target], "labels": {"deployment": "demo", "pool": "main", "replica": f"node:{number}"}}
         for number, target in enumerate(targets)
     ]
     assert ("loopback" in text) == targets[0].startswith("127.")

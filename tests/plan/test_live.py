@@ -411,7 +411,7 @@ def test_status_says_why_a_replica_is_not_healthy(seen, code):
         unreachable={},
         excluded=set(),
         drained={},
-        gather=lambda *_, **__: (observed, []),
+        gather=lambda call, *_, **__: (observed if "examine" in getattr(call, "op", "") else {}, []),
     )
     assert [(it.code, it.message[:8]) for it in status(cluster, 1).findings] == [(code, "gpu-1:0:")]
 

@@ -123,5 +123,7 @@ def test_review_then_apply_then_drift(lab, system):
     expect("review", 0, "`--max-model-len`: `1024` -> `2048`")
     expect("apply", 0, "1 to create")
     expect("drift", 0, "No changes")
+    lab.http("http://127.0.0.1:8000/standin", {"nonsense": 1}, on=host)
+    expect("drift", 1, "wrong-answer")
     host.run("docker stop -t 0 $(docker ps -q)")
     expect("drift", 3, "Drift")

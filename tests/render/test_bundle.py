@@ -125,7 +125,7 @@ def test_every_profile_gets_the_same_playbooks():
 
     for name in bundled_names():
         differing = {path for path, text in common(name).items() if common("quickstart")[path] != text}
-        assert differing <= {"group_vars/all/bundle.yml"}
+        assert differing <= {"group_vars/all/bundle.yml", "prometheus-rules.yml"}
 
 
 @pytest.mark.slow

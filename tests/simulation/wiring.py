@@ -25,6 +25,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor import preflight
 from orchestrator.node.gateway import client
 from orchestrator.node.gateway import ops as gateway
+from orchestrator.node.ops import readings
 from orchestrator.node.preflight import ops as preflight_ops
 from orchestrator.node.runtimes import needs, systemd
 from orchestrator.node.runtimes.docker import boot, containers, images
@@ -110,6 +111,7 @@ def _wire_operator(replace):
     replace(ssh.SshRoute, "env", {})
     replace(playbooks.Playbooks, "_run", _run_playbook)
     replace(preflight, "preflight", _preflight)
+    replace(readings.disks, "function", lambda node: [])
     replace(preflight_ops.plain_traffic, "function", lambda node, pool: [])
     # The rules on a profile are tested elsewhere, and would take most of the time.
     replace(Source, "load", lambda source: loaded(source.reference, source.nodes)[0])
@@ -266,7 +268,7 @@ def _wire_servers(replace):
     replace(containers, "start", start)
     replace(observe, "socket", SimpleNamespace(create_connection=connect))
     replace(web, "request", request)
-    replace(logs, "_read", lambda *_, **__: contextlib.nullcontext(_Stand(io, communicate=lambda: [""])))
+    replace(logs, "_read", lambda *_, **__: contextlib.nullcontext(_Stand(io, stdout=[])))
     replace(client, "admin", admin)
     replace(
         client,

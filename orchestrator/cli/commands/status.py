@@ -5,7 +5,7 @@ import click
 from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, on_call_options
 from orchestrator.cli.result import Result, Text
-from orchestrator.spec.text import age_text
+from orchestrator.spec.text import age_text, duration_text
 
 if TYPE_CHECKING:
     from orchestrator.monitor.status import PoolStatus, ReplicaStatus, Status
@@ -20,12 +20,16 @@ TRAFFIC_HEADER = ["POOL", "MODEL", "SHARE", "REQUESTS (5 MIN)", "ERRORS", "MEDIA
 @click.option(
     "--timeout", type=click.FloatRange(0.1, 3600), default=20, help="Seconds for each replica to answer."
 )
+@click.option(
+    "--window", type=click.FloatRange(0.1, 600), help="Measure the figures over this many seconds from now."
+)
 @format_option()
-def command(source: Source, timeout: float) -> Result:
-    """Show each replica's health, version, load and cache pool.
+def command(source: Source, timeout: float, window: float | None) -> Result:
+    """Show each replica's health, version, load, cache pool and recent figures.
 
     Each replica is asked the known-answer question. Exits with 0 only if all are healthy. LOAD is requests
     running+waiting; CACHE is in tokens, or in GiB for a hybrid cache, beside the estimate of `fit`.
+    A figure with a ! stands out from the rest of its pool.
 
     \b
     Example:
@@ -34,7 +38,7 @@ def command(source: Source, timeout: float) -> Result:
     from orchestrator.monitor.status import status
 
     with source.connected(strict=False).reading(partial=True, with_drained=True) as cluster:
-        found = status(cluster, timeout)
+        found = status(cluster, timeout, window)
     return Result(found, _text(found), ok=found.healthy)
 
 
@@ -43,6 +47,7 @@ def _text(found: "Status") -> Text:
         yield from output.table(["POOL", *HEADER], ([row.pool, *_cells(row)] for row in found.replicas))
     else:
         yield from output.table(HEADER, map(_cells, found.replicas))
+    yield from _figures(found.replicas)
     if compared := [_traffic_cells(pool, pool.traffic) for pool in found.pools if pool.traffic]:
         yield ""
         yield from output.table(TRAFFIC_HEADER, compared)
@@ -70,6 +75,21 @@ def _traffic_cells(pool: "PoolStatus", traffic: "PoolTraffic") -> list[str]:
     latencies = traffic.median_seconds, traffic.p95_seconds
     times = ["-" if seconds is None else f"{seconds:.2f} s" for seconds in latencies]
     return [pool.name, pool.model_name, share, str(traffic.requests), errors, *times]
+
+
+def _figures(replicas: "list[ReplicaStatus]") -> Text:
+    from orchestrator.catalog.figures import figures
+
+    rows = []
+    for replica in replicas:
+        if recent := replica.recent:
+            cells = {name: figures()[name].text(found.value) for name, found in recent.measures.items()}
+            cells |= {name: f"{cells[name]} !" for name in recent.stands_out}
+            period = duration_text(recent.seconds) if recent.seconds >= 1 else "now"
+            rows.append([replica.name, period, *(cells.get(name, "-") for name in figures())])
+    if rows:
+        yield ""
+        yield from output.table(["REPLICA", "OVER", *(figure.heading for figure in figures().values())], rows)
 
 
 def _cache(replica: "ReplicaStatus") -> str:

@@ -1,25 +1,14 @@
-import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, period_seconds, profile_options
 from orchestrator.cli.result import Result, Text
 
 if TYPE_CHECKING:
     from orchestrator.monitor.usage import Usage
-
-UNIT_SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400}
-
-
-def _seconds(context: click.Context, option: click.Parameter, period: str | None) -> int | None:
-    if period is None:
-        return None
-    if not (match := re.fullmatch(r"([0-9]{1,6})([hdw])", period.strip().lower())):
-        raise click.BadParameter("Give hours, days or weeks, such as 12h, 7d or 4w.")
-    return int(match[1]) * UNIT_SECONDS[match[2]]
 
 
 @click.command()
@@ -27,7 +16,7 @@ def _seconds(context: click.Context, option: click.Parameter, period: str | None
 @click.option(
     "--since",
     metavar="PERIOD",
-    callback=_seconds,
+    callback=period_seconds,
     help="Only the last 12h, 7d or 4w, from the start of that hour. Default: the 400 days that are kept.",
 )
 @format_option()

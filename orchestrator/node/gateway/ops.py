@@ -194,7 +194,13 @@ def _configuration(node: Node, slots: Slots) -> Json:
         names=names,
         certificate_tag=tag,
         drain_seconds=drain_seconds,
+        validity=_validity(node) if tag else None,
     )
+
+
+def _validity(node: Node) -> tuple[float, float]:
+    certificate = certificates.from_pem(node.secret(gateway.TLS_CERTIFICATE) or "")
+    return certificate.valid_from.timestamp(), certificate.valid_until.timestamp()
 
 
 def _addresses(folder: Path) -> list[str]:

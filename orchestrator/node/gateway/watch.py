@@ -6,6 +6,8 @@ they may be bad themselves. The watcher's own request, the least that runs the m
 
 An engine hangs if its counters stand still and it does not answer that request. It fails if it answers that
 request with a server error.
+
+It also keeps a reading of the engine's metrics from some minutes ago, for `status`.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ import socket
 import sys
 import threading
 import time
+from collections import deque
 from contextlib import closing, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
@@ -49,6 +52,28 @@ class StatusLog:
         return set(map(int, re.findall(rb'"status":(\d+)', text)))
 
 
+class EarlierReadings:
+    """The metrics of each of the last five minutes. A file holds the oldest, after a line with its time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.readings: deque[tuple[float, bytes]] = deque(maxlen=5)
+
+    def add(self, text: bytes) -> None:
+        if self.readings and 0 <= time.time() - self.readings[-1][0] < 55:
+            return
+        self.readings.append((time.time(), text))
+        draft = self.path.with_suffix(".draft")
+        with suppress(OSError):
+            draft.write_bytes(b"%f\n%b" % self.readings[0])
+            draft.replace(self.path)
+
+    def forget(self) -> None:
+        self.readings.clear()
+        with suppress(OSError):
+            self.path.unlink()
+
+
 class Watch:
     def __init__(
         self, port: int, verdict: Path, statuses: StatusLog, hang_seconds: float, metrics: list[str]
@@ -64,6 +89,7 @@ class Watch:
         # Of the watcher's own requests, in a row.
         self.failures = self.answers = 0
         self.recording = threading.Lock()
+        self.earlier = EarlierReadings(verdict.with_name(f"{verdict.name}.metrics"))
 
     def run(self) -> None:
         threading.Thread(target=self.settle_doubts, daemon=True).start()
@@ -78,9 +104,12 @@ class Watch:
         try:
             status, text = self.fetch("/metrics", None, self.hang_seconds / 4)
             self.counters = progress(totals(text.decode()), self.metrics) if status == HTTPStatus.OK else {}
+            if status == HTTPStatus.OK:
+                self.earlier.add(text)
         except ConnectionRefusedError:
             # Loading or dead, which the guard sees for itself.
             self.counters = None
+            self.earlier.forget()
         except (OSError, HTTPException):
             pass
         if self.counters is None or self.counters != before:

@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Mapping
 
+from orchestrator.node.runtimes import log_files
 from orchestrator.node.system import processes
+from orchestrator.node.system.commands import run
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_json, write_json
 from orchestrator.spec import layout
@@ -27,7 +29,7 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
     script = node.path(layout.server_folder(node.name, name)) / layout.SCRIPT
     # As under systemd, the server gets nothing from the shell that happened to start it.
     inherited = {variable: os.environ[variable] for variable in _INHERITED if variable in os.environ}
-    with fresh_log(node, name).open("ab") as log:
+    with log_files.fresh(node, name).open("ab") as log:
         child = subprocess.Popen(
             ["/bin/sh", str(script)],
             stdin=subprocess.DEVNULL,
@@ -46,6 +48,7 @@ def start(node: Node, server: ServerSpec, variables: Mapping[str, str], linked_f
         os.killpg(child.pid, signal.SIGKILL)
         child.wait()
         raise
+    run([*log_files.keeper_command(node, name), str(child.pid)])
 
 
 def inspect(node: Node, names: list[str]) -> dict[str, Instance]:
@@ -86,15 +89,7 @@ def remove(node: Node, name: str, timeout_seconds: int) -> None:
     _pid_file(node, name).unlink(missing_ok=True)
 
 
-def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
-    return ["tail", "-n", str(lines), *(["-F"] if follow else []), str(_log(node, name))]
-
-
-def fresh_log(node: Node, name: str) -> Path:
-    path = _log(node, name)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    path.write_bytes(b"")
-    return path
+log_command = log_files.read_command
 
 
 def _ended(family: set[int], targets: list[int], number: int, timeout_seconds: float) -> bool:
@@ -107,10 +102,6 @@ def _ended(family: set[int], targets: list[int], number: int, timeout_seconds: f
             return False
         time.sleep(0.05)
     return True
-
-
-def _log(node: Node, name: str) -> Path:
-    return node.folder / "logs" / f"{name}.log"
 
 
 def _pid_file(node: Node, name: str) -> Path:

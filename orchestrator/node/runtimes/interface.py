@@ -68,7 +68,8 @@ class Supervisor(Protocol):
     def remove(self, node: Node, name: str, timeout_seconds: int) -> None:
         """Stop it, and leave no trace. One that does not exist is fine."""
 
-    def log_command(self, node: Node, name: str, lines: int, follow: bool) -> list[str]: ...
+    def log_command(self, node: Node, name: str, lines: int, follow: bool, since: float | None) -> list[str]:
+        """The command that prints the log's last lines, or with `since` all from that time on."""
 
 
 class Containers(Supervisor, Protocol):
@@ -123,7 +124,10 @@ class Transfers(Protocol):
 
 
 class Daemon(Protocol):
-    """What `preflight` asks."""
+    """What `preflight` and `status` ask."""
+
+    def root_folder(self) -> str:
+        """The folder that holds the containers and their logs."""
 
     def read(self, images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts: ...
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pwd
 import time
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from orchestrator.node.runtimes import detached, needs
+from orchestrator.node.runtimes import log_files, needs
 from orchestrator.node.system import processes
 from orchestrator.node.system.commands import CommandResult, run
 from orchestrator.node.system.context import Node
@@ -86,26 +87,33 @@ def remove(node: Node, name: str, timeout_seconds: int) -> None:
     _started_file(node, name).unlink(missing_ok=True)
 
 
-def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
+def log_command(node: Node, name: str, lines: int, follow: bool, since: float | None) -> list[str]:
     if not _is_root():
-        return detached.log_command(node, name, lines, follow)
-    since = (read_json(_started_file(node, name)) or {"at": 0})["at"]
-    selection = [f"--unit={_unit(node, name)}", f"--since=@{since:.6f}", f"--lines={lines}"]
-    return [
-        "journalctl",
-        "--quiet",
-        "--no-pager",
-        "--output=cat",
-        *selection,
-        *(["--follow"] if follow else []),
-    ]
+        return log_files.read_command(node, name, lines, follow, since)
+    started_at = (read_json(_started_file(node, name)) or {"at": 0})["at"]
+    journal = ["journalctl", "--quiet", "--no-pager", "--output=cat", f"--unit={_unit(node, name)}"]
+    start = f"--since=@{max(started_at, since or 0):.6f}"
+    if since is not None:
+        return [*journal, start, "--lines=all", *(["--follow"] if follow else [])]
+    if follow:
+        return [*journal, f"--lines={lines}", "--follow"]
+    # Before systemd 254, --since with --lines gives the first lines, unless they are read backwards.
+    return ["sh", "-c", '"$@" | tac', "sh", *journal, start, f"--lines={lines}", "--reverse"]
 
 
 def _for_an_account(text: str, node: Node, name: str) -> str:
     """Adapt a unit to an account that is not root. It logs to a file, as it may not see the journal."""
-    log = str(detached.fresh_log(node, name)).replace("%", "%%")
+    log = str(log_files.fresh(node, name)).replace("%", "%%")
     text = text.replace(layout.SYSTEM_STATE, str(node.root).replace("%", "%%"))
-    return text.replace("[Service]\n", f"[Service]\nStandardOutput=append:{log}\nStandardError=inherit\n", 1)
+    keeper = command_line(log_files.keeper_command(node, name))
+    logging = f"StandardOutput=append:{log}\nStandardError=inherit\nExecStartPost=-{keeper} $MAINPID\n"
+    return text.replace("[Service]\n", f"[Service]\n{logging}", 1)
+
+
+def command_line(words: list[str]) -> str:
+    """A command as a unit file spells it."""
+    quoted = " ".join(json.dumps(word, ensure_ascii=False) for word in words)
+    return quoted.replace("%", "%%").replace("$", "$$")
 
 
 def _drift(node: Node, name: str, unit: Mapping[str, str]) -> Iterator[str]:

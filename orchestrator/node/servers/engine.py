@@ -51,10 +51,13 @@ class EngineClient:
         # SGLang generates a token for this, and gives itself 20 s.
         return self.request("/health", timeout_seconds=25).status == 200
 
+    def metrics_text(self) -> str:
+        reply = self.request("/metrics", timeout_seconds=5)
+        return reply.text if reply.status == 200 else ""
+
     def metrics(self) -> dict[str, float]:
         """Each metric, added up over its labels."""
-        reply = self.request("/metrics", timeout_seconds=5)
-        return totals(reply.text if reply.status == 200 else "")
+        return totals(self.metrics_text())
 
     def load(self, metrics: dict[str, float]) -> list[int | None]:
         """Requests running, and waiting."""

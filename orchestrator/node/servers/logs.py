@@ -5,6 +5,8 @@ from __future__ import annotations
 import queue
 import subprocess
 import threading
+import time
+from collections import deque
 from pathlib import Path
 
 from orchestrator.node import runtimes
@@ -22,12 +24,12 @@ _followed: queue.Queue[tuple[str, str]] = queue.Queue(10_000)
 
 
 @operation
-def tail(node: Node, server: str, lines: int = DIAGNOSIS_LINES) -> list[str]:
-    """The end of a server's log. For one that failed and was removed, what it had logged."""
+def tail(node: Node, server: str, lines: int = DIAGNOSIS_LINES, seconds: int | None = None) -> list[str]:
+    """The end of a server's log, or its last `seconds`. For one that was removed, what it had logged."""
     if server in record.started(node):
         try:
-            with _read(node, server, lines, follow=False) as reader:
-                text = reader.communicate()[0]
+            with _read(node, server, lines, seconds, follow=False) as reader:
+                text = "".join(deque(reader.stdout or [], lines))
         except OSError as error:
             text = str(error)
     else:
@@ -54,8 +56,8 @@ def kept(node: Node, server: str, lines: int) -> list[str]:
 
 
 @operation
-def follow(node: Node, server: str, lines: int) -> None:
-    reader, mask = _read(node, server, lines, follow=True), secrets.masker(node)
+def follow(node: Node, server: str, lines: int, seconds: int | None = None) -> None:
+    reader, mask = _read(node, server, lines, seconds, follow=True), secrets.masker(node)
     session.on_exit.append(reader.kill)
 
     def pass_on() -> None:
@@ -76,10 +78,12 @@ def more(node: Node) -> list[tuple[str, str]]:
     return [first, *(_followed.get() for _ in range(_followed.qsize()))]
 
 
-def _read(node: Node, server: str, lines: int, follow: bool) -> subprocess.Popen[str]:
+def _read(node: Node, server: str, lines: int, seconds: int | None, follow: bool) -> subprocess.Popen[str]:
     supervisor = runtimes.supervisor(record.started(node)[server]["runtime"])
     return subprocess.Popen(
-        supervisor.log_command(node, server, lines, follow),
+        supervisor.log_command(
+            node, server, lines, follow, None if seconds is None else time.time() - seconds
+        ),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -18,7 +18,7 @@ def spawn(node: Node, call: Call[object], log: Path, env: Mapping[str, str] | No
     order: dict[str, Any] = {"name": node.name, "files": dict(node.files), "code": dict(node.code)}
     order.update(op=call.op, args=call.args)
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("ab") as output:
+    with log.open("wb") as output:
         job = subprocess.Popen(
             [sys.executable, *PYTHON_OPTIONS, ENTRY],
             stdin=subprocess.PIPE,

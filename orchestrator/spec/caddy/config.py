@@ -13,7 +13,7 @@ from __future__ import annotations
 import json
 from typing import Sequence
 
-from orchestrator.spec.caddy import access, balancer, bodies, browsers, models
+from orchestrator.spec.caddy import access, balancer, bodies, browsers, models, scraping
 from orchestrator.spec.caddy.handlers import (
     HAS_GUARD_KEY,
     IS_HEALTH,
@@ -55,10 +55,12 @@ def gateway(
     names: Sequence[str],
     certificate_tag: str,
     drain_seconds: int,
+    validity: tuple[float, float] | None = None,
 ) -> Json:
-    """`slots` is by lane, and `names` are those of the certificate."""
+    """`slots` is by lane, and `names` and `validity` are those of the certificate."""
     whole = document(_servers(settings, served, slots), gateway_logs())
     apps, front = whole["apps"], whole["apps"]["http"]["servers"]["main"]
+    front["routes"].insert(0, scraping.route(settings, validity))
     # How long running requests may take after SIGTERM. Caddy would take 0 for no limit.
     apps["http"]["grace_period"] = f"{max(drain_seconds, 1)}s"
     whole["admin"].update(disabled=False, listen=_private(ADMIN_SOCKET))

@@ -5,4 +5,4 @@ scrape_configs:
   - job_name: "m3deploy-m3-mxfp8-b300"
     static_configs:
       - targets: ["127.0.0.1:8000"]
-        labels: {"deployment": "m3-mxfp8-b300", "replica": "node-1:0"}
+        labels: {"deployment": "m3-mxfp8-b300", "pool": "main", "replica": "node-1:0"}

@@ -5,4 +5,4 @@ scrape_configs:
   - job_name: "m3deploy-quickstart"
     static_configs:
       - targets: ["127.0.0.1:8000"]
-        labels: {"deployment": "quickstart", "replica": "localhost:0"}
+        labels: {"deployment": "quickstart", "pool": "main", "replica": "localhost:0"}

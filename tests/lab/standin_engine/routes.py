@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import TCPServer
 
+from .counters import Counters
+
 KV_TOKENS = 123_456
 INFERENCE = ("/v1/chat/completions", "/v1/completions", "/invocations")
 POOLING = ("/v1/embeddings", "/v1/rerank")
@@ -37,7 +39,7 @@ class Server(ThreadingHTTPServer):
         super().__init__((options.host, options.port), Handler)
         self.options, self.peers = options, peers
         self.running, self.served, self.draining = set(), 0, False
-        self.ready_at = time.time()
+        self.ready_at, self.counters = time.time(), Counters(options.engine)
 
     server_bind = TCPServer.server_bind
 
@@ -109,6 +111,7 @@ class Handler(BaseHTTPRequestHandler):
             "vllm": {"num_requests_running": running, "num_requests_waiting": 0, "kv_cache_usage_perc": 0},
             "sglang": {"num_running_reqs": running, "num_queue_reqs": 0, "max_total_num_tokens": KV_TOKENS},
         }
+        gauges["sglang"]["token_usage"] = 0
         engine, model = self.server.options.engine, self.server.options.served_model_name
         labels = f'{{engine="0",model_name="{model}"}}'
         lines = [
@@ -119,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
             lines.append(
                 f'vllm:cache_config_info{{block_size="16",num_gpu_blocks="{KV_TOKENS // 16}"}} 1.0\n'
             )
-        return "".join(lines)
+        return "".join(lines) + self.server.counters.text()
 
     def infer(self, request):
         options = self.server.options
@@ -149,6 +152,7 @@ class Handler(BaseHTTPRequestHandler):
             about = {"id": "standin", "object": name if is_chat else "text_completion", "model": model}
             return about | {"created": 0, "choices": [{"index": 0, **choice, "finish_reason": finish}]}
 
+        self.server.counters.answered(prompt_tokens)
         if request.get("stream"):
             events = [document("delta", {field: value}, None) for field, value in pieces]
             self.stream([*events, document("delta", {}, finish) | {"usage": usage}])
@@ -169,7 +173,9 @@ class Handler(BaseHTTPRequestHandler):
         for data in [*map(json.dumps, events), "[DONE]"]:
             line = f"data: {data}\n\n".encode()
             self.wfile.write(b"%x\r\n%b\r\n" % (len(line), line))
+            began = time.monotonic()
             time.sleep(setting("token_seconds", 0.02))
+            self.server.counters.streamed(time.monotonic() - began)
         self.wfile.write(b"0\r\n\r\n")
 
     def reply(self, status, content):

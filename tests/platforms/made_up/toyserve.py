@@ -5,6 +5,7 @@ from orchestrator.engines.base import API_KEY, Command, Setting, SizeSuffixes
 
 TITLE, VARIABLE_PREFIX = "Toyserve", "TOY_"
 RUNNING_GAUGE, WAITING_GAUGE = "toy:running", "toy:waiting"
+METRICS = {"queue": [WAITING_GAUGE]}
 KEY_SECRET, KEY_IN_CONFIG = API_KEY, None
 OWNED = {"port": "serving.port"}
 SIZE_SUFFIXES = SizeSuffixes(decimal=("k",), binary=())

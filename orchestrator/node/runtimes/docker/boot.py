@@ -5,7 +5,6 @@ systemd is never told of it, and finds it at the next boot: a `daemon-reload` ca
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import sys
@@ -38,7 +37,7 @@ def install(node: Node, name: str) -> None:
     words = [python, "-I", str(script), docker, container, str(needs.file(node, name))]
     unit, link = _files(node, name)
     write_file(script, node.code["node/runtimes/docker/starter.py"])
-    write_file(unit, _UNIT.format(container=container, command=" ".join(map(_quoted, words))))
+    write_file(unit, _UNIT.format(container=container, command=systemd.command_line(words)))
     link.parent.mkdir(exist_ok=True)
     if not link.is_symlink():
         link.symlink_to(unit)
@@ -64,7 +63,3 @@ def _files(node: Node, name: str) -> tuple[Path, Path]:
     unit = systemd.unit_folder() / f"start-{layout.unit_name(node.name, name)}.service"
     target = "multi-user" if os.geteuid() == 0 else "default"
     return unit, unit.parent / f"{target}.target.wants" / unit.name
-
-
-def _quoted(word: str) -> str:
-    return json.dumps(word, ensure_ascii=False).replace("%", "%%").replace("$", "$$")

@@ -137,11 +137,11 @@ def change_owner(folder: Path, image: str) -> None:
         run(["docker", "run", *options, mount, "--", images.resolve(image), "-c", script], 300)
 
 
-def log_command(node: Node, name: str, lines: int, follow: bool) -> list[str]:
+def log_command(node: Node, name: str, lines: int, follow: bool, since: float | None) -> list[str]:
     return [
         "docker",
         "logs",
-        f"--tail={lines}",
+        f"--tail={lines}" if since is None else f"--since={since:.3f}",
         *(["--follow"] if follow else []),
         layout.unit_name(node.name, name),
     ]

@@ -91,6 +91,10 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
     return docker
 
 
+def root_folder() -> str:
+    return ask("docker info --format {{.DockerRootDir}}", 5).out.strip()
+
+
 def image_root(info: dict[str, Any]) -> str:
     """The folder that holds the images. With the system's containerd, it is not the data-root."""
     root = str(info["DockerRootDir"])

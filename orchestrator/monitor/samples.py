@@ -1,0 +1,70 @@
+"""A figure's value from two readings of an engine's metrics, as Prometheus would find it."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from orchestrator.catalog.figures import Figure
+from orchestrator.node.ops.readings import Readings
+
+_LINE = re.compile(r"([\w:]+)(\{.*\})? (\S+)")
+# In a line, a label and its value. In a selector, a label and its pattern.
+_LABEL = re.compile(r'(\w+)=~?"((?:[^"\\]|\\.)*)"')
+
+
+class Measure(NamedTuple):
+    value: float
+    # How many requests or tokens it rests on. 0 for a gauge.
+    samples: float
+
+
+def metric_name(selector: str) -> str:
+    return selector.partition("{")[0]
+
+
+def measure(figure: Figure, selectors: Sequence[str], readings: Readings) -> Measure | None:
+    """None if the engine does not give the figure, or nothing has happened between the readings."""
+    if figure.kind == "median":
+        return _median(_growth(selectors[0], readings))
+    if figure.kind == "ratio":
+        part, whole = (sum(_growth(selector, readings).values()) for selector in selectors)
+        return Measure(part / whole, whole) if whole else None
+    values = [value for _, value in _series(selectors[0], readings["later"])]
+    return Measure(max(values) if figure.kind == "max" else sum(values), 0) if values else None
+
+
+def _series(selector: str, lines: Sequence[str]) -> Iterator[tuple[str, float]]:
+    """The labels, as written, and the value of each series that a selector matches."""
+    patterns = _LABEL.findall(selector)
+    for match in filter(None, map(_LINE.match, lines)):
+        name, written, value = match.groups("")
+        if name == metric_name(selector) and math.isfinite(float(value)):
+            labels = dict(_LABEL.findall(written))
+            if all(re.fullmatch(pattern, labels.get(label, "")) for label, pattern in patterns):
+                yield written, float(value)
+
+
+def _growth(selector: str, readings: Readings) -> dict[str, float]:
+    """How much each series of a counter has grown. If one has fallen, the engine has started again."""
+    earlier, later = dict(_series(selector, readings["earlier"])), dict(_series(selector, readings["later"]))
+    if any(later.get(labels, 0) < value for labels, value in earlier.items()):
+        return later
+    return {labels: value - earlier.get(labels, 0) for labels, value in later.items()}
+
+
+def _median(buckets: dict[str, float]) -> Measure | None:
+    """As Prometheus's histogram_quantile, which takes a bucket's samples to be evenly spread."""
+    up_to: dict[float, float] = defaultdict(float)
+    for labels, count in buckets.items():
+        up_to[float(dict(_LABEL.findall(labels))["le"])] += count
+    total = up_to.pop(math.inf, 0)
+    if not total:
+        return None
+    low, below = 0.0, 0.0
+    for high, count in sorted(up_to.items()):
+        if count >= total / 2:
+            return Measure(low + (high - low) * (total / 2 - below) / (count - below), total)
+        low, below = high, count
+    return Measure(low, total)

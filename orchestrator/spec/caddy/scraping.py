@@ -1,0 +1,22 @@
+"""What a gateway tells Prometheus. It is no more than any client learns from a TLS handshake."""
+
+from __future__ import annotations
+
+from orchestrator.spec.addresses import PRIVATE_NETWORKS
+from orchestrator.spec.caddy.handlers import REQUEST_LINE, Json, comes_from, when
+from orchestrator.spec.gateway import METRICS_PATH, GatewaySpec
+
+
+def route(settings: GatewaySpec, validity: tuple[float, float] | None) -> Json:
+    """`validity` is the start and the end of the user's certificate, in Unix time."""
+    gauges: dict[str, float] = {"m3deploy_gateway_info": 1}
+    if validity:
+        gauges["m3deploy_certificate_start_seconds"], gauges["m3deploy_certificate_end_seconds"] = validity
+    answer = {
+        "handler": "static_response",
+        "headers": {"Content-Type": ["text/plain; version=0.0.4"]},
+        "body": "".join(f"# TYPE {name} gauge\n{name} {value:.0f}\n" for name, value in gauges.items()),
+    }
+    scrapers = settings.get("metrics_allow", list(PRIVATE_NETWORKS))
+    is_scrape = f"{REQUEST_LINE} == 'GET {METRICS_PATH}' && {comes_from(scrapers)}"
+    return when(is_scrape, {"handler": "vars", "log_skip": True}, answer)
