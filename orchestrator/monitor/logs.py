@@ -66,7 +66,7 @@ def _choose(
     return Chosen(kept, failed=True, faults=faults)
 
 
-def read(cluster: Cluster, chosen: Chosen, lines: int, seconds: int | None) -> Iterator[Line]:
+def read(cluster: Cluster, chosen: Chosen, lines: int, seconds: int | None = None) -> Iterator[Line]:
     for host, server in chosen.servers:
         call = logs.kept.given(server, lines) if chosen.failed else logs.tail.given(server, lines, seconds)
         log = cluster.one(host, call)
