@@ -51,7 +51,10 @@ def connect(cluster: Cluster, only: Collection[str] | None, with_drained: bool, 
             cluster.pass_over(host)
     if changed := [finding for finding in cluster.unreachable.values() if finding.code == "host-key-changed"]:
         raise Refusal(*changed)
-    if not cluster.addresses.keys() - cluster.excluded:
+    # On new nodes alone, a change would begin a second deployment beside the drained one.
+    deployed = {host for host, own in met.items() if own["record"] and own["record"]["history"]}
+    is_all_drained = cluster.drained and not cluster.unreachable and deployed <= cluster.excluded
+    if is_all_drained or not cluster.addresses.keys() - cluster.excluded:
         raise _no_node_left(cluster)
     for host, finding in cluster.unreachable.items():
         if host not in cluster.deployment.hosts:
@@ -64,7 +67,8 @@ def _no_node_left(cluster: Cluster) -> Refusal:
     if not cluster.drained:
         return Refusal(Finding("no-nodes", "every node is excluded", "Leave at least one in."))
     why = "; ".join(drain_text(host, drain) for host, drain in cluster.drained.items())
-    return Refusal(Finding("node-drained", f"no node is left: {why}", "Run `m3deploy resume`."))
+    fix = "Run `m3deploy resume`, or add --resume HOST to `apply`."
+    return Refusal(Finding("node-drained", f"no deployed node is left: {why}", fix))
 
 
 def _meet(

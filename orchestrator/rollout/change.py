@@ -66,7 +66,7 @@ class Change:
         held |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
         records = cluster.call(record.read.given())
         refuse_strangers(cluster.deployment.name, records, cluster.listed)
-        self._drains = latest_drains(records.values())
+        self._drains = latest_drains(records.values(), cluster.drained)
         if in_force(self._drains).keys() & cluster.addresses.keys() != cluster.drained.keys():
             message = "a node was drained or resumed before the lock was taken"
             raise Refusal(Finding("stale-plan", message, "Run the command again."))

@@ -95,10 +95,10 @@ class Claim(TypedDict):
     ports: list[int]
 
 
-def latest_drains(records: Iterable[Record | None]) -> dict[str, Drain]:
-    """For each host, the last `drain` or `resume` that any of these records knows of."""
+def latest_drains(records: Iterable[Record | None], seen: Mapping[str, Drain] = {}) -> dict[str, Drain]:
+    """For each host, the last `drain` or `resume` of those in these records and those `seen` before."""
     known = [each for record in records if record for each in record.get("drains", {}).items()]
-    return dict(sorted(known, key=lambda each: (each[1]["generation"], each[1]["at"])))
+    return dict(sorted([*seen.items(), *known], key=lambda each: (each[1]["generation"], each[1]["at"])))
 
 
 def in_force(drains: Mapping[str, Drain]) -> dict[str, Drain]:
