@@ -65,7 +65,9 @@ class Change:
         held = cluster.call(acquire, cluster.hosts[:1], LOCK_SECONDS)
         held |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
         records = cluster.call(record.read.given())
-        refuse_strangers(cluster.deployment.name, records, cluster.listed)
+        # The listed node through which the others were found may be drained, and is then not read again.
+        vouched_for = cluster.hosts if cluster.drained else cluster.listed
+        refuse_strangers(cluster.deployment.name, records, vouched_for)
         self._drains = latest_drains(records.values(), cluster.drained)
         if in_force(self._drains).keys() & cluster.addresses.keys() != cluster.drained.keys():
             message = "a node was drained or resumed before the lock was taken"
