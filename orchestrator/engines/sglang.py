@@ -189,6 +189,9 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             *_no_local_media(loaded),
             *_eagle(loaded),
             Setting("serving.adapters", "enable-lora", bool(serving.adapters) or None),
+            Setting(
+                "gateway.keys", "stream-response-default-include-usage", common.has_named_keys(loaded) or None
+            ),
             # Draining reads the gauges.
             Setting("rollout.drain_seconds", "enable-metrics", True),
             Setting(None, "device", "cpu" if loaded.profile.hardware.accelerator == "cpu" else None),

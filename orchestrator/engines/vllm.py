@@ -145,6 +145,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             common.media_hosts(loaded, FIRST_TO_LIMIT_MEDIA),
             # Left alone, vLLM lets any web page read its answers.
             Setting(None, "allowed-origins", []),
+            Setting("gateway.keys", "enable-force-include-usage", common.has_named_keys(loaded) or None),
             Setting("serving.speculative", "speculative-config", eagle),
             *_lora(loaded),
             *_defaults(loaded),

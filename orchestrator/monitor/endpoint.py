@@ -12,6 +12,8 @@ from orchestrator.remote.cluster import Cluster
 from orchestrator.spec import answers, placeholders
 from orchestrator.spec.addresses import host_port
 from orchestrator.spec.deployment import DeploymentSpec, SecretSpec, engine_pools, pool_names
+from orchestrator.spec.gateway import GatewaySpec, model_token
+from orchestrator.spec.meter import key_secret
 from orchestrator.spec.server import ServerSpec
 
 
@@ -68,7 +70,7 @@ def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: st
     gateway, probe = document["gateway"], document["pools"][pool]["probe"]
     words = ["curl", "-sS", "--noproxy", "*", where.url.removesuffix("/v1") + answers.task_of(probe).path]
     words += ["--cacert", certificate_file] if gateway and gateway["tls"] == "own-ca" else []
-    name = gateway["client_keys"] if gateway else probe["api_key"]
+    name = _key_for(gateway, probe["model_name"]) if gateway else probe["api_key"]
     header = f' -H "Authorization: Bearer {_reference(cluster, document["secrets"][name])}"' if name else ""
     body = ["-H", "Content-Type: application/json", "-d", json.dumps(probe["request"])]
     if where.only_on is None:
@@ -77,6 +79,15 @@ def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: st
     quoted = '"' + "".join(f"\\{letter}" if letter in '\\"$`' else letter for letter in remote) + '"'
     ssh = f"{shlex.join(cluster.route.shown(cluster.addresses[where.only_on]))} {quoted}"
     return f"echo{header.removeprefix(' -H')} | {ssh}" if name else ssh
+
+
+def _key_for(gateway: GatewaySpec, model: str) -> str | None:
+    """The secret with a key that may use a model."""
+    named = gateway.get("keys", {})
+    allowed = (
+        name for name, key in named.items() if not key["models"] or model_token(model) in key["models"]
+    )
+    return gateway["client_keys"] or next(map(key_secret, allowed), None)
 
 
 def _reference(cluster: Cluster, secret: SecretSpec) -> str:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from orchestrator import catalog
+from orchestrator.engines.common import has_named_keys
 from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import serving
@@ -60,7 +61,7 @@ def left_out(loaded: LoadedProfile) -> dict[str, str]:
         "image": (settings.text_only and "serving.text_only is on")
         or (settings.max_images == 0 and "serving.max_images is 0")
         or (not settings.max_images and not (model and model.multimodal) and "the model is not known to see"),
-        "key": not settings.api_key and "serving.api_key is not set",
+        "key": not (settings.api_key or has_named_keys(loaded)) and "serving.api_key is not set",
     }
     return {check: reason for check, reason in reasons.items() if reason and check in checks_of(loaded)}
 

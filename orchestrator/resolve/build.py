@@ -49,7 +49,7 @@ def resolve(loaded: LoadedProfile) -> Deployment:
     secrets = _joined(
         secret for pool in loaded.pools for secret in pool_secrets(pool, files[pool.pool], servers[pool.pool])
     )
-    if gateway_parts := gateway.gateway_parts(loaded, servers, ledger):
+    if gateway_parts := gateway.gateway_parts(loaded, servers, served, ledger):
         specs[GATEWAY_POOL] = gateway_pool(specs)
         servers = {name: servers.get(name, []) + gateway_parts.servers[name] for name in specs}
         members, secrets = gateway_parts.members | members, secrets | gateway_parts.secrets

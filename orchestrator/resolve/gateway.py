@@ -15,9 +15,10 @@ from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.resolve import checkpoints
 from orchestrator.resolve.addresses import gateway_hosts
 from orchestrator.resolve.ledger import Ledger
+from orchestrator.resolve.meter import key_specs, meter_beside
 from orchestrator.resources import PACKAGE
 from orchestrator.spec.addresses import PRIVATE_NETWORKS, host_port
-from orchestrator.spec.deployment import GATEWAY_POOL, Address, SecretSpec
+from orchestrator.spec.deployment import GATEWAY_POOL, Address, Route, SecretSpec
 from orchestrator.spec.gateway import (
     CLIENT_KEYS,
     FALLBACK_KEY,
@@ -35,6 +36,7 @@ from orchestrator.spec.gateway import (
     verdict_folder,
 )
 from orchestrator.spec.layout import deployment_folder, server_folder
+from orchestrator.spec.meter import key_secret
 from orchestrator.spec.server import Container, Mount, ServerSpec
 
 GUARD_PORT_OFFSET = 100
@@ -44,14 +46,17 @@ GATEWAY_STOP_SECONDS = 600
 
 class GatewayParts(NamedTuple):
     spec: GatewaySpec
-    # By pool: the gateways in their own, and each guard and watcher in its engine's.
+    # By pool: the gateways and their meters in their own, and each guard and watcher in its engine's.
     servers: dict[str, list[tuple[str, ServerSpec]]]
     members: dict[str, Address]
     secrets: dict[str, SecretSpec]
 
 
 def gateway_parts(
-    loaded: LoadedProfile, engines: Mapping[str, list[tuple[str, ServerSpec]]], ledger: Ledger
+    loaded: LoadedProfile,
+    engines: Mapping[str, list[tuple[str, ServerSpec]]],
+    served: list[Route],
+    ledger: Ledger,
 ) -> GatewayParts | None:
     gateway = loaded.profile.gateway
     if gateway is None:
@@ -68,6 +73,11 @@ def gateway_parts(
     servers[GATEWAY_POOL] = [
         (host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members
     ]
+    if gateway.keys:
+        spec["keys"] = key_specs(loaded, gateway, served)
+        servers[GATEWAY_POOL] += [
+            (host, meter_beside(like, gateway, caddy)) for host, caddy in servers[GATEWAY_POOL]
+        ]
     all_servers = [placed for own in servers.values() for placed in own]
     for host, server in all_servers:
         ledger.take_ports(loaded, host, server)
@@ -89,9 +99,9 @@ def rules(loaded: LoadedProfile) -> list[Finding]:
 def _exposure(loaded: LoadedProfile, gateway: Gateway) -> Iterator[Finding]:
     serving = loaded.profile.serving
     if not ipaddress.ip_address(gateway.bind).is_loopback:
-        if serving.api_key is None:
+        if serving.api_key is None and not gateway.keys:
             message = "the gateway asks for no key, so anyone who reaches it can use the model"
-            fix = "Set serving.api_key: {env: NAME}."
+            fix = "Set serving.api_key: {env: NAME}, or name keys under gateway.keys."
             yield loaded.finding("gateway-without-key", "gateway", message, fix)
         if gateway.tls.mode == "off":
             message = "keys and prompts cross the network unencrypted"
@@ -116,6 +126,7 @@ def _secrets(loaded: LoadedProfile, gateway: Gateway) -> dict[str, Secret | None
         FALLBACK_KEY: gateway.fallback.api_key if gateway.fallback else None,
         TLS_CERTIFICATE: gateway.tls.certificate,
         TLS_KEY: gateway.tls.key,
+        **{key_secret(name): named.key for name, named in sorted(gateway.keys.items())},
     }
 
 

@@ -152,6 +152,8 @@ class Supplies(TypedDict):
     weights: list[NodeFinding]
     # For each Python that an environment is still to be made from: its version, or why it does not run.
     pythons: dict[str, str]
+    # What `haproxy -vv` says, where the meter runs as a process. Empty if that fails.
+    haproxy: str | None
 
 
 class RdmaPort(TypedDict):

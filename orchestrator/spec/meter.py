@@ -10,7 +10,7 @@ from orchestrator.spec.server import ServerSpec
 METER = "meter"
 # The oldest with both Lua filters and `fd-hard-limit`.
 OLDEST_HAPROXY = "2.6"
-# Where start.sh looks for it too, since an ordinary account's PATH may lack them.
+# Where haproxy.sh looks for it too, since an ordinary account's PATH may lack them.
 SYSTEM_PATH = "/usr/local/sbin:/usr/sbin"
 
 # In the gateway's folder: the file in which Caddy looks a key up, and the meter's counts.

@@ -83,15 +83,35 @@ function Answer:note(path, name, count)
     end
 end
 
-function Answer:read(data)
-    local at = 1
+function Answer:scan(data, at)
     while at <= #data do
         at = self.text and self:read_string(data, at) or self:read_gap(data, at)
     end
 end
 
+function Answer:scan_latest()
+    if self.latest then self:scan(self.latest, 1) end
+    self.latest = nil
+end
+
+-- Of a stream's whole chunks only the latest with a usage matters, so scanning waits until the end.
+function Answer:read(data)
+    local at = 1
+    while #self.paths == 0 and not self.text and not self.gap:find("%S") do
+        local chunk = data:match("^data: {[^\n]*\n\n", at)
+        if not chunk then break end
+        self.latest = chunk:find('"usage": ?{') and chunk or self.latest
+        self.events, at = self.events + 1, at + #chunk
+    end
+    if at <= #data then
+        self:scan_latest()
+        self:scan(data, at)
+    end
+end
+
 -- The tokens of the prompt and of the completion, or nil if the answer has told none.
 function Answer:tokens()
+    self:scan_latest()
     local counts = self.counts
     if not next(counts) then return nil end
     local completion = counts.completion_tokens or counts.output_tokens or 0

@@ -1,6 +1,8 @@
 """A node's gateway, guards and watchers, started from their launch scripts in a lab's own network."""
 
 import json
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -14,6 +16,7 @@ from typing import NamedTuple
 import yaml
 
 from orchestrator.node.gateway import ops
+from orchestrator.node.state import key_table
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
 from orchestrator.profile.load import load_profile
@@ -21,6 +24,7 @@ from orchestrator.render.servers import launch_script
 from orchestrator.resolve.build import resolve
 from orchestrator.spec import layout
 from orchestrator.spec.gateway import caddy_path
+from orchestrator.spec.routes import with_duty
 from tests.lab import gateway
 from tests.lab.host import wait_until
 from tests.lab.lab import merged
@@ -37,6 +41,7 @@ PROFILE = {
     "nodes": ["node"],
     "gateway": {"hosts": ["node"], "download": {"url": "file:///caddy", "checksum": "0" * 64}},
 }
+NAMED = {"serving": {"api_key": None}, "gateway": {"keys": {"tester": {"key": {"env": "KEYS"}}}}}
 
 
 def loaded(folder, **changes):
@@ -51,6 +56,12 @@ def node_of(deployment, root, host="node"):
     node.root = root
     node.folder = node.path(layout.deployment_folder(node.name))
     return node
+
+
+def children(process):
+    return list(
+        map(int, subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True).stdout.split())
+    )
 
 
 class Seen(NamedTuple):
@@ -137,8 +148,12 @@ class Reply(NamedTuple):
 class Rig:
     """Use inside `lab.network()`. The replicas are node:0 and node:1."""
 
-    def __init__(self, lab, folder, secrets=None, **settings):
+    metered = False
+
+    def __init__(self, lab, folder, secrets=None, metered=False, profile=None, **settings):
+        """If `metered`, the clients' keys are not serving.api_key, but have the name `tester`."""
         self.lab, self.folder, self.processes = lab, folder, {}
+        self.metered, self.profile = metered, profile or {}
         self.configure(**settings)
         for name, value in {"api-key": KEY, "guard-key": GUARD_KEY, **(secrets or {})}.items():
             self.deliver(name, value)
@@ -154,18 +169,24 @@ class Rig:
 
     def close(self):
         for process in self.processes.values():
+            for child in children(process):
+                os.kill(child, signal.SIGKILL)
             process.kill()
             process.wait()
         for engine in self.engines.values():
             engine.close()
 
     def configure(self, **settings):
-        deployment = resolve(loaded(self.folder, gateway={"tls": "off", "port": 8443, **settings}))
+        named = NAMED if self.metered else {"gateway": {}}
+        gateway = {"tls": "off", "port": 8443, **named["gateway"], **settings}
+        deployment = resolve(loaded(self.folder, **named | self.profile | {"gateway": gateway}))
         self.node = node_of(deployment, self.folder / "state")
         self.servers = {server["name"]: server for server in self.node.host["servers"]}
 
     def deliver(self, name, value):
+        name = "key-tester" if self.metered and name == "api-key" else name
         write_file(self.node.path(layout.secret_path("demo", name)), value, 0o600)
+        key_table.refresh(self.node)
 
     def start(self, name):
         server, folder = self.servers[name], self.node.path(layout.server_folder("demo", name))
@@ -183,7 +204,8 @@ class Rig:
 
     def route(self, *replicas):
         ports = {replica: ops.upstream_port(self.node.host, replica) for replica in replicas}
-        ops.route(self.node, {name: {"address": "127.0.0.1", "port": port} for name, port in ports.items()})
+        places = {name: {"address": "127.0.0.1", "port": port} for name, port in ports.items()}
+        ops.route(self.node, {name: with_duty(it, self.node.deployment, name) for name, it in places.items()})
 
     def wait_for(self, *replicas):
         wait_until(lambda: all(ops.reaches(self.node, name) for name in replicas), f"{replicas} to join")

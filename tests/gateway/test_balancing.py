@@ -23,11 +23,11 @@ OWN = {"certificate": {"file": "a"}, "key": {"file": "b"}}
 
 
 @pytest.fixture
-def start(lab, caddy, tmp_path):
+def start(lab, caddy, tmp_path, metered):
     rigs = []
 
     def start(**settings):
-        rigs.append(Rig(lab, tmp_path, **settings))
+        rigs.append(Rig(lab, tmp_path, metered=metered, **settings))
         return rigs[0]
 
     with lab.network():
@@ -185,9 +185,9 @@ def test_the_fallback_serves_only_while_no_replica_is_up(start, lab, tmp_path):
     private.write_text(pair.key)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(public, private)
-    hosted = Recorder(9443, context)
+    hosted = Recorder(9444, context)
     lab.env["SSL_CERT_FILE"] = str(public)
-    fallback = {"url": "https://localhost:9443/api/v4/", "api_key": {"env": "HOSTED"}}
+    fallback = {"url": "https://localhost:9444/api/v4/", "api_key": {"env": "HOSTED"}}
     rig = start(fallback=fallback, secrets={"fallback-key": "hosted-key"})
     rig.engines["node:0"].close()
     assert answering(rig) == {"node:1"} and not hosted.seen
@@ -197,7 +197,7 @@ def test_the_fallback_serves_only_while_no_replica_is_up(start, lab, tmp_path):
     assert rig.ask("POST /v1/chat/completions?a=b", body, headers={"X-Api-Key": KEY}).replica == "fallback"
     (seen,) = hosted.seen
     assert (seen.path, seen.body) == ("/api/v4/chat/completions?a=b", body)
-    assert (seen.headers["Host"], seen.headers["Authorization"]) == ("localhost:9443", "Bearer hosted-key")
+    assert (seen.headers["Host"], seen.headers["Authorization"]) == ("localhost:9444", "Bearer hosted-key")
     assert KEY not in str(seen) and "X-Forwarded-For" not in seen.headers
     assert (rig.ask(key="wrong").status, rig.ask("POST /v1/files").status) == (401, 404)
     assert len(hosted.seen) == 1

@@ -15,10 +15,12 @@ MIB = 2**20
 
 
 @pytest.fixture(scope="module")
-def running(module_lab, caddy, tmp_path_factory):
+def running(module_lab, caddy, tmp_path_factory, metered):
     """Each share has 8 MiB: two places for bodies over 1 MiB, and eight for those over 256 KiB."""
     with module_lab.network():
-        rig = Rig(module_lab, tmp_path_factory.mktemp("rig"), max_request_mib=4, max_held_mib=48)
+        rig = Rig(
+            module_lab, tmp_path_factory.mktemp("rig"), metered=metered, max_request_mib=4, max_held_mib=48
+        )
         yield rig
         rig.close()
 

@@ -11,10 +11,10 @@ BOTH = {"node:0", "node:1"}
 
 
 @pytest.fixture(scope="module")
-def running(module_lab, caddy, tmp_path_factory):
+def running(module_lab, caddy, tmp_path_factory, metered):
     """With the default `hang_seconds`, and counters that move: no replica here counts as hung."""
     with module_lab.network():
-        rig = Rig(module_lab, tmp_path_factory.mktemp("rig"))
+        rig = Rig(module_lab, tmp_path_factory.mktemp("rig"), metered=metered)
         yield rig
         rig.close()
 

@@ -15,10 +15,10 @@ MIB = 2**20
 
 
 @pytest.fixture(scope="module")
-def running(module_lab, caddy, tmp_path_factory):
+def running(module_lab, caddy, tmp_path_factory, metered):
     settings = {"max_request_mib": 1, "allow": "127.0.0.0/8", "metrics_allow": "127.0.0.1"}
     with module_lab.network():
-        rig = Rig(module_lab, tmp_path_factory.mktemp("rig"), **settings)
+        rig = Rig(module_lab, tmp_path_factory.mktemp("rig"), metered=metered, **settings)
         yield rig
         rig.close()
 
@@ -72,7 +72,7 @@ def test_caddy_and_python_find_the_same_keys(rig):
 
 
 def test_with_the_keys_file_gone_no_key_works(rig):
-    (rig.node.folder / "secrets/api-key").unlink()
+    (rig.node.folder / ("gateway/keys" if rig.metered else "secrets/api-key")).unlink()
     assert 200 not in {rig.ask(key=key).status for key in (None, "", "null", KEY)}
     assert not rig.seen()
 
@@ -154,8 +154,9 @@ def test_keys_and_prompts_are_in_no_log_and_no_other_file(rig):
     wait_until(lambda: "/v1/responses" in rig.log("gateway"), "the access log")
     files = [path for top in (rig.folder, rig.lab.home) for path in top.rglob("*") if not path.is_symlink()]
     texts = {path: path.read_bytes() for path in files if path.is_file()}
-    for marker, names in (KEY, ["api-key"]), (GUARD_KEY, ["guard-key"]), ("private-prompt", []):
-        assert [path.name for path, text in texts.items() if marker.encode() in text] == names
+    holders = ["key-tester", "keys"] if rig.metered else ["api-key"]
+    for marker, names in (KEY, holders), (GUARD_KEY, ["guard-key"]), ("private-prompt", []):
+        assert sorted(path.name for path, text in texts.items() if marker.encode() in text) == names
     assert not [path for path in files if path.name == "autosave.json"]
     assert not list(rig.lab.home.rglob("caddy"))
 
@@ -169,4 +170,5 @@ def test_only_the_owner_reaches_the_admin_socket(rig):
         8100,
         8101,
         8443,
+        *([9443] if rig.metered else []),
     ]

@@ -21,12 +21,13 @@ KEY = "sk-first-key-7c1e09b4d2"
 class Cluster:
     """Three replicas on two hosts, with a gateway on a host of its own and one on an engine's."""
 
-    def __init__(self, lab, runtime):
-        self.lab, self.runtime = lab, runtime
+    def __init__(self, lab, runtime, metered=False):
+        self.lab, self.runtime, self.metered = lab, runtime, metered
         self.edge = lab.add_host(docker=runtime == "docker", systemd=runtime == "process")
         self.nodes = lab.add_hosts(2, docker=runtime == "docker")
         self.replicas = {"gpu-02:0", "gpu-02:1", "gpu-03:0"}
-        self.gateway = gateway.settings(lab, [self.edge, self.nodes[0]], runtime)
+        named = {"keys": {"tester": {"key": {"env": "KEYS"}}}} if metered else {}
+        self.gateway = gateway.settings(lab, [self.edge, self.nodes[0]], runtime, **named)
         self.keys = KEY
         self.write()
         self.run("apply", "--yes")
@@ -40,7 +41,7 @@ class Cluster:
             replicas=3,
             hardware={"devices_per_node": 2},
             engine={"env": env or {}},
-            serving={"api_key": {"env": "KEYS"}},
+            serving={} if self.metered else {"api_key": {"env": "KEYS"}},
             health={"answer_timeout_seconds": 4},
             gateway=self.gateway | {"hang_seconds": 4} | settings,
         )
@@ -68,9 +69,9 @@ class Cluster:
 
 
 @pytest.fixture(scope="module", params=["process", pytest.param("docker", marks=pytest.mark.slow)])
-def running(request, new_lab, caddy):
+def running(request, new_lab, caddy, metered):
     with new_lab() as lab:
-        yield Cluster(lab, request.param)
+        yield Cluster(lab, request.param, metered)
 
 
 @pytest.fixture
@@ -133,7 +134,7 @@ def test_rotating_keys_restarts_nothing(cluster):
     with cluster.load() as load:
         cluster.keys = f"{KEY},sk-second-key-5a8f36e1c0"
         plan = cluster.run("plan").stdout
-        assert "api-key" in plan and "sk-" not in plan
+        assert ("key-tester" if cluster.metered else "api-key") in plan and "sk-" not in plan
         cluster.run("apply", "--yes")
         assert cluster.status_of("sk-second-key-5a8f36e1c0") == 200
         cluster.keys = KEY
@@ -202,7 +203,9 @@ def test_sidecars_are_replaced_under_load_without_their_engines(cluster):
     write_sidecars(cluster, hang_seconds=5, metrics_allow="10.0.0.0/8")
     with unnoticed(cluster):
         report = json.loads(cluster.run("apply", "--yes", "--format=json").stdout)
-    assert {change["kind"] for change in report["changes"]} == {"setting", "sidecar"}
+    # metrics_allow replaces the meters too.
+    expected = {"setting", "sidecar", *(["gateway"] if cluster.metered else [])}
+    assert {change["kind"] for change in report["changes"]} == expected
     new_guards, new_watchers = sidecar_pids(cluster)
     assert (len(new_guards - guards), len(new_watchers - watchers)) == (3, 3)
 

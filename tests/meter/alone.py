@@ -71,7 +71,7 @@ class Meter:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         settings = {"METER_BIND": "127.0.0.1", "METER_PORT": str(self.port), "METER_SCRAPERS": scrapers}
-        command = ["sh", data_folder("templates") / "meter/start.sh", self.folder]
+        command = ["sh", data_folder("templates") / "meter/haproxy.sh", self.folder]
         self.process = subprocess.Popen(command, env=os.environ | settings, start_new_session=True)
         wait_until(lambda: self.process.poll() is not None or self._listens(), "HAProxy")
         assert self.process.poll() is None

@@ -250,6 +250,10 @@ def test_an_image_on_the_node_speaks_for_itself(site, driver, outcome):
         ("machine: {proxy: {variables: [http_proxy], exempt: 'localhost, 127.0.0.0/8'}}", ""),
         ("supplies: {pythons: {python3: '3.9'}}", "error python-unsupported"),
         ("supplies: {pythons: {python3: No module named ensurepip}}", "error python-missing"),
+        ("supplies: {haproxy: ''}", "error meter-program"),
+        ("supplies: {haproxy: HAProxy version 2.4.22 +LUA}", "error meter-program"),
+        ("supplies: {haproxy: HAProxy version 3.2.0 -LUA}", "error meter-program"),
+        ("supplies: {haproxy: HAProxy version 2.10.1 +LUA}", ""),
         ("accelerators: {switch_unmanaged: true}", "error fabric-manager"),
     ],
 )

@@ -66,6 +66,8 @@ def _gateway(profile):
     changed = {"hang_seconds": 60, "metrics_allow": "10.0.0.0/8", "guard_port": 8101 + offset}
     if profile.sidecars:
         settings[profile.sidecars] = changed[profile.sidecars]
+    if profile.metered:
+        settings["keys"] = {"team": {"key": {"env": "KEYS"}, "concurrent": profile.version}}
     bad = {"guard": {"guard_port": BAD_GUARD_PORT + offset}, "watch": {"hang_seconds": BAD_HANG_SECONDS}}
     return settings | bad.get(profile.bad, {})
 
@@ -80,6 +82,7 @@ def profile_text(profile):
     whole["engine"] |= {"name": "vllm", "version": "0.27.1", "image": "lab/engine@sha256:" + "0" * 64}
     if profile.gateways:
         whole["gateway"]["image"] = "lab/caddy@sha256:" + "1" * 64
+        whole["gateway"] |= {"meter_image": "lab/haproxy@sha256:" + "2" * 64} if profile.metered else {}
     if profile.pools:
         whole["pools"] = _pools(profile, whole.pop("nodes"), whole["engine"].pop("env"))
     return json.dumps(whole)

@@ -65,6 +65,8 @@ class Profile(NamedTuple):
     # Above the first deployment's, for one that shares its nodes.
     first_device: int = 0
     sidecars: str | None = None
+    # Whether the clients' keys also have a name, so that each gateway has a meter.
+    metered: bool = False
     # With none, the profile has no `pools`. The first has the keys above.
     pools: tuple[str, ...] = ()
     second_version: int = 1
@@ -239,8 +241,23 @@ def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS, pools=True):
         steps.append(team.command(faults, others))
     if not pools:
         return steps
+    steps = _with_meters(steps, random.Random(f"meters {seed}"))
     steps = _with_routes(_with_pools(steps, random.Random(f"pools {seed}")), random.Random(f"routes {seed}"))
     return _with_drains(steps, random.Random(f"drains {seed}"), faults)
+
+
+def _with_meters(steps, draw):
+    """In one series of three, a named key comes and goes."""
+    if draw.random() < 2 / 3:
+        return steps
+    metered = draw.random() < 0.7
+
+    def edited(step):
+        nonlocal metered
+        metered ^= step.verb == "apply" and draw.random() < 0.25
+        return step._replace(profile=step.profile._replace(metered=metered))
+
+    return [edited(step) if isinstance(step, Command) else step for step in steps]
 
 
 def _with_pools(steps, draw):

@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import math
+import re
 import shutil
 import time
 from functools import lru_cache
@@ -15,6 +16,7 @@ from orchestrator.node.system.web import TIMED_OUT, Reply
 from orchestrator.spec import gateway, layout
 from orchestrator.spec.deployment import pool_of
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.meter import KEY_TABLE
 
 LOAD_SECONDS = 3
 # With these settings a guard or a watcher crashes. Ports are counted modulo 500.
@@ -151,7 +153,9 @@ class Container:
 
     def accepted_keys(self):
         if self.role == "gateway":
-            return set(gateway.listed_keys(self.read_secret(gateway.CLIENT_KEYS) or ""))
+            table = self.folder / "gateway" / KEY_TABLE
+            named = re.findall(r"Bearer (\S+)", table.read_text()) if table.exists() else []
+            return {*named, *gateway.listed_keys(self.read_secret(gateway.CLIENT_KEYS) or "")}
         return set(filter(None, [self.secrets.get(gateway.CLIENT_KEYS)]))
 
     # As an engine

@@ -27,7 +27,8 @@ class Chat:
         self.headers = {"Content-Type": "application/json"}
         if self.through_gateway:
             self.headers.update(ops.pinned_to(node, replica))
-            keys = gateway.listed_keys(node.secret(gateway.CLIENT_KEYS) or "")
+            files = filter(gateway.holds_client_keys, node.deployment["secrets"])
+            keys = [key for file in files for key in gateway.listed_keys(node.secret(file) or "")]
             self.key = {"X-Api-Key": keys[0]} if keys else {}
         else:
             self.key = EngineClient(node, listener["server"]).headers

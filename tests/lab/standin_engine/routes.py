@@ -11,9 +11,10 @@ from pathlib import Path
 from socketserver import TCPServer
 
 from .counters import Counters
+from .dialects import DIALECTS
 
 KV_TOKENS = 123_456
-INFERENCE = ("/v1/chat/completions", "/v1/completions", "/invocations")
+INFERENCE = ("/v1/chat/completions", "/v1/completions", "/invocations", *DIALECTS)
 POOLING = ("/v1/embeddings", "/v1/rerank")
 OTHER_ROUTES = {
     "vllm": ("/ping", "/version", "/load", "/tokenize", "/detokenize", "/scale_elastic_ep", "/openapi.json"),
@@ -146,6 +147,10 @@ class Handler(BaseHTTPRequestHandler):
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(pieces)}
         usage["total_tokens"] = sum(usage.values())
 
+        if dialect := DIALECTS.get(self.path):
+            whole, events = dialect(model, [value for _, value in pieces], usage)
+            return self.stream(events) if request.get("stream") else self.reply(200, whole)
+
         def document(kind, part, finish):
             choice = {kind: part} if is_chat else {"text": part.get("content") or ""}
             name = {"delta": "chat.completion.chunk", "message": "chat.completion"}[kind]
@@ -170,8 +175,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for data in [*map(json.dumps, events), "[DONE]"]:
-            line = f"data: {data}\n\n".encode()
+        named = [f"event: {it['type']}\ndata: {json.dumps(it)}" for it in events if "type" in it]
+        for text in named or [f"data: {data}" for data in [*map(json.dumps, events), "[DONE]"]]:
+            line = f"{text}\n\n".encode()
             self.wfile.write(b"%x\r\n%b\r\n" % (len(line), line))
             began = time.monotonic()
             time.sleep(setting("token_seconds", 0.02))

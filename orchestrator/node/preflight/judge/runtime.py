@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
 from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS
+from orchestrator.spec.meter import OLDEST_HAPROXY
 from orchestrator.spec.staging import ARCHITECTURES
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
@@ -45,6 +48,7 @@ def check(verdict: Verdict) -> None:
         _check_gpu_access(verdict)
     if "supplies" in verdict.facts:
         _check_pythons(verdict)
+        _check_haproxy(verdict)
 
 
 def check_reboot(verdict: Verdict) -> None:
@@ -142,6 +146,22 @@ def _check_gpu_access(verdict: Verdict) -> None:
             )
             fix = "Avoid reloads while it serves, or set native.cgroupdriver=cgroupfs in Docker's exec-opts."
             verdict.add("runtime", "container-loses-gpu", message, fix, "warning")
+
+
+def _check_haproxy(verdict: Verdict) -> None:
+    report = verdict.facts["supplies"].get("haproxy")
+    if report is None:
+        return
+    if not (release := re.search(r"HA-?Proxy version (\d+\.\d+)", report)):
+        message = "gateway.keys needs HAProxy, and no `haproxy` runs on this node"
+    elif version(release[1]) < version(OLDEST_HAPROXY):
+        message = f"gateway.keys needs HAProxy {OLDEST_HAPROXY} or later, and this node has {release[1]}"
+    elif "+LUA" not in report.split():
+        message = "gateway.keys needs HAProxy with Lua, and this node's was built without"
+    else:
+        return
+    fix = "Install one that fits, such as the haproxy package of Debian 12. Its own service need not run."
+    verdict.add("runtime", "meter-program", message, fix)
 
 
 def _check_pythons(verdict: Verdict) -> None:

@@ -11,6 +11,7 @@ from orchestrator.node.staging import absent
 from orchestrator.node.staging import ops as staging
 from orchestrator.node.system.commands import run
 from orchestrator.node.system.tools import text_of, together
+from orchestrator.spec.meter import SYSTEM_PATH, is_meter
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
@@ -44,7 +45,15 @@ def read(node: Node, sharers: Node, timeout_seconds: float) -> Supplies:
         "hub_urls": missing["hub"],
         "weights": staging.problems(node) if wants_weights else [],
         "pythons": pythons,
+        "haproxy": _haproxy(node, timeout_seconds),
     }
+
+
+def _haproxy(node: Node, timeout_seconds: float) -> str | None:
+    if not any(is_meter(server) and not server["container"] for server in node.host["servers"]):
+        return None
+    path = f"{node.root}/bin:{os.environ.get('PATH', os.defpath)}:{SYSTEM_PATH}"
+    return run(["haproxy", "-vv"], timeout_seconds, env={"PATH": path}).out
 
 
 def add(disks: list[Disk], folder: str, size_bytes: int, unsized: int, by_daemon: bool = False) -> None:
