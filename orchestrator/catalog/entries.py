@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from orchestrator.catalog.families import NO_FAMILY, Family, Vision, families
+from orchestrator.catalog.families import NO_FAMILY, Family, families
 from orchestrator.catalog.files import document, folder
 
 
@@ -44,10 +44,6 @@ class Entry(NamedTuple):
     # The family whose other checkpoints, such as fine-tunes, this entry also stands for.
     family: Family = NO_FAMILY
     licence: str | None = None
-
-    @property
-    def vision(self) -> Vision | None:
-        return self.family.vision
 
 
 @cache

@@ -1,9 +1,8 @@
 """All that is known of a profile's model, from the profile, its lock and the catalog."""
 
 import json
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from orchestrator.catalog.config import Config, architecture_of
 from orchestrator.catalog.entries import Checkpoint, Entry, entries, listing
@@ -32,10 +31,6 @@ class Model(NamedTuple):
     traits: Traits | None
 
     @property
-    def thinking(self) -> Mapping[str, dict[str, Any]]:
-        return self.family.thinking
-
-    @property
     def multimodal(self) -> bool:
         return any(self.config.get(key) for key in ("vision_config", "audio_config", "thinker_config"))
 
@@ -59,16 +54,14 @@ def model(loaded: LoadedProfile) -> Model | None:
     quantized = quantization(config)
     if checkpoint and (quantized.format == "bf16" or not stated.config):
         quantized = quantized._replace(format=checkpoint.format, block=checkpoint.block)
+    listed_bytes = checkpoint.weights_bytes if checkpoint else None
     return Model(
         title=entry.title if entry and checkpoint else _title(loaded, architecture),
         architecture=architecture,
         config=config,
         shape=shape(config),
         quantization=quantized,
-        weights_bytes=stated.weights_bytes
-        or locked_bytes
-        or (checkpoint and checkpoint.weights_bytes)
-        or None,
+        weights_bytes=stated.weights_bytes or locked_bytes or listed_bytes or None,
         family=find_family(architecture, _names(loaded), traits.template_marks if traits else None),
         entry=entry,
         checkpoint=checkpoint,

@@ -173,7 +173,7 @@ def _video_frames(loaded: LoadedProfile) -> list[Setting]:
     # A model's own loader, such as M3's, may ignore num_frames. This one spreads them over the video.
     loader = {"video_backend": "opencv", "num_frames": frames}
     model = catalog.model(loaded)
-    vision = model.entry.vision if model and model.entry else None
+    vision = model.family.vision if model else None
     return [
         Setting(None, "limit-mm-per-prompt", {"video": at_start}),
         Setting("serving.max_video_frames", "media-io-kwargs", {"video": loader}),

@@ -88,7 +88,7 @@ def script(
     return VerifyScript(
         checks=checks,
         probe=probe,
-        thinking=model.thinking.get("enabled") if model else None,
+        thinking=model.family.thinking.get("enabled") if model else None,
         long_tokens=long_tokens,
         timeout_seconds=probe["answer_timeout_seconds"],
     )
