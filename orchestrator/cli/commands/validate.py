@@ -1,5 +1,5 @@
 from collections import Counter
-from pathlib import Path
+from os.path import realpath
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -86,11 +86,11 @@ def _checked(source: Source) -> "tuple[list[Finding], Side | None]":
 def _fragments(checked: "dict[str, tuple[list[Finding], Side | None]]") -> set[str]:
     """The files that only lack keys, and that another of the profiles extends."""
     pools = [pool for _, side in checked.values() if side for pool in side.loaded.pools]
-    parents = {Path(stage.position.file).resolve() for pool in pools for stage in pool.stages}
+    parents = {realpath(stage.position.file) for pool in pools for stage in pool.stages}
     return {
         name
         for name, (found, _) in checked.items()
-        if Path(name).resolve() in parents and {finding.code for finding in found} == {"missing-key"}
+        if realpath(name) in parents and {finding.code for finding in found} == {"missing-key"}
     }
 
 
