@@ -19,8 +19,6 @@ class Model(NamedTuple):
     title: str
     architecture: str | None
     config: Config
-    # None if the config does not give the dimensions.
-    shape: Shape | None
     quantization: Quantization
     weights_bytes: int | None
     family: Family
@@ -31,8 +29,19 @@ class Model(NamedTuple):
     traits: Traits | None
 
     @property
+    def shape(self) -> Shape | None:
+        """None if the config does not give the dimensions."""
+        return _shape_of(json.dumps(self.config))
+
+    @property
     def multimodal(self) -> bool:
         return any(self.config.get(key) for key in ("vision_config", "audio_config", "thinker_config"))
+
+
+@lru_cache(maxsize=32)
+def _shape_of(config_text: str) -> Shape | None:
+    """Read a shape once for each config, since a search over layouts asks for it thousands of times."""
+    return shape(json.loads(config_text))
 
 
 def model(loaded: LoadedProfile) -> Model | None:
@@ -59,7 +68,6 @@ def model(loaded: LoadedProfile) -> Model | None:
         title=entry.title if entry and checkpoint else _title(loaded, architecture),
         architecture=architecture,
         config=config,
-        shape=shape(config),
         quantization=quantized,
         weights_bytes=stated.weights_bytes or locked_bytes or listed_bytes or None,
         family=find_family(architecture, _names(loaded), traits.template_marks if traits else None),
