@@ -1,5 +1,7 @@
 """The tiers of tests, and the fixtures that all of them share. See docs/testing.md."""
 
+import gc
+
 import pytest
 
 from tests.field import field_folder
@@ -9,6 +11,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full", action="store_true", help="also run slow tests, and fail where a tier cannot run"
     )
+
+
+def pytest_collection_finish():
+    # As the command does. The collector would otherwise walk every collected test again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -101,7 +101,7 @@ def profile(module_lab):
 class TestWithoutAGateway:
     def test_verify_asks_every_replica_with_the_nodes_own_key(self, module_lab, profile):
         report = json.loads(module_lab.m3deploy("verify", profile, "--format=json").stdout)
-        assert report.ok and len(report["checks"]) == 14 and not report["skipped"]
+        assert report["ok"] and len(report["checks"]) == 14 and not report["skipped"]
         long_prompt = next(it["detail"] for it in report["checks"] if it["check"] == "long-prompt")
         assert 850 < int(long_prompt.split()[0]) <= 896
 
