@@ -124,6 +124,6 @@ def test_review_then_apply_then_drift(lab, system):
     expect("apply", 0, "1 to create")
     expect("drift", 0, "No changes")
     lab.http("http://127.0.0.1:8000/standin", {"nonsense": 1}, on=host)
-    expect("drift", 1, "wrong-answer")
+    expect("drift", 3, "wrong-answer")
     host.run("docker stop -t 0 $(docker ps -q)")
     expect("drift", 3, "Drift")
