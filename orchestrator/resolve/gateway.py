@@ -153,8 +153,6 @@ def _spec(loaded: LoadedProfile, gateway: Gateway, first: Target) -> GatewaySpec
         settings["routing"] = gateway.routing
     if gateway.origins:
         settings["origins"] = sorted(set(gateway.origins))
-    if gateway.metrics_allow:
-        settings["metrics_allow"] = gateway.metrics_allow
     return settings
 
 

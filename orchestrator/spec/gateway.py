@@ -55,7 +55,6 @@ class _OptionalSettings(TypedDict, total=False):
     """Absent unless the profile sets them, and in releases from before they existed."""
 
     max_held_bytes: int
-    metrics_allow: list[str]
     keys: dict[str, KeySpec]
     routing: Literal["conversation"]
     origins: list[str]

@@ -261,17 +261,23 @@ def test_every_setting_of_the_gateway_changes_under_load_without_the_engines(clu
         "max_held_mib": 512,
         "routes": ["POST /v1/chat/completions"],
         "fallback": {"url": "http://127.0.0.1:9/v1"},
+        "routing": "conversation",
+        "max_replica_requests": 64,
+        "origins": ["https://chat.example.com"],
     }
     sidecars = {"hang_seconds": 7, "guard_port": 8200, "metrics_allow": "192.0.2.0/24"}
     moving = {"hosts": [cluster.edge.name, second.name]}
     # These restart the gateway that the clients use.
     restarting = {"port": 8444, "bind": "::", "image": "unused", "download": None}
+    restarting["meter_port"] = 9444
     if cluster.runtime == "docker":
         restarting["image"] = lab.registry.push(gateway.image("lab/other-caddy:1"))
     else:
         download = cluster.gateway["download"]
         restarting["download"] = download | {"checksum": [download["checksum"], "0" * 64]}
-    assert {*reloading, *sidecars, *moving, *restarting} == Gateway.model_fields.keys()
+    # These need a named key, and the first one gives the engines a flag.
+    of_the_meter = {"keys", "meter_image"}
+    assert {*reloading, *sidecars, *moving, *restarting, *of_the_meter} == Gateway.model_fields.keys()
 
     before = engine_pids(cluster)
     write_sidecars(cluster, **sidecars, **moving)

@@ -62,6 +62,11 @@ def both_ways(before, after):
 
 
 # tests/meter has the settings of named keys.
+@pytest.mark.parametrize("setting", ["hang_seconds=60", "guard_port=9000", "metrics_allow=192.0.2.0/24"])
+def test_a_sidecars_setting_does_not_reload_the_gateway(setting):
+    assert fronted(f"gateway.{setting}").spec["gateway"] == fronted().spec["gateway"]
+
+
 @pytest.mark.parametrize("key", sorted(Gateway.model_fields.keys() - {"keys", "meter_image", "meter_port"}))
 def test_no_setting_of_the_gateway_restarts_an_engine(key):
     value, expected = CHANGES[key]

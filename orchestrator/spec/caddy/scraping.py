@@ -17,6 +17,7 @@ def route(settings: GatewaySpec, validity: tuple[float, float] | None) -> Json:
         "headers": {"Content-Type": ["text/plain; version=0.0.4"]},
         "body": "".join(f"# TYPE {name} gauge\n{name} {value:.0f}\n" for name, value in gauges.items()),
     }
-    scrapers = settings.get("metrics_allow", list(PRIVATE_NETWORKS))
+    # Not gateway.metrics_allow: changing that would reload the gateway, which closes connections.
+    scrapers = settings["allow"] and [*PRIVATE_NETWORKS, *settings["allow"]]
     is_scrape = f"{REQUEST_LINE} == 'GET {METRICS_PATH}' && {comes_from(scrapers)}"
     return when(is_scrape, {"handler": "vars", "log_skip": True}, answer)
