@@ -75,5 +75,9 @@ def test_an_adapter_is_staged_proven_put_back_and_pruned(lab, engine):
     assert "with the adapter team/sql" in lab.m3deploy("apply", profile, "--yes", expect=1).stderr
     write("SELECT 1", expect="select")
     lab.m3deploy("status", profile)
+    # As for any weights, what was staged last stays, so that another try fetches nothing.
     lab.m3deploy("prune", profile, "--yes")
+    assert set(host.out("ls /srv/models/lab--sql").split()) == {good, bad}
+    lab.m3deploy("stage", profile)
+    lab.m3deploy("prune", profile, "--rollback", "--yes")
     assert host.out("ls /srv/models/lab--sql").split() == [good]
