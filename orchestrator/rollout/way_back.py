@@ -89,12 +89,19 @@ class WayBack:
         for swap in down:
             hindrances = {replica.name: self._hindrances(replica, swap) for replica in swap.new}
             in_the_way += [finding for findings in hindrances.values() for finding in findings]
-            batch.append(swap._replace(new=[replica for replica in swap.new if not hindrances[replica.name]]))
+            if not self._may_serve_unseen(swap):
+                able = [replica for replica in swap.new if not hindrances[replica.name]]
+                batch.append(swap._replace(new=able))
         if any(swap.names for swap in batch):
             self._announce(batch)
             self.moves.take_out(batch, self.found)
             self.moves.swap(batch, is_way_back=True)
         return in_the_way
+
+    def _may_serve_unseen(self, swap: Swap) -> bool:
+        """Whether it would stop ranks that the rollout spared, only because another node is lost."""
+        has_lost_node = any(finding.node in swap.hosts for finding in self.found.lost)
+        return has_lost_node and any(replica.ids & self.roller.spared for replica in swap.stops)
 
     def _hindrances(self, replica: Replica, swap: Swap) -> list[Finding]:
         """What keeps an earlier replica from coming back."""
