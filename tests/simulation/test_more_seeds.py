@@ -1,4 +1,4 @@
-"""The second hundred seeds, in a file of their own so that another worker runs them."""
+"""The second run of seeds, in a file of their own so that another worker runs them."""
 
 from tests.simulation.test_seeds import AT_ONCE, check_seeds
 
