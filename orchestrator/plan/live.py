@@ -120,6 +120,8 @@ def _scope(target: Deployment, survey: Survey) -> _Scope:
         for name, replica in running.items()
         if name in desired and replica.same_as(desired[name])
         if fleet.is_proven(replica) and not any(map(survey.new_secrets, replica.servers))
+        # One that missed a change can be recorded under a release whose guard it never got.
+        if not fleet.lacks_guard(replica)
     }
     kept = (settled - {each.replica for each in drift}) | (running.keys() & survey.spared)
     return _Scope(desired, skipped, running, drift, kept)

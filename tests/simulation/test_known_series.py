@@ -15,3 +15,27 @@ def test_losing_a_head_during_a_change_of_sidecars_stops_no_other_rank(simulatio
         ]
     )
     assert outcome.fired and not outcome.promise, outcome.story
+
+
+def test_a_replica_that_missed_a_new_guard_port_is_routed_again(simulation):
+    first = Profile("demo", ("gpu-01", "gpu-04"), 4, ("gpu-03",))
+    outcome = run_series(
+        [
+            Command(0, "apply", first, (1,)),
+            Event("node dies", "gpu-04", 6),
+            Command(0, "apply", first._replace(sidecars="guard_port"), None),
+        ]
+    )
+    assert not outcome.promise, outcome.story
+
+
+def test_a_drain_leaves_no_route_in_a_gateway_that_has_lost_its_record(simulation):
+    profile = Profile("demo", HOSTS[1:4], 2, HOSTS[:1])
+    outcome = run_series(
+        [
+            Command(0, "apply", profile, (1,)),
+            Event("both records lost", "gpu-01"),
+            Command(0, "drain", profile, None, only="gpu-03"),
+        ]
+    )
+    assert not outcome.promise, outcome.story

@@ -29,7 +29,8 @@ def requests_reach_their_model(scene, machine):
 
 def shares_are_as_wanted(scene, document):
     pools = pool_names(document)
-    for gateway in scene.gateways():
+    # A profile that shares no node with the one before it cannot find that one's gateway.
+    for gateway in (it for it in scene.gateways() if it.machine.name in scene.reached()):
         for route in document["routes"]:
             found, reached = Counter(), 0
             for model, bound, (first, *_) in _rows(gateway):

@@ -12,7 +12,7 @@ class Servers:
 
     def on_stop(self, container):
         run = self.scene.run
-        if run.step.pool and container.role != "gateway":
+        if run.step.pool and not container.replica.endswith(":gateway"):
             pools = pool_names(container.document) | pool_names(run.target[0])
             require(
                 pools[container.replica] == run.step.pool, "only the chosen pool", f"{container} is stopped"
