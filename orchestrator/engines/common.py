@@ -16,6 +16,8 @@ NO_MEDIA_HOST = "none.invalid"
 # In a model's config, a sign that it takes more than text. Not every such model has a vision_config.
 _MEDIA_KEY = re.compile(r"vision|visual|image|img|video|audio|speech|thinker|mel_bins|^mm_")
 MIN_START_LIMIT_SECONDS = 3600
+# A gateway asks for these all the time, which would fill the log.
+POLLED = ["/health", "/metrics"]
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 

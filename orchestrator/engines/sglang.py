@@ -94,7 +94,7 @@ DEFAULT_MEMORY_FRACTION = 0.8
 # The oldest release that was seen to mask its key in the log, and to ask for it on its websocket.
 FIRST_TO_GUARD_KEY = (1, 0, 1)
 # The oldest releases in which these flags were seen.
-FIRST_WITH_ATTN_DP_SIZE = FIRST_WITH_MEDIA_HOSTS = (0, 5, 22)
+FIRST_WITH_ATTN_DP_SIZE = FIRST_WITH_LOG_FILTER = FIRST_WITH_MEDIA_HOSTS = (0, 5, 22)
 FIRST_WITH_LOCAL_MEDIA_SWITCH = (1, 0, 1)
 # In 1.0.1 these read a client's path themselves, whatever --allow-local-media-files says.
 OPEN_LOCAL_FILES = ("Inkling2ForConditionalGeneration", "Inkling2LoopForConditionalGeneration")
@@ -163,6 +163,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
     reasoning_parser = common.reasoning_parser(loaded) or ("auto" if serving.reasoning else None)
     cache_type = {"fp8": "fp8_e4m3"}.get(serving.kv_cache_dtype)
     text_only = _text_only_flag(loaded)
+    quiet = loaded.profile.gateway and not is_before(loaded.profile.engine.version, FIRST_WITH_LOG_FILTER)
     frames = common.video_frames(loaded)
     return chosen(
         [
@@ -195,6 +196,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             # Draining reads the gauges.
             Setting("rollout.drain_seconds", "enable-metrics", True),
             Setting(None, "device", "cpu" if loaded.profile.hardware.accelerator == "cpu" else None),
+            Setting(None, "uvicorn-access-log-exclude-prefixes", common.POLLED if quiet else None),
             # A rank that loads or compiles slowly must not look dead to the others.
             Setting(None, "dist-timeout", start_limit),
         ]

@@ -188,6 +188,9 @@ def _defaults(loaded: LoadedProfile) -> list[Setting]:
     return [
         # Without it, SIGTERM aborts the requests that are running.
         Setting(None, "shutdown-timeout", max(0, profile.rollout.stop_seconds - EXIT_SECONDS)),
+        Setting(
+            None, "disable-access-log-for-endpoints", ",".join(common.POLLED) if profile.gateway else None
+        ),
     ]
 
 

@@ -8,9 +8,7 @@ from __future__ import annotations
 import hmac
 import ipaddress
 import json
-import logging
 import os
-import re
 import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -28,7 +26,6 @@ LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 # Carries --allowed-origins from the command line to the middleware.
 ORIGINS_VARIABLE = "M3_ALLOWED_ORIGINS"
 MEDIA_OPTIONS = ("media_io_kwargs", "mm_processor_kwargs")
-POLL = re.compile(r'"GET /(health|metrics) HTTP/[\d.]+" 200\Z')
 
 
 class RequireKey:
@@ -62,8 +59,6 @@ class RefusePages:
     def __init__(self, app: Callable[..., Awaitable[None]]) -> None:
         self.app = app
         self.origins = json.loads(os.environ[ORIGINS_VARIABLE])
-        # Not by vLLM's own flag, which an engine would have to restart for when a gateway is added.
-        logging.getLogger("uvicorn.access").addFilter(is_worth_logging)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         headers = {name: value.decode("latin-1") for name, value in scope.get("headers", ())}
@@ -111,11 +106,6 @@ def media_option(body: bytes) -> str | None:
     except (ValueError, RecursionError):
         return None
     return next(filter(request.get, MEDIA_OPTIONS), None) if isinstance(request, dict) else None
-
-
-def is_worth_logging(record: logging.LogRecord) -> bool:
-    """Whether a line of the access log is anything but one of a gateway's polls that went well."""
-    return not POLL.search(record.getMessage())
 
 
 async def turn_away(scope: Any, send: Any, status: int, reason: str) -> None:

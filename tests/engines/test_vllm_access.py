@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -214,16 +213,3 @@ def test_compose_and_pods_hold_the_file_where_the_command_looks():
     assert pods.process(container)[0][:4] == ["python3", "-I", path, "RequireKey,RefuseMediaOptions"]
     assert str(Path(path).parent) in [mount["mountPath"] for mount in container["volumeMounts"]]
     assert found["ConfigMap"]["vllm_access.py"] == SOURCE
-
-
-def test_a_gateways_polls_stay_out_of_the_access_log(monkeypatch, caplog):
-    monkeypatch.setenv(vllm_access.ORIGINS_VARIABLE, "[]")
-    vllm_access.RefusePages(app=None)
-    requests = [("/health", 200), ("/metrics", 200), ("/health", 503), ("/v1/models", 200)]
-    with caplog.at_level(logging.INFO):
-        for path, status in requests:
-            # As uvicorn logs it.
-            logging.getLogger("uvicorn.access").info(
-                '%s - "%s %s HTTP/%s" %d', "::1:5", "GET", path, "1.1", status
-            )
-    assert [(record.args[2], record.args[4]) for record in caplog.records] == requests[2:]

@@ -93,12 +93,12 @@ def test_a_new_watcher_replaces_only_the_watchers_and_takes_no_replica_out(monke
 
 
 @pytest.mark.parametrize("profile", ["m3-bf16-h200", "m3-bf16-h200-sglang"])
-def test_a_gateway_comes_and_goes_without_the_engines_unless_they_hold_the_key_or_face_clients(profile):
+def test_adding_or_removing_the_gateway_is_shown_as_a_restart_of_the_engines(profile):
     def of(*sets):
         return resolve(load_profile(profile, sets, ["gpu-1"]))
 
     plain, behind = of(), of(*BASE)
-    assert both_ways(plain, behind) == both_ways(behind, plain) == {"gateway", "sidecar"}
+    assert both_ways(plain, behind) == both_ways(behind, plain) == {"gateway", "engine"}
     for setting in (BASE[1], "serving.bind=0.0.0.0"):
         assert both_ways(of(setting), behind) == {"gateway", "engine"}
 

@@ -44,7 +44,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-bf16-h200-files-567906ce
+  name: m3-bf16-h200-files-c95915a4
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-bf16-h200

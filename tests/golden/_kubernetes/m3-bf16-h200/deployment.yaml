@@ -225,7 +225,7 @@ spec:
           name: m3-bf16-h200-settings-f684393f
       - name: files
         configMap:
-          name: m3-bf16-h200-files-567906ce
+          name: m3-bf16-h200-files-c95915a4
       - name: key
         secret:
           secretName: m3-bf16-h200

@@ -49,7 +49,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-int8-ascend910b-files-567906ce
+  name: m3-int8-ascend910b-files-c95915a4
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-int8-ascend910b

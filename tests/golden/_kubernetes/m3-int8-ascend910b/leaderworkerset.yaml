@@ -289,7 +289,7 @@ spec:
             name: m3-int8-ascend910b-settings-fd5f3dec
         - name: files
           configMap:
-            name: m3-int8-ascend910b-files-567906ce
+            name: m3-int8-ascend910b-files-c95915a4
         - name: key
           secret:
             secretName: m3-int8-ascend910b
@@ -522,4 +522,4 @@ spec:
             name: m3-int8-ascend910b-settings-fd5f3dec
         - name: files
           configMap:
-            name: m3-int8-ascend910b-files-567906ce
+            name: m3-int8-ascend910b-files-c95915a4
