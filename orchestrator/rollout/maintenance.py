@@ -104,16 +104,17 @@ def _on_hosts(cluster: Cluster, replicas: Collection[Replica], hosts: Set[str]) 
     ]
 
 
-def _require_known_gateways(fleet: Fleet, hosts: Set[str]) -> None:
-    """Refuse while a gateway that stays has lost its record, since its routes cannot be changed."""
+def _require_records(fleet: Fleet, hosts: Set[str]) -> None:
+    """Refuse while a gateway, or a server on these hosts, runs without a record: nothing could drain it."""
     for host, node in fleet.observed.items():
-        if host not in hosts and node["strays"].get("gateway"):
-            message = "the gateway has lost its record, and would go on sending requests to the drained node"
+        running = [name for name, runs in node["strays"].items() if runs]
+        if concerned := [name for name in running if host in hosts or name == "gateway"]:
+            message = f"the record of {listed(concerned)} is lost, so requests cannot be moved away first"
             raise Refusal(Finding("state-damaged", message, "Run `m3deploy apply` first.", node=host))
 
 
 def _steps(cluster: Cluster, fleet: Fleet, hosts: Set[str]) -> Steps:
-    _require_known_gateways(fleet, hosts)
+    _require_records(fleet, hosts)
     replicas = _on_hosts(cluster, fleet.running.values(), hosts)
     swaps = [
         Swap(old=[replica], new=[], fallback=[replica] if fleet.is_proven(replica) else [])

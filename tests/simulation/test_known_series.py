@@ -1,5 +1,7 @@
 """Series that once broke a promise, and that the default seeds do not draw."""
 
+import pytest
+
 from tests.simulation.search import run_series
 from tests.simulation.series import HOSTS, Command, Event, Fault, Profile
 
@@ -29,12 +31,13 @@ def test_a_replica_that_missed_a_new_guard_port_is_routed_again(simulation):
     assert not outcome.promise, outcome.story
 
 
-def test_a_drain_leaves_no_route_in_a_gateway_that_has_lost_its_record(simulation):
+@pytest.mark.parametrize("host", ["gpu-01", "gpu-03"], ids=["the gateway's", "its own"])
+def test_a_drain_loses_no_request_when_a_record_is_lost(simulation, host):
     profile = Profile("demo", HOSTS[1:4], 2, HOSTS[:1])
     outcome = run_series(
         [
             Command(0, "apply", profile, (1,)),
-            Event("both records lost", "gpu-01"),
+            Event("both records lost", host),
             Command(0, "drain", profile, None, only="gpu-03"),
         ]
     )
