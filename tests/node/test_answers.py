@@ -9,7 +9,7 @@ from orchestrator.node.ops import verify
 from orchestrator.node.ops.chat import CheckFailure
 from orchestrator.node.servers.engine import EngineClient
 from orchestrator.node.system.web import Reply
-from orchestrator.render.kubernetes import in_pod
+from orchestrator.render.helper import steps
 from orchestrator.spec import answers
 from orchestrator.spec.findings import Fault
 
@@ -58,9 +58,9 @@ def in_verify(reply, expected, _):
 
 
 def in_a_pod(reply, expected, monkeypatch):
-    monkeypatch.setitem(sys.modules, f"{in_pod.__package__}.answers", answers)
-    monkeypatch.setattr(in_pod, "_ask", lambda *_: json.dumps(reply))
-    in_pod.prove({"probe": {"request": {}, "expect": expected, "answer_timeout_seconds": 1}})
+    monkeypatch.setitem(sys.modules, f"{steps.__package__}.answers", answers)
+    monkeypatch.setattr(steps, "_ask", lambda *_: json.dumps(reply))
+    steps.prove({"probe": {"request": {}, "expect": expected, "answer_timeout_seconds": 1}})
 
 
 @pytest.mark.parametrize("judge", [in_apply_status_and_site_yml, in_verify, in_a_pod])

@@ -127,7 +127,7 @@ def _serving(work: KubernetesWorkload) -> dict[str, Any]:
         "ports": [{"name": "http", "containerPort": work.port}],
         "startupProbe": {
             "exec": {"command": _helper("prove")},
-            "timeoutSeconds": health.answer_timeout_seconds * len(questions(work.probe))
+            "timeoutSeconds": health.answer_timeout_seconds * len(questions(work.pool.spec["probe"]))
             + _HEALTH_TIMEOUT_SECONDS,
             "periodSeconds": _PERIOD_SECONDS,
             "failureThreshold": math.ceil(health.start_timeout_seconds / _PERIOD_SECONDS),

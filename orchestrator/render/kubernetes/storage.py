@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
 from orchestrator.profile.schema.kubernetes import Volume
+from orchestrator.render import helper
 from orchestrator.render.kubernetes.workload import WEIGHTS, KubernetesWorkload
 from orchestrator.render.templates import as_document
-from orchestrator.resources import PACKAGE
 from orchestrator.spec import layout
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import ServerSpec
@@ -17,11 +17,9 @@ from orchestrator.spec.server import ServerSpec
 HELPER = "/opt/m3deploy/m3pod"
 SETTINGS = "/etc/m3deploy"
 KEY_FOLDER = "/etc/m3deploy-key"
-FORMAT = 1
 _GIB = 1 << 30
 _LARGEST_CONFIG_MAP_BYTES = 1 << 20
 _USUAL_SHM_GIB = 16
-_PROBE_KEYS = ("task", "request", "expect", "adapters", "answer_timeout_seconds")
 
 
 class VolumeClaim(NamedTuple):
@@ -65,22 +63,9 @@ def new_claim(work: KubernetesWorkload) -> VolumeClaim | None:
 
 def config_maps(work: KubernetesWorkload) -> dict[str, dict[str, str]]:
     """The helper, its settings, and engine.files. Only the last two restart pods, through their names."""
-    helper = {
-        "__main__.py": PACKAGE / "render/kubernetes/in_pod.py",
-        "answers.py": PACKAGE / "spec/answers.py",
-        "listing.py": PACKAGE / "spec/listing.py",
-        "metrics.py": PACKAGE / "spec/metrics.py",
-    }
-    settings = {
-        "format": FORMAT,
-        "checkpoints": work.downloads,
-        "port": work.port,
-        "key_file": f"{KEY_FOLDER}/{API_KEY}" if API_KEY in work.secret_keys else None,
-        "probe": {key: value for key, value in work.probe.items() if key in _PROBE_KEYS},
-        "busy_gauges": work.busy_gauges,
-        "drain_seconds": work.loaded.profile.rollout.drain_seconds,
-    }
-    maps = {f"{work.name}-helper": {name: path.read_text("utf-8") for name, path in helper.items()}}
+    key_file = f"{KEY_FOLDER}/{API_KEY}" if API_KEY in work.secret_keys else None
+    settings = helper.settings(work.loaded, work.pool, key_file)
+    maps = {f"{work.name}-helper": helper.source_files()}
     for kind, key, data in (
         ("settings", "model", {"pod.json": as_document(settings)}),
         ("files", "engine.files", work.ranks[0]["files"]),

@@ -7,14 +7,13 @@ from orchestrator.findings import Refusal
 from orchestrator.platforms import platform_of
 from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.base import Secret
 from orchestrator.profile.schema.kubernetes import Kubernetes
-from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES, pinned_image
+from orchestrator.render import helper
+from orchestrator.resolve.checkpoints import pinned_image
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.pool import Pool, RankPlace, ReplicaPlace, Surroundings
 from orchestrator.resolve.secrets import secret_files
-from orchestrator.spec.deployment import Probe
 from orchestrator.spec.layout import cache_folder
 from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import ServerSpec
@@ -33,9 +32,7 @@ class KubernetesWorkload:
     replicas: int
     # The servers of one replica, the head first.
     ranks: list[ServerSpec]
-    checkpoints: list[CheckpointSpec]
-    probe: Probe
-    busy_gauges: list[str]
+    pool: Pool
 
     @property
     def settings(self) -> Kubernetes:
@@ -56,7 +53,7 @@ class KubernetesWorkload:
 
     @property
     def downloads(self) -> list[CheckpointSpec]:
-        return [checkpoint for checkpoint in self.checkpoints if checkpoint["managed"]]
+        return helper.downloads(self.loaded, self.pool)
 
     @property
     def secret_keys(self) -> list[str]:
@@ -99,18 +96,8 @@ def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkloa
         platform=platform_of(loaded),
         replicas=len(sizes),
         ranks=pool.servers(ReplicaPlace([pod] * sizes[0], cache_folder(profile.name))),
-        checkpoints=[_for_a_pod(loaded, checkpoint) for checkpoint in pool.spec["checkpoints"]],
-        probe=pool.spec["probe"],
-        busy_gauges=pool.spec["rollout"]["busy_gauges"],
+        pool=pool,
     )
-
-
-def _for_a_pod(loaded: LoadedProfile, checkpoint: CheckpointSpec) -> CheckpointSpec:
-    """A checkpoint as a pod fetches it. modelscope, to 1.37 at least, takes no commit; hashes still pin."""
-    origin = weights_origins(loaded)[checkpoint["role"]]
-    if origin.hub != "modelscope":
-        return checkpoint
-    return {**checkpoint, "revision": origin.revision or DEFAULT_BRANCHES["modelscope"]}
 
 
 def _refuse_what_a_cluster_lacks(loaded: LoadedProfile, name: str, sizes: list[int]) -> None:

@@ -1,4 +1,4 @@
-"""Runs in a pod, on the engine's own Python: `python3 -m m3pod SETTINGS download|key|prove|drain`."""
+"""Runs beside an engine, on its Python: `python3 -m NAME SETTINGS download|key|prove|drain`."""
 
 from __future__ import annotations
 
