@@ -7,6 +7,7 @@ from orchestrator.engines.flags import Release
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.engine_traits import EngineTraits
+from orchestrator.spec.transfer import Transfer
 
 
 class Launch(NamedTuple):
@@ -33,6 +34,8 @@ class Launch(NamedTuple):
     is_ipv6: bool = False
     # By each adapter's name.
     adapter_folders: Mapping[str, str] = {}
+    # With a role, the first of the ports that are this replica's for the other pool.
+    transfer_port: int = 0
 
 
 class Command(NamedTuple):
@@ -108,6 +111,9 @@ class Engine(Protocol):
 
     def traits(self, loaded: LoadedProfile) -> EngineTraits:
         """What the nodes are told."""
+
+    def transfer(self, loaded: LoadedProfile) -> Transfer:
+        """How a pool with the role prefill or decode moves the cache."""
 
     def command(self, loaded: LoadedProfile, launch: Launch) -> Command:
         """The server's command line, with engine.args."""

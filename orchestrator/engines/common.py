@@ -118,6 +118,11 @@ def has_named_keys(loaded: LoadedProfile) -> bool:
     return bool(loaded.profile.gateway and loaded.profile.gateway.keys)
 
 
+def has_role(loaded: LoadedProfile) -> bool:
+    """Whether a pool only prefills or only decodes."""
+    return loaded.profile.role != "serve"
+
+
 def chosen(settings: list[Setting]) -> list[Setting]:
     """Drop the settings that are left to the engine."""
     return [setting for setting in settings if setting.value is not None]

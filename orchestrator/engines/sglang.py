@@ -2,7 +2,7 @@
 
 from orchestrator import catalog
 from orchestrator.engines import adapters, common
-from orchestrator.engines.arguments import flag_words, given
+from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import has_data, is_before, table_for
@@ -11,56 +11,12 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
+from orchestrator.spec.transfer import Transfer, TransferCounters
 
 TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"
 WAITING_GAUGE = "sglang:num_queue_reqs"
-METRICS = {
-    # Each stage of a pipeline counts the same queue, and each priority a part of it.
-    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
-    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
-    "time_between_tokens_seconds": [
-        "sglang:inter_token_latency_seconds_sum",
-        "sglang:inter_token_latency_seconds_count",
-    ],
-    "cache_use": ["sglang:token_usage"],
-    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
-    "error_rate": [
-        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
-        'sglang:http_responses_total{method=~"POST"}',
-    ],
-}
-METRICS = {
-    # Each stage of a pipeline counts the same queue, and each priority a part of it.
-    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
-    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
-    "time_between_tokens_seconds": [
-        "sglang:inter_token_latency_seconds_sum",
-        "sglang:inter_token_latency_seconds_count",
-    ],
-    "cache_use": ["sglang:token_usage"],
-    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
-    "error_rate": [
-        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
-        'sglang:http_responses_total{method=~"POST"}',
-    ],
-}
-METRICS = {
-    # Each stage of a pipeline counts the same queue, and each priority a part of it.
-    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
-    "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
-    "time_between_tokens_seconds": [
-        "sglang:inter_token_latency_seconds_sum",
-        "sglang:inter_token_latency_seconds_count",
-    ],
-    "cache_use": ["sglang:token_usage"],
-    "hit_rate": ["sglang:cached_tokens_total", "sglang:prompt_tokens_total"],
-    "error_rate": [
-        'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
-        'sglang:http_responses_total{method=~"POST"}',
-    ],
-}
 METRICS = {
     # Each stage of a pipeline counts the same queue, and each priority a part of it.
     "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
@@ -104,6 +60,13 @@ POOLS_FIRST_TOKEN = ("BertModel", "XLMRobertaModel")
 NO_HEALTH_TOKEN = "SGLANG_DIAG_BYPASS_HEALTH_GENERATE"
 # With data-parallel attention, SGLang takes these ports above the one in --dist-init-addr.
 ATTENTION_PORT_OFFSETS = (1, 2, 3, 4, 5, 6, 13)
+# A prefiller and a decoder that differ in one of these refuse each other, or misread each other's cache.
+TRANSFER_FLAGS = ("dtype", "quantization", "kv-cache-dtype", "page-size")
+# Requests whose cache has yet to move are in neither RUNNING_GAUGE nor WAITING_GAUGE.
+HELD_GAUGES = {
+    "prefill": ["sglang:num_prefill_bootstrap_queue_reqs", "sglang:num_prefill_inflight_queue_reqs"],
+    "decode": ["sglang:num_decode_prealloc_queue_reqs", "sglang:num_decode_transfer_queue_reqs"],
+}
 
 OWNED: dict[str, str | None] = {
     "model-path": "model.repo",
@@ -140,6 +103,24 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
         cache_gib_pattern="Cache is allocated",
         calls_itself=True,
         bench_command=[*bench, "--backend=sglang", "--dataset-name=random-ids", "--random-range-ratio=1"],
+    )
+
+
+def transfer(loaded: LoadedProfile) -> Transfer:
+    flags, role = flag_values(loaded, settings(loaded)), loaded.profile.role
+    return Transfer(
+        connector=str(flags.get("disaggregation-transfer-backend")),
+        must_match={f"--{flag}": flags[flag] for flag in TRANSFER_FLAGS if flag in flags},
+        tensor=loaded.profile.parallel.tensor,
+        port_count=1 if role == "prefill" else 0,
+        has_bootstrap=role == "prefill",
+        answers_alone=False,
+        counters=TransferCounters(
+            moved="sglang:kv_transfer_total_mb_sum",
+            moved_on="prefill",
+            failed=["sglang:num_bootstrap_failed_reqs_total", "sglang:num_transfer_failed_reqs_total"],
+        ),
+        held_gauges=HELD_GAUGES[role],
     )
 
 
@@ -189,6 +170,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             common.media_hosts(loaded, FIRST_WITH_MEDIA_HOSTS),
             *_no_local_media(loaded),
             *_eagle(loaded),
+            *_disaggregation(loaded),
             Setting("serving.adapters", "enable-lora", bool(serving.adapters) or None),
             Setting(
                 "gateway.keys", "stream-response-default-include-usage", common.has_named_keys(loaded) or None
@@ -220,6 +202,16 @@ def _parallel(loaded: LoadedProfile) -> list[Setting]:
         Setting("parallel.pipeline", "pp-size", above_one(parallel.pipeline)),
         *data,
         Setting("parallel.expert", "ep-size", parallel.tensor * groups if parallel.expert else None),
+    ]
+
+
+def _disaggregation(loaded: LoadedProfile) -> list[Setting]:
+    if not common.has_role(loaded):
+        return []
+    is_cpu = loaded.profile.hardware.accelerator == "cpu"
+    return [
+        Setting("role", "disaggregation-mode", loaded.profile.role),
+        Setting(None, "disaggregation-transfer-backend", "mooncake_tcp" if is_cpu else "mooncake"),
     ]
 
 
@@ -348,6 +340,9 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
     is_head = launch.rank == 0
     with_key = is_head and launch.with_key
     rendezvous, rendezvous_ports = _rendezvous(loaded, launch)
+    bootstrap_port = launch.transfer_port if loaded.profile.role == "prefill" else None
+    head_ports = [*rendezvous_ports, bootstrap_port] if bootstrap_port else rendezvous_ports
+    is_on_fabric = launch.nodes > 1 or common.has_role(loaded)
     flags = [
         Setting(None, "served-model-name", launch.model_name),
         # The other ranks run a stub that passes any health check, so it is shown to nobody.
@@ -356,6 +351,7 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         Setting(None, "config", f"{launch.secret_folder}/{KEY_SECRET}" if with_key else None),
         *settings(loaded),
         Setting(None, "speculative-draft-model-path", launch.draft_folder),
+        Setting(None, "disaggregation-bootstrap-port", bootstrap_port),
         *adapters.folders_flag("lora-paths", launch),
         *rendezvous,
     ]
@@ -365,12 +361,12 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
         env={
             **common.OFFLINE,
             "SGLANG_WARMUP_TIMEOUT": str(common.start_limit_seconds(loaded)),
-            "SGLANG_HOST_IP": FABRIC_ADDRESS if launch.nodes > 1 else "127.0.0.1",
+            "SGLANG_HOST_IP": FABRIC_ADDRESS if is_on_fabric else "127.0.0.1",
             **({NO_HEALTH_TOKEN: "1"} if with_key else {}),
         },
         secret_env={},
         serves_http=is_head,
-        ports=[launch.port, *(rendezvous_ports if is_head else [])],
+        ports=[launch.port, *(head_ports if is_head else [])],
         secrets=[KEY_SECRET] if with_key else [],
         files={},
     )

@@ -15,6 +15,7 @@ from orchestrator.resources import PACKAGE
 from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.layout import VLLM_ACCESS
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
+from orchestrator.spec.transfer import Transfer, TransferCounters
 
 TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
@@ -60,6 +61,15 @@ LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)
 # Each takes device memory. Requests for more adapters than this wait their turn.
 MOST_ADAPTERS_AT_ONCE = 4
 RUST_FRONTEND = "VLLM_USE_RUST_FRONTEND"
+KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
+# A prefiller and a decoder that differ in one of these refuse each other, or misread each other's cache.
+TRANSFER_FLAGS = (
+    "dtype",
+    "quantization",
+    "kv-cache-dtype",
+    "attention-backend",
+    "disable-hybrid-kv-cache-manager",
+)
 
 OWNED: dict[str, str | None] = {
     "model": "model.repo",
@@ -112,6 +122,26 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
     )
 
 
+def transfer(loaded: LoadedProfile) -> Transfer:
+    flags = flag_values(loaded, settings(loaded))
+    config = flags.get("kv-transfer-config")
+    return Transfer(
+        connector=str(config.get("kv_connector")) if isinstance(config, dict) else "",
+        must_match={f"--{flag}": flags[flag] for flag in TRANSFER_FLAGS if flag in flags},
+        tensor=loaded.profile.parallel.tensor,
+        # Each data-parallel group adds its number to the first.
+        port_count=loaded.profile.parallel.data,
+        has_bootstrap=False,
+        answers_alone=True,
+        counters=TransferCounters(
+            moved='vllm:prompt_tokens_by_source_total{source=~"external_kv_transfer"}',
+            moved_on="decode",
+            failed=["vllm:nixl_num_failed_transfers_total"],
+        ),
+        held_gauges=["vllm:kv_cache_usage_perc"],
+    )
+
+
 def memory_fraction(loaded: LoadedProfile) -> float:
     usual = UNIFIED_MEMORY_FRACTION if catalog.has_unified_memory(loaded) else DEFAULT_MEMORY_FRACTION
     return loaded.profile.serving.memory_fraction or usual
@@ -148,9 +178,18 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("gateway.keys", "enable-force-include-usage", common.has_named_keys(loaded) or None),
             Setting("serving.speculative", "speculative-config", eagle),
             *_lora(loaded),
+            Setting(None, "kv-transfer-config", _connector(loaded)),
             *_defaults(loaded),
         ]
     )
+
+
+def _connector(loaded: LoadedProfile) -> dict[str, str] | None:
+    if not common.has_role(loaded):
+        return None
+    config = {"kv_connector": "NixlConnector", "kv_role": KV_ROLES[loaded.profile.role]}
+    is_cpu = loaded.profile.hardware.accelerator == "cpu"
+    return config | {"kv_buffer_device": "cpu"} if is_cpu else config
 
 
 def _lora(loaded: LoadedProfile) -> list[Setting]:
@@ -254,12 +293,14 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
     middlewares = ",".join(_middlewares(loaded, with_key)) if is_head else ""
     # With -I, none of engine.files, which lie beside it, can hide a module.
     starter = ["python3", "-I", f"{launch.files_folder}/{VLLM_ACCESS}", middlewares] if middlewares else []
+    side_ports = loaded.profile.parallel.data if common.has_role(loaded) else 0
+    side_channel = range(launch.transfer_port, launch.transfer_port + side_ports)
     return Command(
         argv=[*starter, "vllm", "serve", launch.model_folder, *words],
         env=_env(loaded, launch),
         secret_env={"VLLM_API_KEY": KEY_SECRET} if with_key else {},
         serves_http=is_head,
-        ports=[launch.port, *rendezvous_ports] if is_head else [],
+        ports=[*([launch.port, *rendezvous_ports] if is_head else []), *side_channel],
         secrets=[KEY_SECRET] if with_key else [],
         files={VLLM_ACCESS: (PACKAGE / "engines/vllm_access.py").read_text("utf-8")} if starter else {},
     )
@@ -339,8 +380,13 @@ def _require_multiprocessing(loaded: LoadedProfile) -> None:
 
 
 def _env(loaded: LoadedProfile, launch: Launch) -> dict[str, str]:
+    side_channel = {
+        "VLLM_NIXL_SIDE_CHANNEL_HOST": FABRIC_ADDRESS,
+        "VLLM_NIXL_SIDE_CHANNEL_PORT": str(launch.transfer_port),
+    }
     return {
         **common.OFFLINE,
+        **(side_channel if common.has_role(loaded) else {}),
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_ENGINE_READY_TIMEOUT_S": str(common.start_limit_seconds(loaded)),
         # Left alone, vLLM opens its unauthenticated inner sockets on the address of the default route.

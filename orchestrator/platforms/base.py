@@ -19,6 +19,8 @@ class Share(NamedTuple):
     devices: list[int]
     spans_nodes: bool
     in_container: bool
+    # Whether it is a prefiller or a decoder, whose cache crosses the fabric.
+    moves_cache: bool = False
 
 
 class Overhead(NamedTuple):

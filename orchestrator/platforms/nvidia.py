@@ -19,10 +19,11 @@ _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 
 
 def container(loaded: LoadedProfile, image: str, share: Share) -> Container:
+    rdma = [RDMA_DEVICES] if share.spans_nodes or share.moves_cache else []
     made: Container = plain_container(image) | {
         "gpus": [str(device) for device in share.devices],
         "devices": _imex_channels(loaded) if share.spans_nodes and needs_imex(loaded) else [],
-        "devices_if_present": _device_files(loaded, share) + ([RDMA_DEVICES] if share.spans_nodes else []),
+        "devices_if_present": _device_files(loaded, share) + rdma,
         "cap_add": ["IPC_LOCK", "SYS_NICE"],
         "ulimits": {"memlock": -1, "stack": 64 << 20},
     }

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile import pools
 from orchestrator.profile.errors import schema_findings
+from orchestrator.profile.hosts import expand
 from orchestrator.profile.layers import (
     MAX_ATTACHED_BYTES,
     Parents,
@@ -26,6 +27,7 @@ from orchestrator.profile.lockfile import read_lock
 from orchestrator.profile.merge import assignment
 from orchestrator.profile.releases import with_release
 from orchestrator.profile.schema import Profile
+from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.profile.source import Key, Position, Value
 
 
@@ -76,7 +78,21 @@ def load_profile(
     file_findings += parents.findings + [finding for draft in drafts.values() for finding in draft.findings]
     if findings := [*file_findings, *naming_pools(mistakes), *unused]:
         raise Refusal(*dict.fromkeys(findings))
+    loaded = _with_gateway_for_roles(loaded)
     return replace(loaded[0], other_pools=tuple(loaded[1:]))
+
+
+def _with_gateway_for_roles(loaded: list[LoadedProfile]) -> list[LoadedProfile]:
+    """Give prefill and decode pools the gateway that they need, on the loopback of the first decode node."""
+    decode_pools = [pool for pool in loaded if pool.profile.role == "decode"]
+    if not decode_pools or loaded[0].profile.gateway:
+        return loaded
+    names = [
+        target.name for pool in decode_pools for node in pool.profile.nodes for target in expand(node.host)
+    ]
+    host = min(names, default=f"{decode_pools[0].pool}-node-1")
+    gateway = Gateway.model_validate({"hosts": [host], "bind": "127.0.0.1", "tls": "off"})
+    return [replace(pool, profile=pool.profile.model_copy(update={"gateway": gateway})) for pool in loaded]
 
 
 def _validated(tree: Value) -> Profile:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from orchestrator.findings import Finding, Refusal
+from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve import gateway, routes
@@ -42,8 +42,8 @@ def resolve(loaded: LoadedProfile) -> Deployment:
     ]
     servers = {pool.loaded.pool: _placed(pool, ledger, is_alone=len(pools) == 1) for pool in pools}
     specs = {pool.loaded.pool: routes.routable(pool.loaded, pool.spec) for pool in pools}
-    if problems := [*_not_built(loaded), *routes.problems(loaded, specs, gateway.fallback(loaded))]:
-        raise Refusal(*dict.fromkeys(problems))
+    if problems := routes.problems(loaded, specs, gateway.fallback(loaded)):
+        raise Refusal(*problems)
     served = routes.routes_of(specs)
     members = {name: machine.address for name, machine in ledger.machines.items()}
     secrets = _joined(
@@ -90,14 +90,6 @@ def _placed(pool: Pool, ledger: Ledger, is_alone: bool) -> Servers:
     for host, server in servers:
         ledger.take_ports(pool.loaded, host, server)
     return servers
-
-
-def _not_built(loaded: LoadedProfile) -> list[Finding]:
-    return [
-        pool.finding("not-built", "role", f"the role {pool.profile.role} is not built yet", "Remove it.")
-        for pool in loaded.pools
-        if pool.profile.role != "serve"
-    ]
 
 
 def _joined(secrets: Iterable[tuple[str, SecretSpec]]) -> dict[str, SecretSpec]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines, platforms
 from orchestrator.engines.base import Launch
-from orchestrator.engines.common import asks_for_key
+from orchestrator.engines.common import asks_for_key, has_role
 from orchestrator.findings import Finding, Refusal
 from orchestrator.platforms.base import Share
 from orchestrator.profile.loaded import LoadedProfile
@@ -20,6 +20,7 @@ from orchestrator.spec.deployment import PoolSpec, RolloutSpec, is_deployment_se
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import Group, Mount, ServerSpec, VirtualEnv
 from orchestrator.spec.staging import adapter_role
+from orchestrator.spec.transfer import TRANSFER_PORT_OFFSET, Transfer
 
 RENDEZVOUS_PORT = 29500
 PORTS_PER_DEVICE = 20
@@ -82,6 +83,8 @@ class Pool:
         self.platform = platforms.platform_of(loaded)
         self.spec = self._spec()
         self.folders = {checkpoint["role"]: checkpoint["folder"] for checkpoint in self.spec["checkpoints"]}
+        if has_role(loaded):
+            self.spec["transfer"] = self._transfer()
         self.files = {
             name: loaded.texts["engine", "files", name] for name in sorted(self.profile.engine.files)
         }
@@ -93,7 +96,7 @@ class Pool:
     def _spec(self) -> PoolSpec:
         loaded, profile, engine = self.loaded, self.profile, self.engine
         return PoolSpec(
-            role="serve",
+            role=profile.role,
             engine=profile.engine.name,
             engine_version=profile.engine.version,
             engine_traits=engine.traits(loaded),
@@ -112,6 +115,18 @@ class Pool:
             checkpoints=pool_checkpoints(loaded, self.around.weights_root, self.secret_files.get(TOKEN_KEY)),
         )
 
+    def _transfer(self) -> Transfer:
+        transfer, engine = self.engine.transfer(self.loaded), self.profile.engine
+        shared = {
+            "engine.name": engine.name,
+            "engine.version": engine.version,
+            # It holds the revision, and vLLM compares it as text.
+            "the model's folder": self.folders["model"],
+            "the draft's folder": self.folders.get("draft"),
+            "the connector": transfer["connector"],
+        }
+        return {**transfer, "must_match": shared | transfer["must_match"]}
+
     def _server(self, replica: ReplicaPlace, index: int) -> ServerSpec:
         profile = self.profile
         rank = replica.ranks[index]
@@ -119,7 +134,12 @@ class Pool:
         name = f"engine-{rank.devices[0]}"
         launch = self._launch(replica, index)
         command = self.engine.command(self.loaded, launch)
-        share = Share(rank.devices, spans_nodes=launch.nodes > 1, in_container=image is not None)
+        share = Share(
+            rank.devices,
+            spans_nodes=launch.nodes > 1,
+            in_container=image is not None,
+            moves_cache=has_role(self.loaded),
+        )
         own = profile.engine.env
         secret_env = command.secret_env | {
             variable: self.secret_files["engine", "env", variable]
@@ -186,6 +206,7 @@ class Pool:
             with_key=asks_for_key(self.loaded),
             is_ipv6=replica.is_ipv6,
             adapter_folders={name: self.folders[adapter_role(name)] for name in profile.serving.adapters},
+            transfer_port=replica.ranks[0].port + TRANSFER_PORT_OFFSET,
         )
 
     def _cache_env(self, cache_folder: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from orchestrator.spec.network import NetworkSpec
     from orchestrator.spec.requirements import Requirements
     from orchestrator.spec.staging import CheckpointSpec, Staging
+    from orchestrator.spec.transfer import Transfer
 
 FORMAT = 2
 # The one pool of a profile with no `pools`, and the pool of the gateways.
@@ -112,12 +113,14 @@ class _Routing(TypedDict, total=False):
     # Its percentage of its model's requests.
     share: float
     aliases: list[str]
+    # With the role prefill or decode. The pools of both roles that have one model name are a pair.
+    transfer: Transfer
 
 
 class PoolSpec(_OfOlderReleases, _WhereEstimated, _Routing):
     """What a set of equal replicas has in common, wherever they run."""
 
-    role: Literal["serve", "gateway"]
+    role: Literal["serve", "prefill", "decode", "gateway"]
     engine: str
     engine_version: str
     engine_traits: EngineTraits

@@ -128,7 +128,6 @@ def test_with_several_pools_node_needs_pool(cli, tmp_path):
 @pytest.mark.parametrize(
     ("more", "code", "said"),
     [
-        ("    role: decode\n", "not-built", "role decode is not built"),
         ("  x: {nodes: [a]}\n", "layout", "the pools chat and x both have device 0 of a"),
         ("  x: {nodes: [root@a]}\n", "layout", "with another name, address or fabric"),
     ],

@@ -78,6 +78,6 @@ class Profile(Section):
     pools: dict[str, Any] = {}
     """Sets of equal replicas, by name. Each holds the keys in which it differs from the top level."""
     role: Literal["serve", "prefill", "decode"] = "serve"
-    """A pool's part in serving. Only `serve` is built so far."""
+    """Whether a pool serves whole requests, or only computes prompts, or only generates from their cache."""
     share: Annotated[float, Field(ge=0, le=100)] | None = None
     """A pool's percentage of its model's requests. The pools with none divide the rest."""
