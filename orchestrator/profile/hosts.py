@@ -1,4 +1,4 @@
-"""Host entries as operators write them: aliases, user@host:port, IPv6 and ranges."""
+"""Host entries as operators write them: aliases, user@host:port, IPv6, ranges and lists."""
 
 import ipaddress
 import re
@@ -6,15 +6,21 @@ from contextlib import suppress
 from socket import inet_aton, inet_ntoa
 from typing import NamedTuple
 
-MAX_NODES = 4096
+from orchestrator.profile import ranges
 
-_RANGE = re.compile(r"\[(\d{1,9})[:-](\d{1,9})\]")
-_ENTRY = re.compile(
-    r"(?:(?P<user>\w[\w.@-]*)@)?(?:\[(?P<bracketed>[^\]]+)\]|(?P<name>\w[\w.-]{0,199}))(?::(?P<port>\d{1,5}))?",
-    re.ASCII,
+MAX_NODES = 4096
+# A domain's account is ops@corp.example, CORP\ops or CORP+ops.
+ACCOUNT = re.compile(r"\w[\w.@+-]*(\\\w[\w.@+-]*)?", re.ASCII)
+NAME = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+
+_RANGE = re.compile(rf"\[(?:(?P<numbers>{ranges.NUMBERS})|(?P<letters>{ranges.LETTERS}))\]", re.ASCII)
+# A comma or a line's end, outside brackets. A space may as well stand between a name and its address.
+_SEPARATOR = re.compile(r"[,\n](?![\d\s,:/-]{0,2000}\])")
+_PLACE = re.compile(
+    rf"(?:\[(?P<bracketed>[^\]]+)\]|(?P<name>{NAME.pattern}))(?::(?P<port>\d{{1,5}}))?", re.ASCII
 )
 _LOCALHOST = re.compile(r"localhost[46]?(\.localdomain[46]?)?|ip6-(localhost|loopback)|127\.0\.0\.1|::1")
-_FORMS = "Write an ssh_config alias, host, user@host:port, [IPv6]:port, or a range such as gpu-[01:16]."
+_FORMS = "Write an ssh_config alias, host, user@host:port, [IPv6]:port, or a list such as a,b[01-04,07]."
 
 
 class HostError(ValueError):
@@ -54,26 +60,50 @@ def _one_spelling(hostname: str) -> str:
 
 
 def expand(entry: str) -> list[Target]:
-    entries = [entry.strip()]
-    while match := _RANGE.search(entries[0]):
-        first, last = int(match[1]), int(match[2])
-        if last < first:
-            raise HostError(f"the range in {entry!r} runs backwards", "Put the lower number first.")
-        if len(entries) * (last - first + 1) > MAX_NODES:
-            raise HostError(f"{entry!r} names more than {MAX_NODES} nodes", "Split it into deployments.")
-        numbers = [str(number).zfill(len(match[1])) for number in range(first, last + 1)]
-        entries = [text.replace(match[0], number, 1) for text in entries for number in numbers]
-    return [_target(text) for text in entries]
+    """The machines that one entry names, in its order."""
+    parts = [part.strip() for part in _SEPARATOR.split(entry) if part.strip()] or [""]
+    if len({"@" in part for part in parts}) > 1:
+        raise HostError("only some hosts of this list have an account", "Set ssh.user, or give each its own.")
+    targets: list[Target] = []
+    for part in parts:
+        if len(parts) > 1 and part.isdigit():
+            raise HostError("this list holds a bare number", "Put numbers in brackets, as in gpu[01,02].")
+        targets += map(_target, _spelled_out(part))
+        if len(targets) > MAX_NODES:
+            raise HostError(f"this list names more than {MAX_NODES} nodes", "Split it into deployments.")
+    return targets
+
+
+def _spelled_out(pattern: str) -> list[str]:
+    """Each text that a pattern with any number of ranges stands for."""
+    texts = [pattern]
+    for match in _RANGE.finditer(pattern):
+        try:
+            by_letter = match["letters"]
+            items = ranges.letters(by_letter) if by_letter else ranges.numbers(match["numbers"], MAX_NODES)
+        except ValueError as error:
+            fix = f"Put the lower end first, and keep a deployment to {MAX_NODES} nodes."
+            raise HostError(f"the range {match[0]} {error}", fix) from None
+        if len(texts) * len(items) > MAX_NODES:
+            raise HostError(f"these ranges name more than {MAX_NODES} nodes", "Split them into deployments.")
+        texts = [text.replace(match[0], item, 1) for text in texts for item in items]
+    return texts
 
 
 def _target(text: str) -> Target:
-    user, _, rest = text.rpartition("@")
-    if rest.count(":") > 1 and not rest.startswith("["):
-        text = f"{user}@[{rest}]" if user else f"[{rest}]"
-    match = _ENTRY.fullmatch(text)
-    if not match or not 0 < int(match["port"] or 22) < 65536:
-        # Whatever stands before an @ could be a password.
-        raise HostError(f"{rest!r} is not a host, or has a bad account or port")
+    if text.startswith("ssh://"):
+        text = text.removeprefix("ssh://").removesuffix("/")
+    # No message quotes the account: whatever stands before an @ could be a password.
+    user, has_user, rest = text.rpartition("@")
+    is_bare_ipv6 = rest.count(":") > 1 and not rest.startswith("[")
+    match = _PLACE.fullmatch(f"[{rest}]" if is_bare_ipv6 else rest)
+    if not match:
+        raise HostError(f"{rest!r} is not a host")
+    if has_user and not ACCOUNT.fullmatch(user):
+        fix = "Write it as ops, ops@corp.example or CORP\\ops. A password belongs in ssh.password."
+        raise HostError(f"the account before {rest!r} is not a plain name", fix)
+    if not 0 < int(match["port"] or 22) < 65536:
+        raise HostError(f"the port of {rest!r} is not from 1 to 65535")
     hostname = match["name"]
     if match["bracketed"]:
         try:
@@ -84,4 +114,4 @@ def _target(text: str) -> Target:
             raise HostError(f"{rest!r} has a zone", "Give that address an alias in ssh_config.")
     elif re.fullmatch(r"\d+(\.\d+){3}", hostname) and re.search(r"\b0+([89]|[1-9]\d)", hostname):
         raise HostError(f"ssh would read {hostname} as octal, which is not that address", "Drop the zeros.")
-    return Target(hostname, match["user"], int(match["port"]) if match["port"] else None)
+    return Target(hostname, user or None, int(match["port"]) if match["port"] else None)

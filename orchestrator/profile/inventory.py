@@ -1,5 +1,6 @@
 """Nodes from an existing Ansible inventory, as ansible-inventory reads it."""
 
+import codecs
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.findings import Finding, Refusal, closest
-from orchestrator.profile.hosts import MAX_NODES
+from orchestrator.profile.hosts import MAX_NODES, NAME
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry
 
@@ -40,6 +41,7 @@ READ_VARIABLES = {
     *(f"ansible{ssh}_{part}" for ssh in ("", "_ssh") for part in ("user", "host", "port")),
     *(f"m3_{key}" for key in OWN_KEYS),
 }
+VARIABLE_FOLDERS = ("group_vars", "host_vars")
 SSH_ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 
 
@@ -87,6 +89,10 @@ def _listing(loaded: LoadedProfile, read: Callable[[Path], bytes]) -> dict[str, 
     except (OSError, subprocess.TimeoutExpired) as error:
         message = f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
         raise Refusal(loaded.finding("file-unreadable", FILE, message, "Check the path.")) from None
+    if done.returncode and re.search("no vault secrets|Decryption failed", done.stderr):
+        message = f"{path} or a file of its variables is encrypted, and Ansible has no password that opens it"
+        fix = "Set ANSIBLE_VAULT_PASSWORD_FILE, or vault_password_file in ansible.cfg."
+        raise Refusal(loaded.finding("inventory", FILE, message, fix))
     if done.returncode:
         fix = (
             f"Correct it until `ansible-inventory -i {path} --list` works. Only INI, YAML and TOML are read."
@@ -103,17 +109,34 @@ def _listing(loaded: LoadedProfile, read: Callable[[Path], bytes]) -> dict[str, 
 
 @contextmanager
 def _source(path: Path, read: Callable[[Path], bytes]) -> Iterator[Path]:
-    if path.is_dir():
-        yield path.absolute()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, path.name)
-        # Ansible would take a byte order mark for part of the first line.
-        copy.write_text(read(path).decode("utf-8-sig", "surrogateescape"), "utf-8", "surrogateescape")
-        for variables in ("group_vars", "host_vars"):
-            if (path.parent / variables).is_dir():
-                Path(folder, variables).symlink_to((path.parent / variables).absolute())
+    """A copy of the inventory, without what would make Ansible misread it or give up."""
+    with tempfile.TemporaryDirectory() as temporary:
+        copy = Path(temporary, path.absolute().name or "inventory")
+        if path.is_dir():
+            _copy_folder(path, copy)
+        else:
+            _copy_text(read(path), copy)
+            for variables in VARIABLE_FOLDERS:
+                if (path.parent / variables).is_dir():
+                    Path(temporary, variables).symlink_to((path.parent / variables).absolute())
         yield copy
+
+
+def _copy_folder(folder: Path, copy: Path) -> None:
+    copy.mkdir()
+    for path in folder.glob("[!.]*"):
+        if path.name in VARIABLE_FOLDERS:
+            (copy / path.name).symlink_to(path.absolute())
+        elif path.is_dir():
+            _copy_folder(path, copy / path.name)
+        # A file that cannot be read stops us, lest its hosts be taken for removed. An empty one has none.
+        elif re.search(rb"(?m)^(?!---\s*$|\.\.\.\s*$)[ \t]*[^\s#;]", content := path.read_bytes()):
+            _copy_text(content, copy / path.name)
+
+
+def _copy_text(content: bytes, copy: Path) -> None:
+    # Ansible would take a byte order mark for part of the first line.
+    copy.write_bytes(content.removeprefix(codecs.BOM_UTF8))
 
 
 def _members(listing: Mapping[str, Any], group: str) -> set[str]:
@@ -146,15 +169,18 @@ def _entry(name: str, variables: Mapping[str, Any]) -> NodeEntry:
     # Ansible hands `account@address` to ssh as it is, and ssh prefers the account that it was given apart.
     account, _, address = str(destination or name).rpartition("@")
     user = user or account
-    host = (f"{user}@" if user else "") + _bracketed(name.rpartition("@")[2]) + (f":{port}" if port else "")
-    return NodeEntry(host=host, hostname=_bracketed(address) if destination else None, **own)
+    label = name.rpartition("@")[2]
+    # A name such as `GPU Node 1` cannot name a folder, so that node goes by its address.
+    is_labelled = destination and (NAME.fullmatch(label) or _is_ipv6(label))
+    host = (f"{user}@" if user else "") + _bracketed(label if is_labelled else address)
+    return NodeEntry(
+        host=host + (f":{port}" if port else ""), hostname=_bracketed(address) if is_labelled else None, **own
+    )
 
 
 def _own_keys(variables: Mapping[str, Any]) -> dict[str, Any]:
     """A node's keys from its m3_ variables."""
     own = {key: value for key in OWN_KEYS if (value := _setting(variables, f"m3_{key}")) is not None}
-    if isinstance(own.get("devices"), int | str):
-        own["devices"] = str(own["devices"]).split(",")
     if "group" in own:
         own["group"] = str(own["group"])
     return own
@@ -169,7 +195,11 @@ def _setting(variables: Mapping[str, Any], *keys: str) -> Any:
 
 
 def _bracketed(host: str) -> str:
-    return f"[{host}]" if ":" in host else host
+    return f"[{host}]" if _is_ipv6(host) else host
+
+
+def _is_ipv6(host: str) -> bool:
+    return host.count(":") > 1 and bool(re.fullmatch(r"[0-9a-fA-F:.]+", host))
 
 
 def _chooses_login(ssh_arguments: str) -> bool:

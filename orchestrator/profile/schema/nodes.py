@@ -4,10 +4,13 @@ import ipaddress
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestrator.profile.hosts import HostError, expand
+from orchestrator.profile import ranges
+from orchestrator.profile.hosts import ACCOUNT, HostError, expand
 from orchestrator.profile.schema.base import Port, Secret, Section, Text, problem
+
+MAX_DEVICES = 1024
 
 
 def _host(value: str) -> str:
@@ -31,21 +34,49 @@ def _word(value: str) -> str:
     return value
 
 
+def _account(value: str) -> str:
+    if not ACCOUNT.fullmatch(value):
+        raise problem("this is not an account's name", "Write it as ops, ops@corp.example or CORP\\ops.")
+    return value
+
+
+def _devices(value: Any) -> list[Any]:
+    """Spell out ranges. What is no range is left for the checks of a number."""
+    devices = []
+    for item in value if isinstance(value, list) else [value]:
+        if not (isinstance(item, str) and re.fullmatch(ranges.NUMBERS, item.strip(), re.ASCII)):
+            devices.append(item)
+        elif ":" in item:
+            # Ansible's ranges include their end, and Python's do not.
+            raise problem(f"{item} may or may not include its end", "Write a range as 0-7, which includes 7.")
+        else:
+            try:
+                devices += ranges.numbers(item, MAX_DEVICES)
+            except ValueError as error:
+                raise problem(f"the range {item} {error}", "Write a range as 0-7.") from None
+    return devices
+
+
+Devices = Annotated[
+    list[Annotated[int, Field(ge=0)]],
+    Field(min_length=1),
+    BeforeValidator(_devices, json_schema_input_type=list[int | str] | int | str),
+]
 Host = Annotated[str, AfterValidator(_host)]
 Word = Annotated[str, AfterValidator(_word)]
 
 
 class NodeEntry(Section):
     host: Host
-    """An ssh_config alias, `user@host:port`, a range such as `gpu-[01:16]`, or `localhost`."""
+    """An ssh_config alias, `user@host:port`, a host list such as `gpu[01-04,07]`, or `localhost`."""
     hostname: Host | None = None
     """Where SSH connects to, as an address or `user@address:port`. `host` is then only a name."""
     fabric_address: Annotated[str, AfterValidator(_address)] | None = None
     """The address at which other nodes reach this one. Default: discovered."""
     fabric_interface: Word | None = None
     """The interface that carries it. Default: discovered."""
-    devices: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] | None = None
-    """The devices that this deployment may use. Default: all."""
+    devices: Devices | None = None
+    """The devices that this deployment may use, such as `[0, 1]` or `0-3`. Default: all."""
     group: Word | None = None
     """Nodes of one group form one replica. Needed for several replicas that each span nodes."""
 
@@ -69,7 +100,7 @@ class Inventory(Section):
 
 
 class Ssh(Section):
-    user: Word | None = None
+    user: Annotated[str, AfterValidator(_account)] | None = None
     """The account to log in as. Default: what ssh would use."""
     port: Port | None = None
     """The SSH port. Default: what ssh would use."""

@@ -74,3 +74,15 @@ def test_a_missing_file(tmp_path):
     (tmp_path / "site.yaml").write_text("extends: m3-bf16-h200\ninventory: {file: nowhere.ini}\n")
     with pytest.raises(Refusal, match=r"nowhere\.ini: No such file"):
         load_profile(str(tmp_path / "site.yaml"))
+
+
+@pytest.mark.slow
+def test_a_folder_may_hold_empty_files_but_no_broken_one(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/hosts").write_text("\ufeff[gpu]\ngpu01\n")
+    (tmp_path / "site/extra.yml").write_text("---\n# Nothing yet.\n")
+    (tmp_path / "prod.yaml").write_text("extends: m3-bf16-h200\ninventory: {file: site, group: gpu}\n")
+    assert [node.host for node in load_profile(str(tmp_path / "prod.yaml")).profile.nodes] == ["gpu01"]
+    (tmp_path / "site/extra.yml").write_text("gpu:\n  hosts: {gpu02: [\n")
+    with pytest.raises(Refusal, match="Ansible cannot read"):
+        load_profile(str(tmp_path / "prod.yaml"))
