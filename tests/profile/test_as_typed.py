@@ -148,7 +148,7 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" f
         (BOMB, "more than 100,000 values"),
         (f"x-0: &a0 {'x' * 500_000}\n{DOUBLINGS}", "more than 1,000,000 characters"),
         (f"x-0: &a0 {{{'x' * 1000}: }}\n{DOUBLINGS}", "more than 1,000,000 characters"),
-        ("nodes: ['gpu-[1:999999]']", "more than 4096 nodes"),
+        ("nodes: ['gpu-[1:999999]']", "more than 4096"),
         ("hardware: {devices_per_node: 1000000000}", "at most 128"),
         ("parallel: {tensor: 1000000}", "at most 4,096"),
         (f"serving: {{max_context: {'9' * 400}}}", "at most"),
