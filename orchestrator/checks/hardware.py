@@ -23,7 +23,7 @@ def hardware_findings(subject: Subject) -> Iterator[Finding]:
         yield from _format(subject, subject.model)
     else:
         yield from _format_by_name(subject)
-    if engine.image and engine.runtime == "docker":
+    if engine.image and engine.runtime != "process":
         yield from _image(subject, engine.image)
     for variable in subject.platform.device_variables:
         if variable in engine.env:
@@ -43,7 +43,9 @@ def hardware_findings(subject: Subject) -> Iterator[Finding]:
         ):
             message = "this mount replaces the node's shared memory, through which the ranks talk"
             fix = "Remove it: containers already share the node's /dev/shm."
-            must_fail = mount.read_only and engine.runtime == "docker" and subject.profile.parallel.tensor > 1
+            must_fail = (
+                mount.read_only and engine.runtime != "process" and subject.profile.parallel.tensor > 1
+            )
             severity: Severity = "error" if must_fail else "warning"
             yield loaded.finding("shm", ("engine", "mounts", index), message, fix, severity)
 

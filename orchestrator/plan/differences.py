@@ -10,7 +10,7 @@ from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import server_folder
 from orchestrator.spec.order import is_sidecar
 from orchestrator.spec.placeholders import STATE
-from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.server import ServerSpec, runtime_of
 
 _FLAG = re.compile(r"(--[A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 
@@ -74,7 +74,7 @@ def _described(deployment: str, server: ServerSpec) -> dict[str, Any]:
     described |= {f"env {name}": f"the secret {secret}" for name, secret in server["secret_env"].items()}
     described |= {f"file {name}": _summary(text) for name, text in server["files"].items()}
     described |= {
-        "runtime": "docker" if server["container"] else "process",
+        "runtime": runtime_of(server["container"]).name if server["container"] else "process",
         "devices": server["devices"] or None,
         "secrets": sorted(server["secrets"]) or None,
         "stop timeout (s)": server["stop_timeout_seconds"],
@@ -88,7 +88,8 @@ def _described(deployment: str, server: ServerSpec) -> dict[str, Any]:
             if not mount["source"].startswith(STATE) and mount["source"] not in server["argv"]:
                 access = "read-only" if mount["read_only"] else "writable"
                 described[f"mount {mount['target']}"] = f"{mount['source']} ({access})"
-        options = {key: value for key, value in container.items() if key not in ("image", "mounts", "gpus")}
+        shown = ("image", "mounts", "gpus", "runtime")
+        options = {key: value for key, value in container.items() if key not in shown}
         described |= {f"container {key}": value or None for key, value in options.items()}
     if virtualenv := server["virtualenv"]:
         described["python"] = virtualenv["python"]

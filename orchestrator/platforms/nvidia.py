@@ -57,10 +57,12 @@ def _device_files(loaded: LoadedProfile, share: Share) -> list[str]:
     """Devices that Docker itself knows of outlast `systemctl daemon-reload`; those of NVIDIA's hook do not.
 
     A file's number need not be its GPU's index, so they can be named only for a server that has them all.
+    Under Podman, CDI names them.
     """
     stated = catalog.accelerator(loaded)
     usual = catalog.accelerators().get(stated.id, stated)
-    if len(share.devices) < max(usual.devices_per_node, stated.devices_per_node):
+    has_all = len(share.devices) >= max(usual.devices_per_node, stated.devices_per_node)
+    if not has_all or loaded.profile.engine.runtime == "podman":
         return []
     return [f"/dev/nvidia{suffix}" for suffix in ("ctl", "-uvm", "-uvm-tools", *share.devices)]
 

@@ -1,7 +1,7 @@
 """From a profile to a Deployment: each pool, then its placement, then the routes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
@@ -20,6 +20,7 @@ from orchestrator.spec.deployment import (
     GATEWAY_POOL,
     DeploymentSpec,
     HostSpec,
+    PoolSpec,
     ReplicaSpec,
     SecretSpec,
     gateway_pool,
@@ -29,7 +30,8 @@ from orchestrator.spec.network import DIRECT, PROXY_SECRET
 from orchestrator.spec.server import Mount, ServerSpec
 from orchestrator.spec.staging import REGISTRY_PASSWORD
 
-Servers = list[tuple[str, ServerSpec]]
+Placed = tuple[str, ServerSpec]
+Servers = list[Placed]
 
 
 def resolve(loaded: LoadedProfile) -> Deployment:
@@ -75,9 +77,7 @@ def resolve(loaded: LoadedProfile) -> Deployment:
     )
     if (way_out := network(loaded)) != DIRECT:
         document["network"] = way_out
-    return released(
-        document, _hosts(profile.name, ledger, [placed for own in servers.values() for placed in own])
-    )
+    return released(document, _hosts(profile.name, ledger, list(_with_runtimes(servers, specs))))
 
 
 def _placed(pool: Pool, ledger: Ledger, is_alone: bool) -> Servers:
@@ -99,6 +99,24 @@ def _joined(secrets: Iterable[tuple[str, SecretSpec]]) -> dict[str, SecretSpec]:
         earlier = joined[file]["hosts"] if file in joined else []
         joined[file] = {**secret, "hosts": sorted({*earlier, *secret["hosts"]})}
     return dict(sorted(joined.items()))
+
+
+def _with_runtimes(by_pool: Mapping[str, Servers], specs: Mapping[str, PoolSpec]) -> Iterator[Placed]:
+    """Every server, with its container's runtime. A gateway beside an engine's container takes that one's."""
+    of_engines = {
+        host: specs[pool]["runtime"]
+        for pool, servers in by_pool.items()
+        for host, server in servers
+        if server["role"] == "engine" and server["container"]
+    }
+    for pool, servers in by_pool.items():
+        own = specs[pool]["runtime"]
+        for host, server in servers:
+            runtime = of_engines.get(host, own) if pool == GATEWAY_POOL else own
+            if server["container"] and runtime == "podman":
+                yield host, {**server, "container": {**server["container"], "runtime": runtime}}
+            else:
+                yield host, server
 
 
 def _hosts(name: str, ledger: Ledger, servers: Servers) -> dict[str, HostSpec]:

@@ -43,11 +43,11 @@ def images(loaded: LoadedProfile) -> dict[str, str]:
     named = {"engine": engine.image, "gateway": gateway.image if gateway else None}
     if gateway and gateway.keys:
         named["meter"] = gateway.meter_image or METER_IMAGE
-    return {role: reference for role, reference in named.items() if reference and engine.runtime == "docker"}
+    return {role: reference for role, reference in named.items() if reference and engine.runtime != "process"}
 
 
 def pinned_image(loaded: LoadedProfile, reference: str) -> str:
-    """What Docker runs."""
+    """What the nodes run."""
     pin = image_pin(loaded, reference)
     if pin is None:
         return reference

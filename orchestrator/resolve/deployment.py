@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from orchestrator.findings import Finding, Refusal
 from orchestrator.spec.deployment import DeploymentSpec, HostSpec, ReplicaSpec
 from orchestrator.spec.digest import digest
-from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.server import ServerSpec, runtime_of
 
 
 class Deployment(NamedTuple):
@@ -34,9 +35,18 @@ class Deployment(NamedTuple):
 
 def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:
     """Name a release by what runs. Neither the account that logs in nor a better estimate makes a new one."""
+    for host in hosts.values():
+        _require_one_runtime(host)
     pools = {
         name: {key: value for key, value in pool.items() if not key.startswith("estimated_")}
         for name, pool in document["pools"].items()
     }
     what_runs = {**document, "release": "", "members": None, "pools": pools}
     return Deployment({**document, "release": digest([what_runs, list(map(digest, hosts.values()))])}, hosts)
+
+
+def _require_one_runtime(host: HostSpec) -> None:
+    if len({runtime_of(server["container"]).name for server in host["servers"] if server["container"]}) > 1:
+        message = "this node would run some containers under Docker and others under Podman"
+        fix = "Give its pools the same engine.runtime, and change them together, without --pool."
+        raise Refusal(Finding("invalid-value", message, fix, node=host["host"]))

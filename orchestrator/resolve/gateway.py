@@ -68,8 +68,8 @@ def gateway_parts(
         maker = _GatewayServers(pool, gateway, spec)
         heads = [(host, engine) for host, engine in engines[pool.pool] if engine["port"]]
         servers[pool.pool] = [(host, server) for host, engine in heads for server in maker.beside(engine)]
-    # A gateway runs in Docker if any pool does.
-    like = next((pool for pool in loaded.pools if pool.profile.engine.runtime == "docker"), loaded)
+    # A gateway runs in a container if any pool does.
+    like = next((pool for pool in loaded.pools if pool.profile.engine.runtime != "process"), loaded)
     servers[GATEWAY_POOL] = [
         (host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members
     ]
@@ -167,7 +167,7 @@ def fallback(loaded: LoadedProfile) -> FallbackSpec | None:
 
 
 def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:
-    if all(pool.profile.engine.runtime == "docker" for pool in loaded.pools):
+    if all(pool.profile.engine.runtime != "process" for pool in loaded.pools):
         return None
     if gateway.download is None:
         raise Refusal(
@@ -191,7 +191,7 @@ def watcher_files() -> dict[str, str]:
 class _GatewayServers:
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
-        download = None if self.profile.engine.runtime == "docker" else spec["download"]
+        download = None if self.profile.engine.runtime != "process" else spec["download"]
         self.image = None if download else checkpoints.pinned_image(loaded, gateway.image)
         self.program = caddy_path(download) if download else "caddy"
         self.verdicts = verdict_folder(self.profile.name)

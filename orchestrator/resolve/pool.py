@@ -66,7 +66,7 @@ def on_nodes(loaded: LoadedProfile) -> Surroundings:
     profile = loaded.profile
     return Surroundings(
         image=pinned_image(loaded, profile.engine.image or "")
-        if profile.engine.runtime == "docker"
+        if profile.engine.runtime != "process"
         else None,
         bind="127.0.0.1" if profile.gateway else profile.serving.bind,
         weights_root=weights_root(loaded),
@@ -101,7 +101,7 @@ class Pool:
             engine_version=profile.engine.version,
             engine_traits=engine.traits(loaded),
             platform=catalog.accelerator(loaded).platform,
-            runtime="process" if self.around.image is None else "docker",
+            runtime=profile.engine.runtime,
             settings={key: value for key, value in settings(loaded) if not is_deployment_setting(key)},
             estimated_kv_tokens=None,
             probe=probe(loaded, engine.KEY_SECRET if asks_for_key(loaded) else None),
@@ -226,9 +226,10 @@ class Pool:
 
 def _engine_findings(loaded: LoadedProfile) -> Iterator[Finding]:
     engine = loaded.profile.engine
-    if engine.runtime == "docker" and not engine.image:
+    if engine.runtime != "process" and not engine.image:
         fix = "Set engine.image, or engine.runtime: process."
-        yield loaded.finding("missing-key", "engine.image", "the docker runtime needs an image", fix)
+        message = f"the {engine.runtime} runtime needs an image"
+        yield loaded.finding("missing-key", "engine.image", message, fix)
     if engine.runtime == "process" and not engine.packages:
         fix = "List every package as NAME==VERSION in engine.packages, as `pip freeze` prints them."
         yield loaded.finding("missing-key", "engine.runtime", "the process runtime needs its packages", fix)

@@ -51,7 +51,7 @@ def _host_mib_per_device(loaded: LoadedProfile) -> int:
 def _cuda(loaded: LoadedProfile) -> str | None:
     chosen = loaded.profile.engine
     build = (
-        (chosen.image or "").partition("@")[0] if chosen.runtime == "docker" else " ".join(chosen.packages)
+        (chosen.image or "").partition("@")[0] if chosen.runtime != "process" else " ".join(chosen.packages)
     )
     if match := re.search(r"[-+:.]cu(1\d)(\d?)\b", build):
         return f"{match[1]}.{match[2] or 0}"

@@ -125,7 +125,7 @@ class PoolSpec(_OfOlderReleases, _WhereEstimated, _Routing):
     engine_version: str
     engine_traits: EngineTraits
     platform: str
-    runtime: Literal["docker", "process"]
+    runtime: Literal["docker", "podman", "process"]
     # The pool's merged keys, dotted, without its nodes: what diffs speak in.
     settings: dict[str, Any]
     # What `fit` expects of one data-parallel group.
@@ -190,7 +190,7 @@ def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
         engine_version="",
         engine_traits=first["engine_traits"],
         platform="cpu",
-        runtime="docker" if any(pool["runtime"] == "docker" for pool in pools) else "process",
+        runtime=min((pool["runtime"] for pool in pools), key=["docker", "podman", "process"].index),
         settings={},
         estimated_kv_tokens=None,
         probe=first["probe"],

@@ -73,7 +73,7 @@ class GatewaySpec(_OptionalSettings):
     # "METHOD /path"
     routes: list[str]
     fallback: FallbackSpec | None
-    # None under Docker.
+    # None in a container.
     download: CaddyDownload | None
 
 

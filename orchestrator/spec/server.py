@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal, Mapping, TypedDict
+from typing import Iterable, Literal, Mapping, TypedDict
 
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import local_address
+from orchestrator.spec.containers import CONTAINER_RUNTIMES, DOCKER, ContainerRuntime, ContainerRuntimeName
 from orchestrator.spec.placeholders import NODE_FACT
 
 
@@ -20,10 +21,12 @@ class _OnlyWhereNeeded(TypedDict, total=False):
     env: dict[str, str]
     # In place of the image's own.
     user: str
+    # Left out for Docker. Placement sets it, for all containers of a host alike.
+    runtime: ContainerRuntimeName
 
 
 class Container(_OnlyWhereNeeded):
-    """How a server runs under Docker. Network and IPC are always the host's."""
+    """How a server runs in a container. Network and IPC are always the host's."""
 
     image: str
     keep_entrypoint: bool
@@ -82,6 +85,15 @@ class ServerSpec(TypedDict):
     stop_timeout_seconds: int
     container: Container | None
     virtualenv: VirtualEnv | None
+
+
+def runtime_of(container: Container) -> ContainerRuntime:
+    return CONTAINER_RUNTIMES[container.get("runtime", "docker")]
+
+
+def common_runtime(servers: Iterable[ServerSpec]) -> ContainerRuntime:
+    """What runs the containers of one host in one release. Docker, if there are none."""
+    return next((runtime_of(server["container"]) for server in servers if server["container"]), DOCKER)
 
 
 def facts_in(server: ServerSpec) -> set[str]:

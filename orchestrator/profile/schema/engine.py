@@ -37,10 +37,10 @@ class EngineSection(Section):
     version: Text
     """The engine's version, which decides the flags that exist. Default: the one in the image's tag or in
     `packages`, or with neither the default image's."""
-    runtime: Annotated[Literal["docker", "process"], AnyCase] = "docker"
-    """A container, or a virtual environment on the node."""
+    runtime: Annotated[Literal["docker", "podman", "process"], AnyCase] = "docker"
+    """A container under Docker or Podman, or a virtual environment on the node."""
     image: Text | None = None
-    """The image, for the docker runtime. A tag without a digest needs `m3deploy lock`. Default: the engine's
+    """The image, for Docker or Podman. A tag without a digest needs `m3deploy lock`. Default: the engine's
     own for the accelerator, which the lock records."""
     python: Text = "python3"
     """The node's Python, from which the process runtime makes its environment."""

@@ -216,7 +216,7 @@ class Gateway(Section):
     metrics_allow: Networks | None = None
     """The addresses and networks that may read a replica's /metrics. Default: private addresses."""
     image: Text = "caddy:2.11.2-alpine"
-    """Caddy's image, for the docker runtime. `m3deploy lock` pins it."""
+    """Caddy's image, for Docker or Podman. `m3deploy lock` pins it."""
     download: Download | None = None
     """Where the process runtime gets Caddy."""
     meter_image: Text | None = None
