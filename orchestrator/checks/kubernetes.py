@@ -35,10 +35,6 @@ def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
         message = f"a pod listens on every address, so serving.bind would not keep it to {bind}"
         fix = "Remove serving.bind. To limit who may call, patch the NetworkPolicy from an overlay."
         yield loaded.finding("kubernetes-unsupported", "serving.bind", message, fix)
-    if profile.network.ca and any(origin.repo for origin in weights_origins(loaded).values()):
-        message = "a pod's download trusts only its image's authorities, and not network.ca"
-        fix = "Put the CA in kubernetes.image, and render with --set network.ca=null. Or use model.path."
-        yield loaded.finding("kubernetes-unsupported", "network.ca", message, fix)
     if profile.preflight.min_driver:
         message = "no preflight runs in a cluster, so a pod could start on an older driver"
         fix = "Remove preflight.min_driver, and choose such nodes with kubernetes.node_selector."

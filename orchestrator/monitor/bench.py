@@ -13,9 +13,9 @@ from orchestrator.profile.pools import only
 from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.network import network
+from orchestrator.spec.authorities import trusted_certificates
 from orchestrator.spec.bench import BenchGateway, BenchLoad, Measured
 from orchestrator.spec.gateway import TLS_CERTIFICATE, holds_client_keys, listed_keys
-from orchestrator.spec.network import trusted_certificates
 
 LIMIT_SECONDS = 24 * 3600
 STATISTICS = ("mean", "median", "p99")

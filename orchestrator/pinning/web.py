@@ -16,6 +16,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve.network import network
+from orchestrator.spec.authorities import trusted_certificates
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.network import (
     CA_VARIABLES,
@@ -23,7 +24,6 @@ from orchestrator.spec.network import (
     chosen_proxies,
     proxies_in,
     proxy_variables,
-    trusted_certificates,
 )
 
 TIMEOUT_SECONDS = 30

@@ -4,7 +4,8 @@ import re
 
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.spec.network import CERTIFICATE, NetworkSpec
+from orchestrator.spec.authorities import CERTIFICATE
+from orchestrator.spec.network import NetworkSpec
 
 
 def network(loaded: LoadedProfile) -> NetworkSpec:

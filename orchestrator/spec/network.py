@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import Mapping, TypedDict
 
 from orchestrator.spec.findings import Fault
@@ -16,7 +13,6 @@ PROXY_SECRET = "proxy"
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 PROXY_URL = r"http://([^\s/?#@\[\]]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?"
 PROXY_FIX = "Write http://USER:PASSWORD@HOST:PORT, with / ? # @ in the password as %2F %3F %23 %40."
-CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 # OpenSSL and httpx read the first, requests the second, and pip the third.
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
 
@@ -72,20 +68,6 @@ def proxy_variables(proxies: Mapping[str, str]) -> dict[str, str]:
     """The proxies in every spelling, so that none that a program inherits is left to disagree."""
     values = {name: proxies.get(name.partition("_")[0], "") for name in PROXY_VARIABLES}
     return {**values, **{name.upper(): value for name, value in values.items()}}
-
-
-def trusted_certificates(private: str = "", *files: str) -> str:
-    """As one PEM text: `private`, those in `files`, and this machine's own, from its file and folder."""
-    import ssl
-
-    system = ssl.get_default_verify_paths()
-    folder = os.listdir(system.capath) if system.capath else []
-    hashed = [f"{system.capath}/{name}" for name in sorted(folder) if re.fullmatch(r"[0-9a-f]{8}\.\d+", name)]
-    found = re.findall(CERTIFICATE, private)
-    for path in filter(None, [*files, system.cafile, *hashed]):
-        with suppress(OSError):
-            found += re.findall(CERTIFICATE, Path(path).read_text(encoding="utf-8", errors="replace"))
-    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found))
 
 
 def untrusted(host: str, said: str) -> tuple[str, str, str] | None:

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.lab.proxy import private_authority
+from tests.render.pods import objects
 
 DIGEST = f"sha256:{'a' * 64}"
 KEYED = "extends: m3-bf16-h200\nserving: {api_key: {env: KEY}}\n"
@@ -123,7 +124,8 @@ def test_the_proxy_reaches_the_download_and_not_the_engine(render, tmp_path, set
     assert ("api-key, proxy" in (tmp_path / "out/kustomization.yaml").read_text()) == ("env" in setting)
 
 
-def test_a_private_authority_is_refused_where_a_pod_would_download(render, tmp_path):
+def test_a_private_authority_reaches_the_download(render, tmp_path):
     private_authority(tmp_path, "127.0.0.1")
-    assert render("network.ca=ca.pem") == ["kubernetes-unsupported"]
-    assert render("network.ca=ca.pem model.path=/srv/m waive.inherited-trust=known") == []
+    assert render("network.ca=ca.pem") == []
+    found = objects({path: path.read_text() for path in (tmp_path / "out").glob("*.yaml")})
+    assert json.loads(found["ConfigMap"]["pod.json"])["ca"] == (tmp_path / "ca.pem").read_text()

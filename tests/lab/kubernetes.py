@@ -146,7 +146,9 @@ class Cluster:
         self._wait(lambda: self.kubectl("get", "--raw=/readyz", check=False) == "ok", "the API server")
         for program in ("kube-controller-manager", "kube-scheduler"):
             self._daemon(host, program, *flags(kubeconfig=KUBECONFIG, leader_elect="false", secure_port=0))
-        host.write("/etc/Corefile", f". {{\nkubernetes cluster.local {{\nkubeconfig {KUBECONFIG} lab\n}}\n}}\n")
+        host.write(
+            "/etc/Corefile", f". {{\nkubernetes cluster.local {{\nkubeconfig {KUBECONFIG} lab\n}}\n}}\n"
+        )
         self._daemon(host, "coredns", "-conf=/etc/Corefile")
 
     def _connect_pods(self, node):
@@ -178,7 +180,9 @@ class Cluster:
         self._daemon(node, "containerd")
 
     def _start_node(self, node):
-        show = 'file=$(mktemp -p /run); echo "${pair#*=}" >"$file"; mount --bind "$file" "/proc/sys/${pair%=*}"'
+        show = (
+            'file=$(mktemp -p /run); echo "${pair#*=}" >"$file"; mount --bind "$file" "/proc/sys/${pair%=*}"'
+        )
         node.run(["sh", "-ec", f"for pair in $0; do {show}; done; ln -s null /dev/kmsg", EXPECTED_SYSCTLS])
         settings = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",

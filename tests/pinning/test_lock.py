@@ -220,7 +220,7 @@ def test_modelscope_is_pinned_by_its_commit_and_its_hashes(cli, hub, profile):
     deployment = resolve(load_profile(str(path)))
     assert pinned(path).commit == deployment.spec["pools"]["main"]["checkpoints"][0]["revision"] == commit
     assert deployment.hosts == unpinned.hosts
-    assert workload(load_profile(str(path)), deployment).downloads[0]["revision"] == "master"
+    assert workload(load_profile(str(path)), deployment).downloads[0]["revision"] == commit
     assert pinned(path).files == {
         name: (len(content), f"sha256:{hashlib.sha256(content).hexdigest()}")
         for name, content in files.items()

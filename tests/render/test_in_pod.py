@@ -17,6 +17,7 @@ from orchestrator.render.kubernetes import manifests
 from orchestrator.resolve.build import resolve
 from tests.lab.host import wait_until
 from tests.lab.models import TINY, tiny_model
+from tests.lab.proxy import Proxy, private_authority
 from tests.render.pods import objects
 
 # Each starts several Pythons, and one imports huggingface_hub.
@@ -79,6 +80,42 @@ def test_a_file_that_differs_from_the_lock_is_fetched_again(cli, tmp_path, hub, 
     pod = Pod(tmp_path, profile)
     assert f"will be fetched again: {shard}" in pod.run("download")
     assert pod.run("download") == "ok"
+    assert pod.weights() == tiny_model()
+
+
+def test_modelscope_is_asked_for_the_locked_commit_after_its_branch_has_moved(cli, tmp_path, hub, profile):
+    sets = ["model.hub=modelscope", "model.revision=master"]
+    hub.add(TINY, tiny_model(), ref="master")
+    assert cli("lock", profile, *(f"--set={text}" for text in sets)).exit_code == 0
+    hub.add(TINY, tiny_model(seed=1), ref="master")
+    pod = Pod(tmp_path, profile, *sets)
+    assert pod.run("download") == "ok"
+    assert pod.weights() == tiny_model()
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_download_ends_at_sigterm_and_the_next_goes_on_from_there(tmp_path, hub, profile, resumes):
+    shard, hub.resumes = "model-00002-of-00002.safetensors", resumes
+    content, pod = tiny_model()[shard], Pod(tmp_path, profile)
+    hub.fail(f"*{shard}", times=1, stall_after=1)
+    stalled = pod.start("download")
+    wait_until(lambda: hub.sent[shard])
+    stalled.terminate()
+    assert stalled.wait(30) == 143
+    next(tmp_path.glob(f"models/*/*/{shard}")).write_bytes(content[:100])
+    hub.sent.clear()
+    assert pod.run("download") == "ok"
+    assert pod.weights() == tiny_model()
+    assert hub.sent[shard] == len(content) - (100 if resumes else 0)
+
+
+def test_a_download_goes_through_the_proxy_and_trusts_the_private_authority(tmp_path, hub, profile):
+    hub.use_tls(private_authority(tmp_path, "127.0.0.1"))
+    endpoint = f"model.endpoint={hub.url}"
+    with Proxy([hub.name, hub.cdn.name]) as proxy:
+        pod = Pod(tmp_path, profile, endpoint, f"network.ca={tmp_path}/ca.pem")
+        assert pod.run("download", https_proxy=proxy.url) == "ok"
+    assert set(proxy.asked) == {hub.name, hub.cdn.name}
     assert pod.weights() == tiny_model()
 
 

@@ -16,7 +16,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.profile.load import load_profile
 from orchestrator.render.bundle import render_bundle
 from orchestrator.resolve.build import resolve
-from orchestrator.spec.network import trusted_certificates
+from orchestrator.spec.authorities import trusted_certificates
 from tests.lab import models
 from tests.lab.hub import Hub
 from tests.lab.lab import merged

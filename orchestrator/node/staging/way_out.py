@@ -13,6 +13,7 @@ from orchestrator.node.staging.store import engine_for
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
 from orchestrator.spec import network
+from orchestrator.spec.authorities import trusted_certificates
 from orchestrator.spec.staging import CheckpointSpec
 
 
@@ -33,7 +34,7 @@ def hub_proxies(node: Node, checkpoint: CheckpointSpec, known: Mapping[str, str]
 
 
 def certificates(node: Node) -> str:
-    return network.trusted_certificates(node.deployment.get("network", network.DIRECT)["ca"])
+    return trusted_certificates(node.deployment.get("network", network.DIRECT)["ca"])
 
 
 def job_environment(node: Node) -> dict[str, str]:

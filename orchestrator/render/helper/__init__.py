@@ -3,9 +3,8 @@
 from typing import Any
 
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.pins import weights_origins
 from orchestrator.render.helper.steps import FORMAT
-from orchestrator.resolve.checkpoints import DEFAULT_BRANCHES
+from orchestrator.resolve.network import network
 from orchestrator.resolve.pool import Pool
 from orchestrator.resources import PACKAGE
 from orchestrator.spec.staging import CheckpointSpec
@@ -18,6 +17,8 @@ def source_files() -> dict[str, str]:
     paths = {
         "__main__.py": "render/helper/steps.py",
         "answers.py": "spec/answers.py",
+        "authorities.py": "spec/authorities.py",
+        "hub_client.py": "node/staging/hub_client.py",
         "listing.py": "spec/listing.py",
         "metrics.py": "spec/metrics.py",
     }
@@ -25,10 +26,11 @@ def source_files() -> dict[str, str]:
 
 
 def settings(loaded: LoadedProfile, pool: Pool, key_file: str | None) -> dict[str, Any]:
-    """What the helper reads from its settings file."""
+    """The helper's settings file. With no `key_file`, it takes any key from KEY_VARIABLE."""
     return {
         "format": FORMAT,
-        "checkpoints": downloads(loaded, pool),
+        "checkpoints": downloads(pool),
+        "ca": network(loaded)["ca"],
         "port": loaded.profile.serving.port,
         "key_file": key_file,
         "probe": {key: value for key, value in pool.spec["probe"].items() if key in _PROBE_KEYS},
@@ -37,14 +39,6 @@ def settings(loaded: LoadedProfile, pool: Pool, key_file: str | None) -> dict[st
     }
 
 
-def downloads(loaded: LoadedProfile, pool: Pool) -> list[CheckpointSpec]:
+def downloads(pool: Pool) -> list[CheckpointSpec]:
     """The checkpoints that the helper fetches."""
-    return [_as_asked_for(loaded, each) for each in pool.spec["checkpoints"] if each["managed"]]
-
-
-def _as_asked_for(loaded: LoadedProfile, checkpoint: CheckpointSpec) -> CheckpointSpec:
-    """modelscope, to 1.37 at least, takes no commit; hashes still pin."""
-    origin = weights_origins(loaded)[checkpoint["role"]]
-    if origin.hub != "modelscope":
-        return checkpoint
-    return {**checkpoint, "revision": origin.revision or DEFAULT_BRANCHES["modelscope"]}
+    return [checkpoint for checkpoint in pool.spec["checkpoints"] if checkpoint["managed"]]

@@ -6,10 +6,12 @@ import fcntl
 import hashlib
 import http.client
 import importlib
+import io
 import json
 import os
-import re
+import signal
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,58 +19,69 @@ from typing import Any
 
 FORMAT = 1
 HEALTH_TIMEOUT_SECONDS = 25
+KEY_VARIABLE = "M3_ENGINE_KEY"
+
+
+def _module(name: str) -> Any:
+    """One of the files of m3deploy that are put beside this one."""
+    return importlib.import_module(f"{__package__}.{name}")
 
 
 def download(settings: dict[str, Any]) -> None:
-    for checkpoint in settings["checkpoints"]:
-        folder = Path(checkpoint["folder"])
-        folder.mkdir(parents=True, exist_ok=True)
-        done = folder / ".m3deploy-complete"
-        wanted = json.dumps([checkpoint[key] for key in ("repo", "revision", "files")], sort_keys=True)
-        # Pods that share the volume take turns, and all but the first find the work done.
-        with (folder / ".m3deploy-lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if done.exists() and done.read_text() == wanted:
-                continue
-            print(f"Fetching {checkpoint['repo']} at {checkpoint['revision']} into {folder}", flush=True)
-            (_from_modelscope if checkpoint["hub"] == "modelscope" else _from_hugging_face)(checkpoint)
-            _verify(folder, checkpoint["files"] or {})
-            done.write_text(wanted)
+    # A container's first process gets only the signals that it has a handler for.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    with tempfile.TemporaryFile(buffering=0) as bundle:
+        if private := settings.get("ca"):
+            _module("hub_client").trust(_module("authorities").trusted_certificates(private), bundle)
+        for checkpoint in settings["checkpoints"]:
+            _complete(checkpoint)
 
 
-def _hub_token() -> str | None:
-    return os.environ.get("M3_HUB_TOKEN", "").strip() or None
+def _complete(checkpoint: dict[str, Any]) -> None:
+    """Fetch and verify a checkpoint. Those who share its folder take turns, and only the first has work."""
+    folder = Path(checkpoint["folder"])
+    folder.mkdir(parents=True, exist_ok=True)
+    done = folder / ".m3deploy-complete"
+    wanted = json.dumps([checkpoint[key] for key in ("repo", "revision", "files")], sort_keys=True)
+    with (folder / ".m3deploy-lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if done.exists() and done.read_text() == wanted:
+            return
+        print(f"Fetching {checkpoint['repo']} at {checkpoint['revision']} into {folder}", flush=True)
+        source = {**checkpoint, "token": os.environ.get("M3_HUB_TOKEN", "").strip()}
+        files = checkpoint["files"] or _listed(source)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda name: _fetch(source, name, files[name][0]), files))
+        _verify(folder, files)
+        done.write_text(wanted)
 
 
-def _from_hugging_face(checkpoint: dict[str, Any]) -> None:
-    from huggingface_hub import HfApi
-
-    hub = HfApi(endpoint=checkpoint["endpoint"], token=_hub_token())
-    repo, revision, names = checkpoint["repo"], checkpoint["revision"], checkpoint["files"]
-    if not names:
-        # m3deploy's own choice of files, which the ConfigMap puts beside this one.
-        listing = importlib.import_module(f"{__package__}.listing")
-        names = listing.needed(hub.list_repo_files(repo, revision=revision), checkpoint["include"])
-
-    def fetch(name: str) -> None:
-        hub.hf_hub_download(repo, name, revision=revision, local_dir=checkpoint["folder"])
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(fetch, names))
+def _listed(source: dict[str, Any]) -> dict[str, tuple[int, str]]:
+    """The sizes and hashes of the files that serving needs, from the hub, for a commit with no lock."""
+    everything, listing = _module("hub_client").listing(source), _module("listing")
+    files = {name: everything[name] for name in listing.needed(everything, source["include"])}
+    if flaw := listing.flaw(files):
+        sys.exit(f"The hub's listing of {source['repo']} cannot be used: {flaw}.")
+    return files
 
 
-def _from_modelscope(checkpoint: dict[str, Any]) -> None:
-    # Releases differ in which of these they read.
-    endpoint = checkpoint["endpoint"]
-    os.environ.update(MODELSCOPE_ENDPOINT=endpoint, MODELSCOPE_DOMAIN=endpoint.partition("://")[2])
-    if token := _hub_token():
-        importlib.import_module("modelscope.hub.api").HubApi().login(token)
-    importlib.import_module("modelscope").snapshot_download(
-        checkpoint["repo"],
-        revision=checkpoint["revision"],
-        local_dir=checkpoint["folder"],
-        allow_patterns=[re.sub(r"[*?[]", r"[\g<0>]", name) for name in checkpoint["files"] or ()] or None,
-    )
+class _ResumedFile(io.BufferedWriter):
+    """A file as hub_client writes to it: from its end, or anew if the hub does not resume."""
+
+    @property
+    def position(self) -> int:
+        return self.tell()
+
+    def truncate(self, size: int | None = None) -> int:
+        return super().truncate(self.seek(0))
+
+
+def _fetch(source: dict[str, Any], name: str, size: int) -> None:
+    path = Path(source["folder"], name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _ResumedFile(io.FileIO(path, "a")) as file:
+        if file.position < size:
+            _module("hub_client").download(source, name, file)
 
 
 def _verify(folder: Path, files: dict[str, tuple[int, str]]) -> None:
@@ -88,11 +101,12 @@ def _verify(folder: Path, files: dict[str, tuple[int, str]]) -> None:
     for name in bad:
         (folder / name).unlink(missing_ok=True)
     if bad:
-        sys.exit(f"These files do not match the lock, and will be fetched again: {', '.join(bad)}")
+        sys.exit(f"These files do not match their hashes, and will be fetched again: {', '.join(bad)}")
 
 
 def _api_key(settings: dict[str, Any]) -> str:
-    return Path(settings["key_file"]).read_text().strip()
+    file = settings["key_file"]
+    return (Path(file).read_text() if file else os.environ.get(KEY_VARIABLE, "")).strip()
 
 
 def key(settings: dict[str, Any], path: str, name: str) -> None:
@@ -105,7 +119,7 @@ def key(settings: dict[str, Any], path: str, name: str) -> None:
 def _ask(host: str, settings: dict[str, Any], path: str, timeout_seconds: int, body: object = None) -> str:
     """Not urllib, which would heed the pod's proxy variables."""
     headers = {"Content-Type": "application/json"}
-    if body and settings["key_file"]:
+    if body and _api_key(settings):
         headers["Authorization"] = f"Bearer {_api_key(settings)}"
     connection = http.client.HTTPConnection(host, settings["port"], timeout=timeout_seconds)
     connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
@@ -119,7 +133,7 @@ def _ask(host: str, settings: dict[str, Any], path: str, timeout_seconds: int, b
 
 def prove(settings: dict[str, Any]) -> None:
     """A server can pass its health check and still talk nonsense."""
-    probe, answers = settings["probe"], importlib.import_module(f"{__package__}.answers")
+    probe, answers = settings["probe"], _module("answers")
     task = answers.task_of(probe)
     try:
         _ask("127.0.0.1", settings, "/health", HEALTH_TIMEOUT_SECONDS)
@@ -136,7 +150,7 @@ def drain(settings: dict[str, Any], delay_seconds: str) -> None:
     """A worker waits for its leader's requests, since they need every rank."""
     is_worker = os.environ.get("LWS_WORKER_INDEX", "0") != "0"
     host = os.environ["LWS_LEADER_ADDRESS"] if is_worker else "127.0.0.1"
-    totals = importlib.import_module(f"{__package__}.metrics").totals
+    totals = _module("metrics").totals
     time.sleep(float(delay_seconds))
     deadline = time.monotonic() + settings["drain_seconds"]
     while time.monotonic() < deadline:

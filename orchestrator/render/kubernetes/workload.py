@@ -53,7 +53,7 @@ class KubernetesWorkload:
 
     @property
     def downloads(self) -> list[CheckpointSpec]:
-        return helper.downloads(self.loaded, self.pool)
+        return helper.downloads(self.pool)
 
     @property
     def secret_keys(self) -> list[str]:

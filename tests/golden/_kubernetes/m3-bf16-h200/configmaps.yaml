@@ -11,13 +11,15 @@ metadata:
 data:
   __main__.py: (a copy)
   answers.py: (a copy)
+  authorities.py: (a copy)
+  hub_client.py: (a copy)
   listing.py: (a copy)
   metrics.py: (a copy)
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-bf16-h200-settings-f684393f
+  name: m3-bf16-h200-settings-2a5dd63d
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-bf16-h200
@@ -26,7 +28,7 @@ metadata:
     kustomize.toolkit.fluxcd.io/substitute: disabled
 data:
   pod.json: "{\n  \"busy_gauges\": [\n    \"vllm:num_requests_running\",\n    \"vllm:num_requests_waiting\"\
-    \n  ],\n  \"checkpoints\": [\n    {\n      \"endpoint\": \"https://huggingface.co\"\
+    \n  ],\n  \"ca\": \"\",\n  \"checkpoints\": [\n    {\n      \"endpoint\": \"https://huggingface.co\"\
     ,\n      \"files\": null,\n      \"folder\": \"/models/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0\"\
     ,\n      \"hub\": \"huggingface\",\n      \"include\": [],\n      \"managed\"\
     : true,\n      \"repo\": \"MiniMaxAI/MiniMax-M3\",\n      \"revision\": \"f0e1c1e04d40177e4673a22097036854f536e9c0\"\

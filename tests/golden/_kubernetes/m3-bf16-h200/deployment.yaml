@@ -222,7 +222,7 @@ spec:
           name: m3-bf16-h200-helper
       - name: settings
         configMap:
-          name: m3-bf16-h200-settings-f684393f
+          name: m3-bf16-h200-settings-2a5dd63d
       - name: files
         configMap:
           name: m3-bf16-h200-files-c95915a4

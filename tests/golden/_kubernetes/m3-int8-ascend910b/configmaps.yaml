@@ -11,13 +11,15 @@ metadata:
 data:
   __main__.py: (a copy)
   answers.py: (a copy)
+  authorities.py: (a copy)
+  hub_client.py: (a copy)
   listing.py: (a copy)
   metrics.py: (a copy)
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: m3-int8-ascend910b-settings-fd5f3dec
+  name: m3-int8-ascend910b-settings-240eacf2
   labels:
     app.kubernetes.io/name: m3deploy
     app.kubernetes.io/instance: m3-int8-ascend910b
@@ -26,7 +28,7 @@ metadata:
     kustomize.toolkit.fluxcd.io/substitute: disabled
 data:
   pod.json: "{\n  \"busy_gauges\": [\n    \"vllm:num_requests_running\",\n    \"vllm:num_requests_waiting\"\
-    \n  ],\n  \"checkpoints\": [\n    {\n      \"endpoint\": \"https://modelscope.cn\"\
+    \n  ],\n  \"ca\": \"\",\n  \"checkpoints\": [\n    {\n      \"endpoint\": \"https://modelscope.cn\"\
     ,\n      \"files\": null,\n      \"folder\": \"/models/Eco-Tech--MiniMax-M3-w8a8-0626/unpinned\"\
     ,\n      \"hub\": \"modelscope\",\n      \"include\": [],\n      \"managed\":\
     \ true,\n      \"repo\": \"Eco-Tech/MiniMax-M3-w8a8-0626\",\n      \"revision\"\

@@ -286,7 +286,7 @@ spec:
             name: m3-int8-ascend910b-helper
         - name: settings
           configMap:
-            name: m3-int8-ascend910b-settings-fd5f3dec
+            name: m3-int8-ascend910b-settings-240eacf2
         - name: files
           configMap:
             name: m3-int8-ascend910b-files-c95915a4
@@ -519,7 +519,7 @@ spec:
             name: m3-int8-ascend910b-helper
         - name: settings
           configMap:
-            name: m3-int8-ascend910b-settings-fd5f3dec
+            name: m3-int8-ascend910b-settings-240eacf2
         - name: files
           configMap:
             name: m3-int8-ascend910b-files-c95915a4
