@@ -146,9 +146,8 @@ class Cluster:
         self._wait(lambda: self.kubectl("get", "--raw=/readyz", check=False) == "ok", "the API server")
         for program in ("kube-controller-manager", "kube-scheduler"):
             self._daemon(host, program, *flags(kubeconfig=KUBECONFIG, leader_elect="false", secure_port=0))
-        host.write(
-            "/etc/Corefile", f". {{\nkubernetes cluster.local {{\nkubeconfig {KUBECONFIG} lab\n}}\n}}\n"
-        )
+        zone = f"kubernetes cluster.local {{\nkubeconfig {KUBECONFIG} lab\n}}"
+        host.write("/etc/Corefile", f". {{\n{zone}\n}}\n")
         self._daemon(host, "coredns", "-conf=/etc/Corefile")
 
     def _connect_pods(self, node):
@@ -180,10 +179,10 @@ class Cluster:
         self._daemon(node, "containerd")
 
     def _start_node(self, node):
-        show = (
-            'file=$(mktemp -p /run); echo "${pair#*=}" >"$file"; mount --bind "$file" "/proc/sys/${pair%=*}"'
-        )
-        node.run(["sh", "-ec", f"for pair in $0; do {show}; done; ln -s null /dev/kmsg", EXPECTED_SYSCTLS])
+        for path, value in (pair.split("=") for pair in EXPECTED_SYSCTLS.split()):
+            node.write(f"/run/sysctl/{path}", f"{value}\n")
+            node.run(["mount", "--bind", f"/run/sysctl/{path}", f"/proc/sys/{path}"])
+        node.run("ln -s null /dev/kmsg")
         settings = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",

@@ -131,25 +131,25 @@ def _ask(host: str, settings: dict[str, Any], path: str, timeout_seconds: int, b
     return reply.read().decode(errors="replace")
 
 
-def prove(settings: dict[str, Any]) -> None:
+def prove(settings: dict[str, Any], host: str = "127.0.0.1") -> None:
     """A server can pass its health check and still talk nonsense."""
     probe, answers = settings["probe"], _module("answers")
     task = answers.task_of(probe)
     try:
-        _ask("127.0.0.1", settings, "/health", HEALTH_TIMEOUT_SECONDS)
+        _ask(host, settings, "/health", HEALTH_TIMEOUT_SECONDS)
         for question in answers.questions(probe):
             request = question["request"]
-            reply = _ask("127.0.0.1", settings, task.path, probe["answer_timeout_seconds"], request)
+            reply = _ask(host, settings, task.path, probe["answer_timeout_seconds"], request)
             if complaint := task.complaint(request, json.loads(reply), question["expect"]):
                 sys.exit(f"Not ready: {complaint}")
     except (OSError, http.client.HTTPException) as error:
         sys.exit(f"Not ready: {error}")
 
 
-def drain(settings: dict[str, Any], delay_seconds: str) -> None:
+def drain(settings: dict[str, Any], delay_seconds: str, host: str = "127.0.0.1") -> None:
     """A worker waits for its leader's requests, since they need every rank."""
-    is_worker = os.environ.get("LWS_WORKER_INDEX", "0") != "0"
-    host = os.environ["LWS_LEADER_ADDRESS"] if is_worker else "127.0.0.1"
+    if os.environ.get("LWS_WORKER_INDEX", "0") != "0":
+        host = os.environ["LWS_LEADER_ADDRESS"]
     totals = _module("metrics").totals
     time.sleep(float(delay_seconds))
     deadline = time.monotonic() + settings["drain_seconds"]
