@@ -32,19 +32,19 @@ def test_no_import_leads_in_a_circle_not_even_for_a_type():
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
-def test_only_the_runtimes_run_docker_or_open_its_socket():
+def test_only_the_runtimes_run_docker_or_podman_or_open_its_socket():
     def reaches_docker(part):
         match part:
-            case ast.List(elts=[ast.Constant("docker"), *_]):
+            case ast.List(elts=[ast.Constant("docker" | "podman"), *_]):
                 return True
             case ast.Call(args=[ast.Constant(str(command)), *_]):
-                return command.startswith("docker ")
+                return command.startswith(("docker ", "podman "))
             case ast.Constant(str(text)):
                 return "docker.sock" in text
         return False
 
     found = {path.rpartition("/")[0] for path in node_code() if any(map(reaches_docker, syntax(path)))}
-    assert found == {"node/runtimes/docker"}
+    assert found == {"node/runtimes/container"}
 
 
 def test_a_node_needs_only_the_standard_library():

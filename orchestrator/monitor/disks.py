@@ -61,6 +61,7 @@ class LocalAndNodeDisks:
     def image_id(self, reference: str) -> str | None:
         if not self._loaded.has_nodes:
             return None
+        in_use: set[str] = {pool.profile.engine.runtime for pool in self._loaded.pools}
         with self._reading() as cluster:
-            found = cluster.call(describe.image_id.given(reference))
+            found = cluster.call(describe.image_id.given(reference, sorted(in_use - {"process"})))
             return next((found[host] for host in cluster.hosts if found[host]), None)

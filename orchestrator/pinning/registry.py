@@ -15,8 +15,9 @@ from orchestrator.pinning.listed import PinError
 from orchestrator.pinning.web import session_for
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import DIGEST
-from orchestrator.resolve.checkpoints import login_registry, registry_of
+from orchestrator.resolve.checkpoints import login_registry
 from orchestrator.spec.addresses import image_name_and_tag
+from orchestrator.spec.containers import registry_of
 from orchestrator.spec.network import untrusted
 
 # Indexes first, so that one digest serves amd64 and arm64.

@@ -3,19 +3,22 @@
 from typing import Any
 
 from orchestrator.profile.yaml_text import flow
-from orchestrator.render.servers import LOG_LIMITS, start_command
+from orchestrator.render.servers import for_its_runtime, start_command
 from orchestrator.render.templates import render_template
 from orchestrator.spec.deployment import HostSpec
 from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, as_root, server_folder
 from orchestrator.spec.placeholders import fact_variable, fill
-from orchestrator.spec.server import Container, ServerSpec, facts_in
+from orchestrator.spec.server import Container, ServerSpec, common_runtime, facts_in
 
 
 def compose_file(name: str, host: HostSpec) -> str:
     """A host's Compose file, which runs the launch scripts that lie beside it in the bundle."""
-    services = [_service(name, host, s, s["container"]) for s in host["servers"] if s["container"]]
+    services = [
+        _service(name, host, s, for_its_runtime(s["container"])) for s in host["servers"] if s["container"]
+    ]
+    runtime = common_runtime(host["servers"])
     return render_template(
-        "compose/compose.yaml.j2", name=name, services=services, log_limits=LOG_LIMITS, flow=flow
+        "compose/compose.yaml.j2", name=name, services=services, runtime=runtime, flow=flow
     )
 
 

@@ -4,9 +4,8 @@ from typing import Any
 
 from orchestrator.render.templates import render_template
 from orchestrator.spec import layout, placeholders
-from orchestrator.spec.server import ServerSpec, facts_in
-
-LOG_LIMITS = {"max-size": "100m", "max-file": "3"}
+from orchestrator.spec.containers import CDI_GPU
+from orchestrator.spec.server import Container, ServerSpec, facts_in, runtime_of
 
 
 def launch_script(name: str, server: ServerSpec) -> str:
@@ -17,6 +16,7 @@ def launch_script(name: str, server: ServerSpec) -> str:
         server=server,
         system_state=layout.SYSTEM_STATE,
         required=[placeholders.fact_variable(fact) for fact in sorted(facts - {"state", "arch"})],
+        cdi_gpus=len(cdi_gpus(server["container"])) if server["container"] else 0,
         needs_arch="arch" in facts,
         secret_files={
             variable: layout.secret_path(name, secret)
@@ -30,10 +30,26 @@ def start_command(name: str, server: ServerSpec) -> list[str]:
     return ["/bin/sh", f"{layout.server_folder(name, server['name'])}/{layout.SCRIPT}"]
 
 
+def cdi_gpus(container: Container) -> list[str]:
+    return [f"{CDI_GPU}={gpu}" for gpu in container["gpus"]] if runtime_of(container).uses_cdi else []
+
+
+def for_its_runtime(container: Container) -> Container:
+    """A container in the terms that its runtime takes."""
+    taken = container.copy()
+    if gpus := cdi_gpus(container):
+        taken["gpus"], taken["devices"] = [], [*gpus, *container["devices"]]
+        # Where NVIDIA's older hook is installed too, it would add every GPU that the image asks for.
+        taken["env"] = container.get("env", {}) | {"NVIDIA_VISIBLE_DEVICES": "void"}
+    if not runtime_of(container).takes_shm_size:
+        taken["shm_bytes"] = None
+    return taken
+
+
 def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
     """Keyword arguments for the Docker SDK's `containers.run`. The node adds its facts as variables."""
-    container = server["container"]
-    assert container is not None
+    assert server["container"] is not None
+    container = for_its_runtime(server["container"])
     shell, script = map(layout.as_root, start_command(name, server))
     mounts = [
         {
@@ -55,7 +71,7 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
         "ipc_mode": "host",
         "restart_policy": {"Name": "unless-stopped"},
         "labels": {"m3deploy.deployment": name, "m3deploy.server": server["name"]},
-        "log_config": {"Type": "json-file", "Config": LOG_LIMITS},
+        "log_config": runtime_of(container).log_config,
         "environment": container.get("env"),
         "user": container.get("user"),
         "mounts": mounts,

@@ -13,6 +13,7 @@ from orchestrator.profile.lockfile import Lock, WeightsOrigin
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.profile.schema.gateway import METER_IMAGE
 from orchestrator.profile.schema.model import COMMIT, REPO
+from orchestrator.spec.containers import registry_of
 from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import repository_folder
 from orchestrator.spec.listing import total_bytes
@@ -104,11 +105,6 @@ def pool_checkpoints(loaded: LoadedProfile, root: str, token: str | None) -> lis
     return [
         _checkpoint(loaded, role, origin, root, token) for role, origin in weights_origins(loaded).items()
     ]
-
-
-def registry_of(reference: str) -> str:
-    first, slash, _ = reference.partition("/")
-    return first if slash and (re.search(r"[.:]", first) or first == "localhost") else "docker.io"
 
 
 def _checkpoint(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import Any, Literal, Mapping, NamedTuple
 
 ContainerRuntimeName = Literal["docker", "podman"]
@@ -42,6 +44,11 @@ class ContainerRuntime(NamedTuple):
     allow_plain_http: str
     set_proxy: str
     revive: str
+    down_code: str
+
+    def is_rootless(self) -> bool:
+        """On a node: whether containers have no more rights than this account."""
+        return not self.has_daemon and os.geteuid() != 0
 
 
 DOCKER = ContainerRuntime(
@@ -65,6 +72,7 @@ DOCKER = ContainerRuntime(
     allow_plain_http="List it under insecure-registries in Docker's daemon.json.",
     set_proxy="Set HTTPS_PROXY for its service.",
     revive="Start Docker, and let this account use it: the docker group, or ssh.become: true.",
+    down_code="docker-down",
 )
 PODMAN = ContainerRuntime(
     name="podman",
@@ -88,5 +96,11 @@ PODMAN = ContainerRuntime(
     allow_plain_http="Give it insecure = true in /etc/containers/registries.conf.",
     set_proxy="Set HTTPS_PROXY in the node's /etc/environment.",
     revive="Run `podman info` on the node as this account, and mend what it names.",
+    down_code="podman-down",
 )
 CONTAINER_RUNTIMES: dict[str, ContainerRuntime] = {"docker": DOCKER, "podman": PODMAN}
+
+
+def registry_of(reference: str) -> str:
+    first, slash, _ = reference.partition("/")
+    return first if slash and (re.search(r"[.:]", first) or first == "localhost") else "docker.io"

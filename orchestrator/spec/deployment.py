@@ -190,7 +190,7 @@ def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
         engine_version="",
         engine_traits=first["engine_traits"],
         platform="cpu",
-        runtime=min((pool["runtime"] for pool in pools), key=["docker", "podman", "process"].index),
+        runtime=min((pool["runtime"] for pool in pools), key=("docker", "podman", "process").index),
         settings={},
         estimated_kv_tokens=None,
         probe=first["probe"],

@@ -69,8 +69,25 @@ class ImageFacts(TypedDict):
     reason: str
 
 
-class DockerFacts(TypedDict):
-    state: Literal["read", "missing", "denied", "down", "remote"]
+class CdiSpecification(TypedDict):
+    file: str
+    version: str
+    # Of its devices.
+    names: list[str]
+    # The paths that it would mount, and that the node lacks.
+    absent: list[str]
+
+
+class _OnlyPodman(TypedDict, total=False):
+    cdi: list[CdiSpecification]
+    lacks_subordinate_ids: bool
+
+
+class DockerFacts(_OnlyPodman):
+    """Of Docker, or of Podman where that is the runtime."""
+
+    # "podman": that was found in Docker's place, and `reason` says how.
+    state: Literal["read", "missing", "denied", "down", "remote", "podman"]
     reason: str
     version: str
     root: str

@@ -6,8 +6,8 @@ from typing import Iterable, Literal, Mapping, TypedDict
 
 from orchestrator.spec.deployment import Address
 
-Runtime = Literal["docker", "systemd", "detached"]
-RUNTIMES: tuple[Runtime, ...] = ("docker", "systemd", "detached")
+Runtime = Literal["docker", "podman", "systemd", "detached"]
+RUNTIMES: tuple[Runtime, ...] = ("docker", "podman", "systemd", "detached")
 Outcome = Literal["applied", "rolled back", "failed", "unfinished"]
 # The actions that bring no release to the nodes.
 KEEPING_RELEASE = ("restart", "drain")

@@ -22,7 +22,7 @@ runroot = "/run/containers/storage"
 graphroot = "/srv/podman/root"
 rootless_storage_path = "/srv/podman/$USER"
 """
-# An account may not mount a /proc that hides less than the host's, so its containers see the host's processes.
+# An account may not mount a /proc that hides less than the host's, so its containers share that one.
 ACCOUNT = """\
 [containers]
 pidns = "host"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.node.runtimes.docker import daemon
+from orchestrator.node.runtimes.container import docker
 from orchestrator.profile.load import load_profile
 from orchestrator.render.servers import launch_script
 from orchestrator.resolve.build import resolve
@@ -25,11 +25,11 @@ CONTAINERD_STORE = [["driver-type", "io.containerd.snapshotter.v1"]]
 def test_where_images_lie(monkeypatch, tmp_path, status, socket, settings, expected):
     (tmp_path / socket).touch()
     (tmp_path / "config.toml").write_text(settings)
-    monkeypatch.setattr(daemon, "CONTAINERD_SOCKET", str(tmp_path / "system.sock"))
-    monkeypatch.setattr(daemon, "CONTAINERD_SETTINGS", str(tmp_path / "config.toml"))
+    monkeypatch.setattr(docker, "CONTAINERD_SOCKET", str(tmp_path / "system.sock"))
+    monkeypatch.setattr(docker, "CONTAINERD_SETTINGS", str(tmp_path / "config.toml"))
     containerd = {"Address": str(tmp_path / socket)}
     info = {"DockerRootDir": "/nvme/docker", "DriverStatus": status, "Containerd": containerd}
-    assert daemon.image_root(info) == expected
+    assert docker.image_root(info) == expected
 
 
 def test_a_server_gets_all_the_open_files_that_its_container_may_have():

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.node.ops import releases
 from orchestrator.node.runtimes import detached, ownership
-from orchestrator.node.runtimes.docker import containers
+from orchestrator.node.runtimes.container.containers import Containers
 from orchestrator.node.servers import lifecycle, logs, probe
 from orchestrator.node.state import record, secrets, stored
 from orchestrator.node.system import context, network, processes
@@ -31,8 +31,8 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(context, "state_root", lambda: tmp_path)
     monkeypatch.setattr(network, "fabric", lambda _: {"address": "192.0.2.1"})
     monkeypatch.setattr(logs, "tail", lambda *_: [])
-    monkeypatch.setattr(containers, "existing", lambda _: [])
-    monkeypatch.setattr(containers, "remove", lambda *_: None)
+    monkeypatch.setattr(Containers, "existing", lambda *_: [])
+    monkeypatch.setattr(Containers, "remove", lambda *_: None)
 
 
 def install(own):
@@ -117,7 +117,7 @@ def test_destroy_removes_roots_files_after_the_servers_are_gone(monkeypatch):
     (node.folder / "releases/damaged.json").write_text("{")
     used = []
     monkeypatch.setattr(ownership, "_has_foreign_files", lambda _: True)
-    monkeypatch.setattr(containers, "change_owner", lambda _, image: used.append(image))
+    monkeypatch.setattr(Containers, "change_owner", lambda _, folder, image: used.append(image))
     releases.destroy(node)
     assert used == [node.server("engine-0")["container"]["image"]]
 

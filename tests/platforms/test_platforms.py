@@ -5,7 +5,7 @@ import yaml
 
 from orchestrator import catalog, engines, platforms
 from orchestrator.checks import check
-from orchestrator.node.runtimes.docker.containers import create_arguments
+from orchestrator.node.runtimes.container.containers import create_arguments
 from orchestrator.platforms.base import Share
 from orchestrator.render.compose import compose_file
 from orchestrator.render.servers import run_spec

@@ -38,7 +38,7 @@ def shared_host(tmp_path, revision):
 
 @pytest.mark.parametrize(("revision", "gib", "images"), [("2", 7, 2), ("1", 3, 1)])
 def test_the_disk_has_to_hold_what_all_pools_lack_once(tmp_path, monkeypatch, revision, gib, images):
-    monkeypatch.setattr("orchestrator.node.runtimes.docker.images.inspect", lambda name: None)
+    monkeypatch.setattr("orchestrator.node.runtimes.container.images.Images.inspect", lambda *_: None)
     node = shared_host(tmp_path, revision)
     own = node.in_pool("x")
     docker = {"images": {own.host["servers"][0]["container"]["image"]: {"present": False}}}

@@ -28,7 +28,7 @@ from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.ops import readings
 from orchestrator.node.preflight import ops as preflight_ops
 from orchestrator.node.runtimes import needs, systemd
-from orchestrator.node.runtimes.docker import boot, containers, images
+from orchestrator.node.runtimes.container import boot, containers, images
 from orchestrator.node.servers import health, lifecycle, logs, observe
 from orchestrator.node.staging import claims, damage, store
 from orchestrator.node.staging import ops as staging
@@ -228,18 +228,18 @@ def _wire_machine(replace):
     for module in (lifecycle, health):
         replace(module, "at_once", lambda action, names: list(map(action, names)))
     replace(systemd, "existing", lambda node: [])
-    replace(boot, "installed", lambda node: [])
+    replace(boot, "installed", lambda *_: [])
     for module, name in ((boot, "install"), (boot, "remove"), (needs, "note")):
         replace(module, name, lambda *_: None)
     replace(lifecycle, "prepare_for_reboots", lambda node: None)
-    replace(images, "resolve", lambda reference: reference)
-    replace(containers, "_for_threads", list)
+    replace(images.Images, "resolve", lambda _, reference: reference)
+    replace(containers.Containers, "_for_threads", lambda _: [])
 
 
 def _wire_servers(replace):
-    def start(node, server, *how):
+    def start(self, node, server, *how):
         current.world.here.creating = node, server
-        real_start(node, server, *how)
+        real_start(self, node, server, *how)
 
     def connect(address, timeout):
         if not current.world.listener(address[1]):
@@ -264,8 +264,8 @@ def _wire_servers(replace):
         engines = [it for it in current.world.containers() if it.is_head and it.replica == replica]
         return sum(it.take_a_request_off() for it in engines if it.deployment == node.name and it.runs)
 
-    real_start = containers.start
-    replace(containers, "start", start)
+    real_start = containers.Containers.start
+    replace(containers.Containers, "start", start)
     replace(observe, "socket", SimpleNamespace(create_connection=connect))
     replace(web, "request", request)
     replace(logs, "_read", lambda *_, **__: contextlib.nullcontext(_Stand(io, stdout=[])))

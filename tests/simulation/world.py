@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.node.gateway.slots import Slots
-from orchestrator.node.system.commands import CommandResult
+from orchestrator.node.system.commands import NOT_FOUND, CommandResult
 from orchestrator.node.system.web import TIMED_OUT, Reply
 from orchestrator.spec import gateway, layout
 from orchestrator.spec.deployment import pool_of
@@ -30,6 +30,7 @@ _SETTINGS = {
         "IpcMode": "host",
         "RestartPolicy": {"Name": ""},
         "Privileged": False,
+        "DeviceRequests": [{}],
     },
 }
 
@@ -300,6 +301,8 @@ class Machine:
                 "addr_info": [{"local": self.address, "prefixlen": 24, "scope": "global"}],
             }
             return CommandResult(0, json.dumps([link] if "address" in argv else [{"dev": "eth0"}]), "")
+        if argv[0] == "podman":
+            return CommandResult(NOT_FOUND, "", "")
         assert argv[0] == "docker", argv
         return getattr(self, f"docker_{argv[1]}")(*argv[2:]) or CommandResult(0, "", "")
 
@@ -322,19 +325,30 @@ class Machine:
     def docker_rm(self, _force, _volumes, name):
         self.containers.pop(name, None)
 
-    def docker_ps(self, _all, _filter, label, *_):
+    def docker_ps(self, _all, _quiet, label):
         own = {name: it for name, it in self.containers.items() if it.deployment == label.rpartition("=")[2]}
-        return CommandResult(0, "".join(f"{name}\t{it.name}\t{self.root}\n" for name, it in own.items()), "")
+        return CommandResult(0, "\n".join(own), "")
 
     def docker_container(self, _inspect, *names):
-        found = [_inspected(name, self.containers[name]) for name in names if name in self.containers]
+        found = [
+            _inspected(name, self.containers[name], self.root) for name in names if name in self.containers
+        ]
         return CommandResult(int(len(found) < len(names)), json.dumps(found), "No such container")
 
 
-def _inspected(name, container):
+def _inspected(name, container, root):
     started_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(container.started_at))
     state = {"Status": container.state, "StartedAt": started_at, "Pid": 0, "OOMKilled": False, "ExitCode": 1}
-    return {"Name": f"/{name}", "State": state, "RestartCount": container.restarts, **_SETTINGS}
+    config = _SETTINGS["Config"] | {
+        "Labels": {"m3deploy.server": container.name, "m3deploy.state": str(root)}
+    }
+    return {
+        "Name": f"/{name}",
+        "State": state,
+        "RestartCount": container.restarts,
+        **_SETTINGS,
+        "Config": config,
+    }
 
 
 class World:

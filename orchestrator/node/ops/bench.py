@@ -17,7 +17,7 @@ from orchestrator.spec.bench import BenchGateway, BenchLoad, Measured
 from orchestrator.spec.deployment import PoolSpec
 from orchestrator.spec.engine_traits import BENCH_RESULT
 from orchestrator.spec.findings import Fault
-from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.server import ServerSpec, runtime_of
 
 RUNNER = "node/ops/bench_runner.py"
 # A gateway has only OpenAI's routes, and SGLang's benchmark would send token ids to its own.
@@ -46,7 +46,7 @@ def run(node: Node, server: str, workload: BenchLoad, gateway: BenchGateway | No
     elif engine.headers:
         env["OPENAI_API_KEY"] = engine.headers["Authorization"].partition(" ")[2]
     if own["container"]:
-        python = runtimes.containers().exec_python_command(node, server)
+        python = runtimes.containers(runtime_of(own["container"])).exec_python_command(node, server)
     else:
         python = [f"{facts['virtualenv']}/bin/python"]
     order = {"argv": argv, "env": env, "result": BENCH_RESULT, "trusted": gateway and gateway["trusted"]}

@@ -14,6 +14,7 @@ from orchestrator.node.state import record, stored
 from orchestrator.node.system.commands import at_once
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.containers import CONTAINER_RUNTIMES
 from orchestrator.spec.gateway import verdict_folder
 
 # A watcher's reading is at most five minutes old, unless the watcher has stopped.
@@ -80,8 +81,8 @@ def disks(node: Node) -> list[DiskSpace]:
         str(node.root),
         *(str(node.path(version.deployment["staging"]["root"])) for version in versions),
     ]
-    if any(entry["runtime"] == "docker" for entry in started):
-        folders.append(runtimes.daemon().root_folder())
+    for runtime in sorted(CONTAINER_RUNTIMES.keys() & {entry["runtime"] for entry in started}):
+        folders.append(runtimes.reader(CONTAINER_RUNTIMES[runtime]).root_folder())
     by_device: dict[int, DiskSpace] = {}
     for folder in filter(os.path.isdir, folders):
         total, _, free = shutil.disk_usage(folder)

@@ -14,6 +14,7 @@ from orchestrator.node.staging.absent import needed_images
 from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import ask, text_of, together, transcript
+from orchestrator.spec.containers import CONTAINER_RUNTIMES
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Claim
 
@@ -50,7 +51,8 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     if engines and vendor["reader"]:
         readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
     if images := needed_images(node):
-        readers["docker"] = partial(runtimes.daemon().read, images, patience, ask_registry=in_playbook)
+        runtime = runtimes.reader(node.container_runtime)
+        readers["docker"] = partial(runtime.read, images, patience, ask_registry=in_playbook)
     if spanning:
         from orchestrator.node.preflight.read import fabric
 
@@ -82,12 +84,19 @@ def hardware(node: Node, vendors: list[Vendor], timeout_seconds: float) -> NodeH
 def capture(node: Node, vendors: list[Vendor], timeout_seconds: float) -> dict[str, str]:
     """The raw output of each tool that is installed, by a title. A reader that fails on it loses nothing."""
     jobs: dict[str, Callable[[], object]] = {
-        "docker": partial(runtimes.daemon().read, [], timeout_seconds, ask_registry=False),
+        **{
+            name: partial(runtimes.reader(runtime).read, [], timeout_seconds, ask_registry=False)
+            for name, runtime in CONTAINER_RUNTIMES.items()
+        },
         **{str(vendor["reader"]): partial(read_devices, vendor, timeout_seconds, True) for vendor in vendors},
         **{command: partial(ask, command, timeout_seconds) for command in DESCRIBING_COMMANDS},
     }
     results, unread = together(jobs, 3 * timeout_seconds)
-    facts = {"python": sys.version, "docker": results.get("docker"), "unread": unread}
+    facts = {
+        "python": sys.version,
+        **{name: results.get(name) for name in CONTAINER_RUNTIMES},
+        "unread": unread,
+    }
     answers = {
         f"{command} (exit status {answer.status})": answer.out + answer.err
         for command, answer in sorted(dict(transcript).items())
@@ -133,7 +142,7 @@ def ask_hub(node: Node, pool: str, urls: list[str], secrets: dict[str, str] | No
 @operation
 def ask_registry(node: Node, pool: str, images: list[str]) -> dict[str, ImageFacts]:
     patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
-    return runtimes.daemon().read(images, patience, ask_registry=True)["images"]
+    return runtimes.reader(node.container_runtime).read(images, patience, ask_registry=True)["images"]
 
 
 @operation
@@ -173,17 +182,18 @@ def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]
 
 
 def _finish_disks(facts: Facts, node: Node) -> None:
-    """Charge the engines' absent images to Docker's disk, and look for a larger disk if one is short."""
+    """Charge the engines' absent images to the runtime's disk, and look for a larger disk if one is short."""
     if "supplies" not in facts:
         return
     disks = facts["supplies"]["disks"]
     images = facts["docker"]["images"] if "docker" in facts else {}
     engines = [server for server in node.host["servers"] if server["role"] == "engine"]
     large = {server["container"]["image"] for server in engines if server["container"]}
+    local = runtimes.images(node.container_runtime)
 
     def is_present(name: str) -> bool:
         """The facts have only the surveyed pool's images."""
-        return images[name]["present"] if name in images else bool(runtimes.images().inspect(name))
+        return images[name]["present"] if name in images else bool(local.inspect(name))
 
     if images and (absent := [name for name in large if not is_present(name)]):
         supplies.add(disks, facts["docker"]["image_root"], 0, len(absent), by_daemon=True)

@@ -1,4 +1,4 @@
-"""What keeps a server running: Docker, systemd, or nothing.
+"""What keeps a server running: Docker, Podman, systemd, or nothing.
 
 The rest of `node` reaches a runtime only through these functions. Each imports its part when it is first
 used, since most calls need few of them.
@@ -9,17 +9,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Mapping
 
 from orchestrator.node.system.context import Node
+from orchestrator.spec.containers import CONTAINER_RUNTIMES, ContainerRuntime
 from orchestrator.spec.observed import Instance
 from orchestrator.spec.record import Runtime
-from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.server import ServerSpec, runtime_of
 
 if TYPE_CHECKING:
-    from orchestrator.node.runtimes.interface import Containers, Daemon, Images, Supervisor, Transfers
+    from orchestrator.node.runtimes.container.containers import Containers
+    from orchestrator.node.runtimes.container.images import Images
+    from orchestrator.node.runtimes.container.transfers import Transfers
+    from orchestrator.node.runtimes.interface import Reader, Supervisor
 
 
 def supervisor(runtime: Runtime) -> Supervisor:
-    if runtime == "docker":
-        return containers()
+    if runtime in CONTAINER_RUNTIMES:
+        return containers(CONTAINER_RUNTIMES[runtime])
     from orchestrator.node.runtimes import detached, systemd
 
     if runtime == "systemd":
@@ -27,35 +31,36 @@ def supervisor(runtime: Runtime) -> Supervisor:
     return detached
 
 
-def containers() -> Containers:
-    from orchestrator.node.runtimes.docker import containers
+def containers(runtime: ContainerRuntime) -> Containers:
+    from orchestrator.node.runtimes.container.containers import Containers
 
-    return containers
-
-
-def images() -> Images:
-    from orchestrator.node.runtimes.docker import images
-
-    return images
+    return Containers(runtime)
 
 
-def transfers() -> Transfers:
-    from orchestrator.node.runtimes.docker import transfers
+def images(runtime: ContainerRuntime) -> Images:
+    from orchestrator.node.runtimes.container.images import Images
 
-    return transfers
+    return Images(runtime)
 
 
-def daemon() -> Daemon:
-    from orchestrator.node.runtimes.docker import daemon
+def transfers(runtime: ContainerRuntime) -> Transfers:
+    from orchestrator.node.runtimes.container.transfers import Transfers
 
-    return daemon
+    return Transfers(runtime)
+
+
+def reader(runtime: ContainerRuntime) -> Reader:
+    from orchestrator.node.runtimes.container import docker, podman
+
+    readers: dict[str, Reader] = {"docker": docker, "podman": podman}
+    return readers[runtime.name]
 
 
 def choose(server: ServerSpec) -> Runtime:
     from orchestrator.node.runtimes import systemd
 
     if server["container"]:
-        return "docker"
+        return runtime_of(server["container"]).name
     return "systemd" if systemd.is_usable() else "detached"
 
 

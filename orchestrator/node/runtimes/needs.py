@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Iterator
 
-from orchestrator.node.runtimes.docker.starter import is_absent
+from orchestrator.node.runtimes.container.starter import is_absent
 from orchestrator.node.state import folders
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_document, write_file, write_json

@@ -60,7 +60,7 @@ def prepare_for_reboots(node: Node) -> None:
         if not needs.file(node, name).exists():
             needs.note(version, server, linked_folders(version) if server["role"] == "engine" else [])
         if server["container"]:
-            runtimes.containers().start_at_boot(node, name)
+            runtimes.containers(version.container_runtime).start_at_boot(node, name)
 
 
 def remove(node: Node, names: Iterable[str]) -> None:

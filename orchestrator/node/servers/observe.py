@@ -132,8 +132,8 @@ def _obstacles(node: Node, name: str, instance: Instance) -> Iterator[NodeFindin
         message = f"{name} cannot start: {', '.join(paths)} is missing or not mounted"
         yield Fault("mount-missing", message, f"Mount it or put it back. {then}").finding
     if instance["refusal"] and not absent:
-        fix = f"Mend what Docker names. {then}"
-        yield Fault("start-failed", f"Docker could not start {name}", fix, instance["refusal"]).finding
+        fix = f"Mend what it names. {then}"
+        yield Fault("start-failed", f"the runtime could not start {name}", fix, instance["refusal"]).finding
 
 
 def _loaded_doubtful_weights(node: Node, entry: Started, instance: Instance | None) -> bool:

@@ -59,7 +59,8 @@ def require_start(node: Node, server: ServerSpec) -> None:
 
         require_whole(node.beside(name))
     started = record.started(node)
-    is_taken = server["container"] and name not in started and runtimes.containers().inspect(node, [name])
+    containers = runtimes.containers(node.container_runtime)
+    is_taken = server["container"] and name not in started and containers.inspect(node, [name])
     if is_taken and name not in inventory.strays(node, started):
         message = (
             f"a container named {layout.unit_name(node.name, name)} exists, and m3deploy did not make it"

@@ -13,7 +13,9 @@ def needed_images(node: Node) -> list[str]:
 
 
 def absent_images(node: Node) -> list[str]:
-    return [image for image in needed_images(node) if not runtimes.images().inspect(image)]
+    return [
+        image for image in needed_images(node) if not runtimes.images(node.container_runtime).inspect(image)
+    ]
 
 
 def absent_virtualenvs(node: Node) -> list[VirtualEnv]:

@@ -1,4 +1,4 @@
-"""The images that this node can give as an archive: from a file, from a pack, or out of its own Docker."""
+"""The images that this node can give as an archive: from a file, from a pack, or out of its own runtime."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ BLOCK_BYTES = 1 << 20
 def stock(node: Node) -> ImageStock:
     """The images that this node can pass on. One that was pulled is left out: the others can pull it too."""
     wanted = sorted({*needed_images(node), *node.deployment["staging"]["archives"]})
-    images = [image for image in wanted if is_on_disk(node, image) or runtimes.images().was_loaded(image)]
+    local = runtimes.images(node.container_runtime)
+    images = [image for image in wanted if is_on_disk(node, image) or local.was_loaded(image)]
     return ImageStock(machine=os.uname().machine, images=images)
 
 
@@ -37,7 +38,7 @@ def configuration(node: Node, image: str) -> dict[str, Any]:
     if image.startswith("sha256:"):
         return {}
     if not inbox.has_image(node, image):
-        return runtimes.images().configuration(image)
+        return runtimes.images(node.container_runtime).configuration(image)
     folder = inbox.image_folder(node, image)
     return dict(read_json(folder / read_json(folder / inbox.IMAGE_MANIFEST)[0]["Config"]))
 
@@ -52,7 +53,7 @@ def opened(node: Node, image: str) -> Iterator[IO[bytes]]:
         with open(_file(node, image), "rb") as archive:
             yield archive
     else:
-        with runtimes.transfers().save(image) as archive:
+        with runtimes.transfers(node.container_runtime).save(image) as archive:
             yield archive
 
 
@@ -64,7 +65,7 @@ def _tar_of(folder: Path) -> IO[bytes]:
     reader, writer = os.pipe()
 
     def write() -> None:
-        # An archive that ends early is Docker's to report.
+        # An archive that ends early is the runtime's to report.
         with suppress(OSError), open(writer, "wb") as pipe:  # noqa: SIM117 - too long for one line
             with tarfile.open(fileobj=pipe, mode="w|") as tar:
                 for path in sorted(folder.iterdir()):

@@ -14,6 +14,7 @@ from orchestrator.node import runtimes
 from orchestrator.node.staging import model_path
 from orchestrator.node.staging.hashing import in_parallel, size_and_hash
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.containers import CONTAINER_RUNTIMES
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import Files
 from orchestrator.spec.staging import ArchivedImage
@@ -67,6 +68,7 @@ def archive(node: object, path: str) -> dict[str, ArchivedImage]:
 
 
 @operation
-def image_id(node: object, reference: str) -> str | None:
-    image = runtimes.images().inspect(reference)
-    return image.id if image else None
+def image_id(node: object, reference: str, in_use: list[str]) -> str | None:
+    """An image's id in the first of the profile's container runtimes that has it."""
+    found = (runtimes.images(CONTAINER_RUNTIMES[runtime]).inspect(reference) for runtime in in_use)
+    return next((image.id for image in found if image), None)

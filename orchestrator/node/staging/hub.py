@@ -157,7 +157,7 @@ def node_access(node: Node, checkpoint: CheckpointSpec, await_runtime: Callable[
         await_runtime()
         container, environment = server["container"], server["virtualenv"]
         if container:
-            python = runtimes.containers().run_python_command(
+            python = runtimes.containers(node.container_runtime).run_python_command(
                 container["image"], f"m3deploy.download={node.name}"
             )
         else:

@@ -30,24 +30,32 @@ QUIET_FACTOR = 5
 PULL_ATTEMPTS = 3
 BLOCK_BYTES = 1 << 20
 MAX_CONFIGURATION_BYTES = 8 << 20
-_LOGIN = "Check the name. For a private registry, set storage.registry_login, or `docker login` on the node."
+_LOGIN = "Check the name. For a private registry, set storage.registry_login, or log in to it on the node."
 _CAUSES = [
-    ("no space left", "disk-full", f"The disk with Docker's images is full. {FREE_SPACE}"),
+    ("no space left", "disk-full", f"The disk with the images is full. {FREE_SPACE}"),
     ("toomanyrequests|429 Too Many", "image-pull", RATE_LIMIT),
-    ("unauthorized|denied|no basic auth|authentication required", "registry-auth", _LOGIN),
-    ("no matching manifest", "image-not-found", "Choose an image built for this node's architecture."),
+    ("unauthorized|invalid username|denied|no basic auth|authentication required", "registry-auth", _LOGIN),
+    (
+        "no matching manifest|no image found in",
+        "image-not-found",
+        "Choose an image built for this node's architecture.",
+    ),
     (
         "manifest unknown|not found",
         "image-not-found",
         "Check engine.image, and lock again if it was replaced.",
     ),
-    ("x509|HTTP response to HTTPS", "image-pull", "Make the node's Docker trust the registry's certificate."),
+    (
+        "x509|HTTP response to HTTPS",
+        "image-pull",
+        "Make the node's runtime trust the registry's certificate.",
+    ),
 ]
 
 
 def bring(node: Node, images: list[str], peers: Peers, progress: JobProgress) -> None:
     """Pull or load these, and note them for `prune`."""
-    before = runtimes.images().present()
+    before = runtimes.images(node.container_runtime).present()
     for image in images:
         try:
             _ensure(node, image, peers, progress)
@@ -69,8 +77,9 @@ def _ensure(node: Node, image: str, peers: Peers, progress: JobProgress) -> None
         fix = "Copy the archive to that path on at least one node."
         raise Fault("image-not-found", f"neither this node nor a peer that it reaches has {archive}", fix)
     if image.startswith("sha256:"):
-        fix = "Load it here with `docker load`, or list it in storage.image_archives and lock with --update."
-        raise Fault("image-not-found", f"Docker has no image with the pinned id {image}", fix)
+        runtime = node.container_runtime
+        fix = f"Use `{runtime.name} load` here, or list it in storage.image_archives and lock with --update."
+        raise Fault("image-not-found", f"{runtime.title} has no image with the pinned id {image}", fix)
     if peers.orders["offline"]:
         raise not_at_hand(image)
     _pull(node, image, progress)
@@ -126,13 +135,16 @@ def _load(
     feeder = threading.Thread(target=feed, daemon=True)
     feeder.start()
     with open(reader, "rb") as stdin:
-        output = runtimes.transfers().load(stdin, progress, _quiet_seconds(node))
+        output = runtimes.transfers(node.container_runtime).load(stdin, progress, _quiet_seconds(node))
     if output is not None:
-        raise _fault(f"Docker cannot load {archive}", output, "Copy the archive again.")
+        raise _fault(
+            f"{node.container_runtime.title} cannot load {archive}", output, "Copy the archive again."
+        )
     feeder.join()
-    if configuration and not runtimes.images().inspect(image):
-        runtimes.images().adopt(image, configuration)
-    if not runtimes.images().inspect(image):
+    local = runtimes.images(node.container_runtime)
+    if configuration and not local.inspect(image):
+        local.adopt(image, configuration)
+    if not local.inspect(image):
         fix = "Run this again. If an archive of yours was replaced, run `m3deploy lock --offline --update`."
         raise Fault("image-not-found", f"{archive} was loaded, but it is not the pinned {image}", fix)
 
@@ -169,13 +181,17 @@ def _configuration(stream: _Passing, image_id: str) -> dict[str, Any]:
 def _pull(node: Node, image: str, progress: JobProgress) -> None:
     for attempt in range(1, PULL_ATTEMPTS + 1):
         progress.show_preparing("pulling the image")
-        output = runtimes.transfers().pull(image, _login(node), progress, _quiet_seconds(node))
+        output = runtimes.transfers(node.container_runtime).pull(
+            image, _login(node), progress, _quiet_seconds(node)
+        )
         if output is None:
             return
-        fix = "Check the node's route to the registry, and Docker's own proxy settings; or use an archive."
+        fix = (
+            "Check the node's route to the registry, and the runtime's own proxy settings; or use an archive."
+        )
         may_pass = re.search("EOF|reset by peer|timeout|50[0234]|toomanyrequests", output)
         if attempt == PULL_ATTEMPTS or not may_pass:
-            raise _fault(f"Docker cannot pull {image}", output, fix)
+            raise _fault(f"{node.container_runtime.title} cannot pull {image}", output, fix)
         progress.pause(2 * attempt)
 
 

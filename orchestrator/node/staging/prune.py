@@ -16,6 +16,7 @@ from orchestrator.node.staging.progress import JobProgress
 from orchestrator.node.staging.store import WORK_SUFFIX, claims_folder, read_manifest, revisions, work_folder
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.containers import DOCKER
 from orchestrator.spec.placeholders import STATE
 from orchestrator.spec.prune import PruneOptions, StoredItem, StoreSurvey
 from orchestrator.spec.text import summary
@@ -29,7 +30,7 @@ def survey(node: Node, options: PruneOptions) -> StoreSurvey:
     for entry in held:
         if not entry["users"] and not entry["doubt"]:
             entry["freed_bytes"] = _freed_bytes(Path(entry["name"]), links)
-    images = filter(None, map(runtimes.images().inspect, pulled.ours(node)))
+    images = filter(None, (runtimes.images(runtime).inspect(each) for runtime, each in pulled.ours(node)))
     releases = {entry["name"]: judge.needless_claims(Path(entry["name"])) for entry in held}
     return StoreSurvey(revisions=held, images=[judge.image(image) for image in images], releases=releases)
 
@@ -73,11 +74,11 @@ def remove_revisions(node: Node, folders: list[str], options: PruneOptions) -> d
 def remove_images(node: Node, images: list[str], options: PruneOptions) -> dict[str, str | None]:
     """Remove images. Gives None for each, or why it stays after all."""
     outcomes = {}
-    for image_id in pulled.ours(node):
-        image = runtimes.images().inspect(image_id)
-        if image is None and image_id not in runtimes.images().present():
+    for runtime, image_id in pulled.ours(node):
+        image = runtimes.images(runtime).inspect(image_id)
+        if image is None and image_id not in runtimes.images(runtime).present():
             # Should it come back, somebody else has fetched it.
-            pulled.forget(node, image_id)
+            pulled.forget(node, runtime, image_id)
         elif image and _image_name(image) in images:
             obstacle = _obstacle(_Judge(node, options).image(image))
             outcomes[_image_name(image)] = obstacle or pulled.remove(node, image)
@@ -131,9 +132,9 @@ class _Judge:
 
     def image(self, image: interface.LocalImage) -> StoredItem:
         names = {image.id, *image.tags, *image.digests}
-        using = [use for use in self.uses.found if any(_is_image(name, image) for name in use.images)]
+        using = [use for use in self.uses.found if any(_is_image(used, image) for used in use.images)]
         doubt = self._unreadable()
-        if added := sorted(names - {image.id, *pulled.ours(self.node)[image.id]}):
+        if added := sorted(names - {image.id, *pulled.names(self.node, image.runtime)[image.id]}):
             doubt = f"somebody has named it {added[0]}"
         elif self.uses.closed_homes and not self.options["shared"]:
             doubt = _unless_shared(f"this account cannot read {self.uses.closed_homes[0]}")
@@ -227,13 +228,17 @@ def _in_store(store: Path) -> Iterator[Path]:
         yield work.with_name(work.name[1 : -len(WORK_SUFFIX)])
 
 
-def _is_image(reference: str, image: interface.LocalImage) -> bool:
-    found = runtimes.images().inspect(reference)
-    return image.id == (found.id if found else reference)
+def _is_image(used: uses.UsedImage, image: interface.LocalImage) -> bool:
+    if used.runtime != image.runtime:
+        return False
+    found = runtimes.images(image.runtime).inspect(used.reference)
+    return image.id == (found.id if found else used.reference)
 
 
 def _image_name(image: interface.LocalImage) -> str:
-    return [*image.tags, *image.digests, image.id][0]
+    """A node may have the same image in both runtimes."""
+    name = [*image.tags, *image.digests, image.id][0]
+    return name if image.runtime is DOCKER else f"{name} in {image.runtime.title}"
 
 
 def _freed_bytes(folder: Path, links: Counter[tuple[int, int]]) -> int:

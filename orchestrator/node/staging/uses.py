@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Iterable, Iterator, Literal, NamedTuple
 
 from orchestrator.node import runtimes
+from orchestrator.node.staging.absent import needed_images
 from orchestrator.node.staging.places import identities, links_in, passed
 from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.state import record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.spec import layout, placeholders
+from orchestrator.spec.containers import CONTAINER_RUNTIMES, ContainerRuntime
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import MAX_FILES
 from orchestrator.spec.server import ServerSpec
@@ -27,13 +29,18 @@ _PATH = re.compile(r"""(?<![\w/:])/[^\s"',=:]+""")
 Kind = Literal["current", "earlier", "outside"]
 
 
+class UsedImage(NamedTuple):
+    runtime: ContainerRuntime
+    reference: str
+
+
 class Use(NamedTuple):
     # A deployment's name, or words for anything else.
     by: str
     kind: Kind
     # The identities of every folder that it goes through.
     folders: set[object]
-    images: list[str]
+    images: list[UsedImage]
 
 
 class Uses(NamedTuple):
@@ -115,7 +122,7 @@ def _of_deployment(node: Node, is_ours: bool) -> Iterator[Use]:
     for release in sorted(releases):
         version = stored.at(node, release)
         read = list(paths(version))
-        images = [server["container"]["image"] for server in version.host["servers"] if server["container"]]
+        images = [UsedImage(version.container_runtime, image) for image in needed_images(version)]
         staged = [path for path, is_staged in read if is_staged]
         yield _use(node.name, "earlier" if release in earlier else "current", staged, images)
         yield _use(node.name, "current", [path for path, is_staged in read if not is_staged])
@@ -131,8 +138,10 @@ def _earlier_releases(node: Node, releases: set[str]) -> set[str]:
 
 
 def _of_containers() -> Iterator[Use]:
-    for container in runtimes.containers().uses():
-        yield _use(f"the container {container.name}", "outside", container.mounted, [container.image_id])
+    for runtime in CONTAINER_RUNTIMES.values():
+        for container in runtimes.containers(runtime).uses():
+            image = UsedImage(runtime, container.image_id)
+            yield _use(f"the container {container.name}", "outside", container.mounted, [image])
 
 
 def _of_processes() -> Iterator[Use]:
@@ -143,5 +152,5 @@ def _of_processes() -> Iterator[Use]:
                 yield _use(f"the process {file.parent.name}", "outside", named)
 
 
-def _use(by: str, kind: Kind, read: Iterable[Path], images: Iterable[str] = ()) -> Use:
+def _use(by: str, kind: Kind, read: Iterable[Path], images: Iterable[UsedImage] = ()) -> Use:
     return Use(by, kind, {key for path in passed(read) for key in identities(path)}, list(images))

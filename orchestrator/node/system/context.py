@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Mapping, cast
 
 from orchestrator.spec import layout, placeholders
+from orchestrator.spec.containers import ContainerRuntime
 from orchestrator.spec.deployment import (
     DeploymentSpec,
     HostSpec,
@@ -18,7 +19,7 @@ from orchestrator.spec.deployment import (
     pool_of,
     pools_on,
 )
-from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.server import ServerSpec, common_runtime
 from orchestrator.spec.upgrade import upgraded
 
 
@@ -63,6 +64,10 @@ class Node:
 
     def server(self, name: str) -> ServerSpec:
         return next(server for server in self.host["servers"] if server["name"] == name)
+
+    @property
+    def container_runtime(self) -> ContainerRuntime:
+        return common_runtime(self.host["servers"])
 
     @property
     def pools(self) -> list[str]:

@@ -32,6 +32,11 @@ no-wait-at-boot: After a reboot, nothing would start a container whose devices o
 node-mismatch: The nodes of one replica differ in driver, software or hardware.
 npu-network: An Ascend chip's network port has no address, no link or poor health.
 pcie-only: Tensor parallelism would run between devices that only PCIe joins.
+podman-down: "`podman info` fails for this account."
+podman-found: The profile asks for Docker, and the node has Podman in its place.
+podman-missing: The node has no Podman.
+podman-too-old: Podman is older than the oldest that is supported.
+podman-unsupported: The account cannot run a server under rootless Podman, as it does not linger or has no subordinate ids.
 port-in-use: A port that a server needs is taken.
 proxy: A proxy variable would catch requests to the node itself.
 public-network: Prompts, keys or weights would travel unencrypted to or from a public address.

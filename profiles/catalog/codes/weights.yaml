@@ -17,7 +17,7 @@ bad-pack: A pack lacks a file, holds a damaged one, or was made for another lock
 cannot-pack: The profile needs something that a pack cannot hold.
 not-at-hand: Staging from a pack, a node cannot get a file or an image from its peers.
 image-not-found: No registry, archive or node has the image.
-image-pull: Docker cannot pull or load the image.
+image-pull: Docker or Podman cannot pull or load the image.
 bad-archive: An image archive is cut short, or was not made by `docker save`.
 untrusted-certificate: No trusted authority has signed a server's TLS certificate, or it is expired or for another name.
 hub-unreachable: The hub, its CDN or a mirror cannot be reached, or keeps answering with an error.

@@ -109,9 +109,11 @@
     - NVMLError_Unknown
 
 - code: device-access
-  message: Docker cannot hand the devices to a container.
-  fix: Install the vendor's container toolkit and restart Docker (NVIDIA, `nvidia-ctk runtime configure`). `m3deploy preflight` checks it.
+  message: Docker or Podman cannot hand the devices to a container.
+  fix: Install the vendor's container toolkit. For NVIDIA, run `nvidia-ctk runtime configure` and restart Docker, or for Podman run `nvidia-ctk cdi generate`. `m3deploy preflight` checks it.
   phrases:
+    - unresolvable CDI devices
+    - "m3deploy: the container was given "
     - could not select device driver
     - "unknown or invalid runtime name: "
     - unresolvable CDI devices

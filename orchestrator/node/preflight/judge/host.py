@@ -71,7 +71,9 @@ def _check_memlock(verdict: Verdict, server: ServerSpec) -> None:
     rootless = "docker" in verdict.facts and "name=rootless" in verdict.facts["docker"]["security_options"]
     if container and not rootless:
         if container["ulimits"].get("memlock") != -1 and "IPC_LOCK" not in container["cap_add"]:
-            verdict.unknown("memory", "the container's limit on locked memory is left to Docker")
+            verdict.unknown(
+                "memory", f"the container's limit on locked memory is left to {verdict.runtime.title}"
+            )
     elif not machine["is_root"] and 0 <= machine["memlock_bytes"] < MEMLOCK_BYTES:
         limit = binary_size_text(machine["memlock_bytes"])
         message = f"this account may lock {limit} of memory, too little for RDMA"

@@ -1,11 +1,12 @@
-"""What starts the servers: Docker or Python, with the devices and files that they are to be given."""
+"""What starts the servers: Docker, Podman or Python, with the devices and files that they are to be given."""
 
 from __future__ import annotations
 
 import re
 
+from orchestrator.node.preflight.judge import podman
 from orchestrator.node.preflight.judge.verdict import Verdict, listed, version
-from orchestrator.node.runtimes.interface import SECCOMP_ALLOWS_THREADS
+from orchestrator.spec.containers import DOCKER
 from orchestrator.spec.meter import OLDEST_HAPROXY
 from orchestrator.spec.staging import ARCHITECTURES
 from orchestrator.spec.vendor import IMEX_CHANNELS
@@ -41,11 +42,9 @@ def check(verdict: Verdict) -> None:
         verdict.add(
             "runtime", "device-access", message, "Add it to that file's group, or set ssh.become: true."
         )
-    if "docker" in verdict.facts and _docker_answers(verdict):
-        _check_docker_release(verdict)
-        _check_docker_setup(verdict)
+    if "docker" in verdict.facts:
+        {"docker": _check_docker, "podman": podman.check}[verdict.runtime.name](verdict)
         _check_image_architectures(verdict)
-        _check_gpu_access(verdict)
     if "supplies" in verdict.facts:
         _check_pythons(verdict)
         _check_haproxy(verdict)
@@ -54,8 +53,12 @@ def check(verdict: Verdict) -> None:
 def check_reboot(verdict: Verdict) -> None:
     """Warn where nothing would start a container whose devices come after Docker."""
     machine, docker = verdict.facts.get("machine"), verdict.facts.get("docker")
-    has_devices = verdict.engines and verdict.vendor["reader"]
-    if not (has_devices and machine and docker and docker["state"] == "read") or machine["keeps_units"]:
+    if not (machine and docker and docker["state"] == "read") or machine["keeps_units"]:
+        return
+    if not verdict.runtime.has_daemon:
+        podman.check_reboot(verdict)
+        return
+    if not (verdict.engines and verdict.vendor["reader"]):
         return
     if machine["has_systemd"]:
         why = "this account does not linger"
@@ -66,9 +69,16 @@ def check_reboot(verdict: Verdict) -> None:
     verdict.add("runtime", "no-wait-at-boot", message, fix, "warning")
 
 
-def _docker_answers(verdict: Verdict) -> bool:
+def _check_docker(verdict: Verdict) -> None:
     docker = verdict.facts["docker"]
-    if docker["state"] == "missing":
+    if docker["state"] == "read":
+        _check_docker_release(verdict)
+        _check_docker_setup(verdict)
+        _check_gpu_access(verdict)
+    elif docker["state"] == "podman":
+        message = f"the node does not run Docker: {docker['reason']}"
+        verdict.add("runtime", "podman-found", message, "Set engine.runtime: podman.")
+    elif docker["state"] == "missing":
         fix = "Install Docker Engine, or set engine.runtime: process."
         verdict.add("runtime", "docker-missing", "Docker is not installed", fix)
     elif docker["state"] == "denied":
@@ -80,7 +90,6 @@ def _docker_answers(verdict: Verdict) -> bool:
     elif docker["state"] == "remote":
         fix = "Unset DOCKER_HOST, and select a local Docker context."
         verdict.unknown("runtime", "the docker command is set to use a daemon elsewhere", fix)
-    return docker["state"] == "read"
 
 
 def _check_docker_release(verdict: Verdict) -> None:
@@ -90,7 +99,7 @@ def _check_docker_release(verdict: Verdict) -> None:
     if () < version(release) < version(oldest):
         why = "the first with --gpus" if needs_gpus else "the oldest that is supported"
         verdict.add("runtime", "docker-too-old", f"Docker {release} is older than {oldest}, {why}", fix)
-    elif verdict.engines and () < version(release) < SECCOMP_ALLOWS_THREADS:
+    elif verdict.engines and () < version(release) < DOCKER.seccomp_allows_threads:
         message = (
             f"Docker {release}'s seccomp profile keeps today's images from starting threads, "
             "so the engine and the download run without one"

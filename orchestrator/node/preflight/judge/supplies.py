@@ -110,35 +110,36 @@ def _check_hub(verdict: Verdict, answer: HubAnswer) -> None:
         verdict.unknown("fetch", f"the hub answers {said} for {url}", "A download will try again.")
 
 
-def _daemon_lacks(verdict: Verdict, reason: str) -> str | None:
-    """The setting that Docker's daemon is missing, as a fix. Its pulls do not follow `network`."""
+def _runtime_lacks(verdict: Verdict, reason: str) -> str | None:
+    """The setting that the runtime is missing, as a fix. Its pulls do not follow `network`."""
+    runtime = verdict.runtime
     if "x509:" in reason:
-        where = "/etc/docker/certs.d/REGISTRY/ca.crt"
-        return f"Docker's daemon does not trust that certificate, nor use network.ca. Put the CA in {where}."
+        where = f"{runtime.certificates}/REGISTRY/ca.crt"
+        return f"{runtime.puller} does not trust that certificate, nor use network.ca. Put the CA in {where}."
     if "HTTP response to HTTPS client" in reason:
-        return "The registry speaks plain HTTP. List it under insecure-registries in Docker's daemon.json."
+        return f"The registry speaks plain HTTP. {runtime.allow_plain_http}"
     has_proxy = (
         verdict.deployment.get("network", DIRECT)["proxy"] or PROXY_SECRET in verdict.deployment["secrets"]
     )
     if has_proxy and not verdict.facts["docker"]["pulls_by_proxy"]:
-        return (
-            "Docker's daemon has no proxy, and does not use network.proxy. Set HTTPS_PROXY for its service."
-        )
+        return f"{runtime.puller} has no proxy, and does not use network.proxy. {runtime.set_proxy}"
     return None
 
 
 def _check_registry(verdict: Verdict, reference: str, image: ImageFacts) -> None:
     if image["status"] == 200:
         return
-    reason = image["reason"]
-    lacking = _daemon_lacks(verdict, reason)
+    runtime, reason = verdict.runtime, image["reason"]
+    lacking = _runtime_lacks(verdict, reason)
     if re.search("toomanyrequests|429 Too Many", reason):
         verdict.unknown("fetch", f"the registry will not show {reference} just now", RATE_LIMIT)
     elif image["status"] == 0:
         # From release 25 on, Docker waits for every mirror and for Docker Hub, where a pull takes the first.
-        fix = lacking or "A pull may still work, through a mirror. Try `docker pull` on the node."
-        verdict.unknown("fetch", f"Docker did not say in time whether it can fetch {reference}", fix)
-    elif image["status"] in (401, 403) or re.search("denied|unauthorized|no basic auth", reason):
+        fix = lacking or f"A pull may still work, through a mirror. Try `{runtime.name} pull` on the node."
+        verdict.unknown("fetch", f"{runtime.title} did not say in time whether it can fetch {reference}", fix)
+    elif image["status"] in (401, 403) or re.search(
+        "denied|unauthorized|authentication required|no basic auth", reason
+    ):
         fix = "If the image is private, see that the node or the profile has a login. If not, check its name."
         verdict.unknown("fetch", f"the registry shows {reference} only after a login", fix)
     elif image["status"] == 404 or "manifest unknown" in reason:
@@ -146,5 +147,6 @@ def _check_registry(verdict: Verdict, reference: str, image: ImageFacts) -> None
             "fetch", "registry-unreachable", f"the registry has no {reference}", "Check engine.image."
         )
     else:
-        fix = lacking or "Give Docker's daemon a route, proxy or mirror, or bring the image as an archive."
-        verdict.add("fetch", "registry-unreachable", f"Docker cannot fetch {reference}", fix, detail=reason)
+        fix = lacking or f"Give {runtime.puller} a route, proxy or mirror, or bring the image as an archive."
+        message = f"{runtime.title} cannot fetch {reference}"
+        verdict.add("fetch", "registry-unreachable", message, fix, detail=reason)

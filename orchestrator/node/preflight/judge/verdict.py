@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Iterable, Literal
 
 from orchestrator.spec.deployment import DeploymentSpec, HostSpec, pool_of
 from orchestrator.spec.findings import NodeFinding
+from orchestrator.spec.server import common_runtime
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Facts, HoldingProcess
@@ -23,6 +24,7 @@ class Verdict:
         self.pool = pool_of(deployment, host["servers"][0]["replica"])
         self.needs = self.pool["requirements"]
         self.vendor = self.needs["vendor"]
+        self.runtime = common_runtime(host["servers"])
         self.engines = [server for server in host["servers"] if server["role"] == "engine"]
         self.indexes = sorted({index for server in self.engines for index in server["devices"]})
         self.spans_nodes = any(server["group"] for server in self.engines)

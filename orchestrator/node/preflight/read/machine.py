@@ -13,6 +13,7 @@ from orchestrator.node.runtimes import systemd
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import text_of
 from orchestrator.spec.placeholders import NODE_FACT, STATE
+from orchestrator.spec.server import runtime_of
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
@@ -31,7 +32,8 @@ def read(node: Node) -> MachineFacts:
     available = re.search(r"^MemAvailable: *(\d+)", text_of("/proc/meminfo"), re.MULTILINE)
     shm = os.statvfs("/dev/shm") if os.path.isdir("/dev/shm") else None
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    closed = not containers and os.path.exists(control) and not os.access(control, os.R_OK | os.W_OK)
+    has_own_rights = not containers or node.container_runtime.is_rootless()
+    closed = has_own_rights and os.path.exists(control) and not os.access(control, os.R_OK | os.W_OK)
     return {
         "cpu_architecture": os.uname().machine,
         "is_root": os.geteuid() == 0,
@@ -65,7 +67,7 @@ def blocked_ports(servers: list[ServerSpec]) -> list[Port]:
                 entry: Port = {"port": port, "bind": bind, "problem": "taken", "holder": None}
                 if error.errno == errno.EACCES and not _answers(bind, port):
                     # A container's root may take a low port that this account may not.
-                    if server["container"]:
+                    if server["container"] and not runtime_of(server["container"]).is_rootless():
                         continue
                     entry["problem"] = "privileged"
                 elif error.errno not in (errno.EACCES, errno.EADDRINUSE):

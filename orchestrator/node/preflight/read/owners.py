@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from orchestrator.node import runtimes
 from orchestrator.node.preflight.read.tools import holder
 from orchestrator.node.system.tools import text_of
+from orchestrator.spec.containers import CONTAINER_RUNTIMES
 from orchestrator.spec.layout import unit_name
+from orchestrator.spec.record import RUNTIMES
 
 if TYPE_CHECKING:
     from orchestrator.node.system.context import Node
@@ -29,10 +31,13 @@ def identify(node: Node, facts: Facts, timeout_seconds: float) -> bool:
     devices = facts["accelerators"]["devices"] if "accelerators" in facts else []
     holders = [process for device in devices for process in device["holders"]]
     holders += [port["holder"] for port in ports if port["holder"]]
-    names = runtimes.daemon().container_names(timeout_seconds)
+    names: dict[str, str] = {}
+    for runtime in CONTAINER_RUNTIMES.values():
+        names.update(runtimes.reader(runtime).container_names(timeout_seconds))
     ours = {name for name in names.values() if name.startswith(unit_name(node.name, ""))}
     own_pids: set[int] = set()
-    if runtimes.supervisor("systemd").existing(node) or runtimes.supervisor("detached").existing(node):
+    # Their processes' cgroups name no container, or under rootless Podman may not.
+    if any(runtimes.supervisor(runtime).existing(node) for runtime in RUNTIMES if runtime != "docker"):
         from orchestrator.node.runtimes import inventory
 
         own_pids = inventory.own_pids(node)

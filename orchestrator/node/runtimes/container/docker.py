@@ -10,7 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from orchestrator.node.runtimes.docker.images import names
+from orchestrator.node.runtimes.container.images import names
+from orchestrator.node.runtimes.container.readings import absent_image, local_image, nothing_read
 from orchestrator.node.system.network import proxy_facts
 from orchestrator.node.system.tools import ask, dig, find, text_of, together
 
@@ -46,20 +47,13 @@ def get(address: str, path: str, timeout_seconds: float) -> tuple[int, Any]:
 
 
 def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts:
-    docker: DockerFacts = {
-        "state": "missing",
-        "reason": "",
-        "version": "",
-        "root": "",
-        "image_root": "",
-        "cgroup_driver": "",
-        "security_options": [],
-        "nvidia_hook": False,
-        "proxy": proxy_facts({}),
-        "pulls_by_proxy": False,
-        "images": {},
-    }
-    if not find("docker"):
+    docker = nothing_read()
+    command = find("docker")
+    if not command and not find("podman"):
+        return docker
+    if not command or _is_podman(command):
+        docker["state"] = "podman"
+        docker["reason"] = "its docker command runs Podman" if command else "it has Podman"
         return docker
     address = endpoint(timeout_seconds)
     if not address.startswith("unix://"):
@@ -74,6 +68,9 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
     if status != 200:
         docker["state"], docker["reason"] = "down", str(info.get("message"))
         return docker
+    if "BuildahVersion" in info:
+        docker["state"], docker["reason"] = "podman", f"Podman answers at {address}"
+        return docker
     docker["state"] = "read"
     docker["version"] = info["ServerVersion"]
     docker["root"] = info["DockerRootDir"]
@@ -87,7 +84,7 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
     jobs = {image: partial(_image, address, image, timeout_seconds, ask_registry) for image in images}
     docker["images"], unread = together(jobs, timeout_seconds)
     for image, reason in unread.items():
-        docker["images"][image] = _absent(0, reason)
+        docker["images"][image] = absent_image(0, reason)
     return docker
 
 
@@ -122,19 +119,17 @@ def _image(address: str, reference: str, timeout_seconds: float, ask_registry: b
     for name in names(reference):
         status, local = get(address, f"/images/{quote(name, safe='/:@')}/json", timeout_seconds)
         if status == 200:
-            variables = (entry.partition("=") for entry in dig(local, "Config", "Env") or [])
-            env = {key: value for key, _, value in variables if key == "NVIDIA_REQUIRE_CUDA"}
-            return {**_absent(200, ""), "present": True, "architectures": [local["Architecture"]], "env": env}
+            return local_image(local)
     if reference.startswith("sha256:") or not ask_registry:
         # It will come from an archive.
-        return _absent(200, "")
+        return absent_image(200, "")
     # The daemon asks the registry itself, with the mirrors, proxy and certificates that a pull would use.
     status, remote = get(address, f"/distribution/{quote(reference, safe='/:@')}/json", timeout_seconds)
-    image = _absent(status, remote.get("message", ""))
-    platforms = (platform.get("architecture") for platform in remote.get("Platforms") or [])
-    image["architectures"] = sorted({name for name in platforms if name and name != "unknown"})
-    return image
+    return absent_image(status, remote.get("message", ""), remote.get("Platforms") or [])
 
 
-def _absent(status: int, reason: str) -> ImageFacts:
-    return {"present": False, "architectures": [], "env": {}, "status": status, "reason": reason}
+def _is_podman(command: str) -> bool:
+    """Whether the command is a link to Podman, or a script that runs it, as podman-docker's is."""
+    if os.path.getsize(command) < 4096:
+        return bool(re.search(r"(?m)^\s*exec \S*podman\b", text_of(command)))
+    return os.path.basename(os.path.realpath(command)).startswith("podman")
