@@ -28,6 +28,7 @@ class CachePool(NamedTuple):
 
 _UNTOUCHED = EndpointEffect("untouched", "stays up")
 _ONLY_REPLICA_LOADS = EndpointEffect("down", "goes down while the only replica loads again")
+_CANNOT_TALK = "while all prefillers and decoders load again, since the old ones cannot talk to the new"
 
 
 def endpoint(changes: Changes) -> EndpointEffect:
@@ -44,6 +45,8 @@ def endpoint(changes: Changes) -> EndpointEffect:
     if had_gateway != has_gateway:
         where = "to the new gateway" if has_gateway else "from the gateway to the replicas"
         return EndpointEffect("down", f"goes down: clients have to move {where}")
+    if has_outage and _broken_pairs(changes):
+        return EndpointEffect("down", f"goes down {_CANNOT_TALK}")
     stopped = changes.count("engine", "restart", "remove")
     if has_outage and not stopped and not any(swap.strays for swap in changes.steps.swaps):
         return EndpointEffect("down", "goes down while a guard is replaced, since no other replica serves")
@@ -96,12 +99,18 @@ def _for_some_models(changes: Changes) -> EndpointEffect | None:
     is_renamed = len(before) == len(after) == 1 and before != after
     if not names or is_renamed or "engine" in changes.steps.outages:
         return None
+    broken = _broken_pairs(changes)
     reasons = {
-        "while no other replica serves it": [name for name in names if name in after],
+        _CANNOT_TALK: [name for name in names if name in broken],
+        "while no other replica serves it": [name for name in names if name in after - broken],
         "for good": [name for name in names if name not in after],
     }
     parts = [f"for the model {name} {reason}" for reason, models in reasons.items() for name in models]
     return EndpointEffect("partly-down", f"goes down {listed(parts)}")
+
+
+def _broken_pairs(changes: Changes) -> set[str]:
+    return {name for swap in changes.steps.swaps for name in swap.broken_pairs}
 
 
 def _model_names(side: Snapshot | None) -> set[str]:

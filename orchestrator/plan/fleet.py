@@ -6,10 +6,11 @@ from functools import cached_property
 
 from orchestrator.findings import Finding
 from orchestrator.plan import history
-from orchestrator.plan.replicas import DeployedServer, Replica, Role, ServerId, grouped
+from orchestrator.plan.replicas import DeployedServer, Duty, Replica, Role, ServerId, grouped
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedNode, ObservedServer, ServerVersion
+from orchestrator.spec.pairing import PairPart
 from orchestrator.spec.record import KEEPING_RELEASE, HistoryEntry
 
 _READ_LOG = "Mend the cause in its log."
@@ -190,8 +191,14 @@ def _replicas(by_host: Mapping[str, Iterable[ServerVersion]]) -> dict[str, Repli
     )
     return grouped(
         (DeployedServer(host, version["release"], version["spec"]) for host, version in versions),
-        {head["spec"]["replica"]: head["model_name"] for head in heads},
+        {head["spec"]["replica"]: _duty(head) for head in heads},
     )
+
+
+def _duty(head: ServerVersion) -> Duty:
+    if not (fields := head["part"]):
+        return head["model_name"], None
+    return head["model_name"], PairPart(**fields)._replace(partners=tuple(fields["partners"]))
 
 
 def _setback(seen: ObservedServer | None, restarts_count: bool) -> str | None:

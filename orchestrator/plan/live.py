@@ -9,6 +9,7 @@ from orchestrator.plan.changes import Changes, Drift, changes_of
 from orchestrator.plan.downloads import still_lacking
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.names import listed
+from orchestrator.plan.pairs import misfits
 from orchestrator.plan.reloads import reloads, reroutes
 from orchestrator.plan.replicas import DeployedServer, Replica, Snapshot, desired_replicas
 from orchestrator.plan.settings import without_pool
@@ -167,8 +168,9 @@ def _altered_weights(survey: Survey) -> Iterator[Drift]:
 def _steps(target: Deployment, survey: Survey, scope: _Scope) -> Steps:
     fleet = survey.fleet
     swaps = _swaps(survey, scope)
-    in_service = {name: role for name, role in fleet.in_service.items() if name in scope.running}
-    serving = {name: replica for name, replica in fleet.serving.items() if name in scope.running}
+    usable = scope.running.keys() - _misfits(fleet, scope, scope.running)
+    in_service = {name: role for name, role in fleet.in_service.items() if name in usable}
+    serving = {name: replica for name, replica in fleet.serving.items() if name in usable}
     # One that answers and is out of the gateway rejoins as the rollout begins.
     rejoining = {name: fleet.running[name] for name in scope.kept if fleet.answers(fleet.running[name])}
     in_service |= {name: replica.role for name, replica in rejoining.items()}
@@ -176,21 +178,35 @@ def _steps(target: Deployment, survey: Survey, scope: _Scope) -> Steps:
     earlier = [replica for swap in swaps for replica in swap.would_put_back]
     return steps._replace(
         gateways=_gateway_releases(target, fleet, swaps),
-        upstreams=_first_upstreams(target, fleet, scope),
+        upstreams=_first_upstreams(target, fleet, scope, usable),
         no_way_back={replica.name for replica in earlier if survey.lacks_to_start(replica)},
     )
+
+
+def _misfits(fleet: Fleet, scope: _Scope, replicas: Mapping[str, Replica]) -> set[str]:
+    """The prefillers and decoders among these that missed a change, and cannot talk to those that count.
+
+    Those are the ones that stay, then those that get requests, and then those of the last release.
+    """
+    release = fleet.release
+    candidates = sorted(
+        (replica for name, replica in replicas.items() if replica.part and name not in scope.kept),
+        key=lambda replica: (not fleet.is_routed(replica.name), not replica.is_of(release)),
+    )
+    return misfits((scope.running[name] for name in scope.kept), candidates)
 
 
 def _swaps(survey: Survey, scope: _Scope) -> list[Swap]:
     fleet = survey.fleet
     untouched = scope.kept | (fleet.running.keys() - scope.running.keys())
+    no_fallback = untouched | _misfits(fleet, scope, fleet.last_proven)
     swaps = paired(
         old=[replica for name, replica in scope.running.items() if name not in scope.kept],
         new=[replica for name, replica in scope.desired.items() if name not in scope.kept],
         fallback=[
             replica
             for name, replica in fleet.last_proven.items()
-            if replica.is_whole and name not in untouched
+            if replica.is_whole and name not in no_fallback
         ],
         strays={host: sorted(node["strays"]) for host, node in fleet.observed.items()},
     )
@@ -216,7 +232,9 @@ def _gateway_releases(target: Deployment, fleet: Fleet, swaps: list[Swap]) -> di
     }
 
 
-def _first_upstreams(target: Deployment, fleet: Fleet, scope: _Scope) -> dict[str, Upstream]:
+def _first_upstreams(
+    target: Deployment, fleet: Fleet, scope: _Scope, usable: Collection[str]
+) -> dict[str, Upstream]:
     """The replicas that the gateways use as the rollout begins. One that stays is in its new pool at once."""
     staying = {
         name
@@ -226,7 +244,7 @@ def _first_upstreams(target: Deployment, fleet: Fleet, scope: _Scope) -> dict[st
     return {
         name: with_duty(upstream, target.spec, name) if name in staying else upstream
         for name, replica in scope.running.items()
-        if fleet.is_proven(replica.request_path)
+        if name in usable and fleet.is_proven(replica.request_path)
         # A gateway that takes the place of a lost one starts with all that were serving.
         if name in scope.kept or fleet.is_routed(name) or not fleet.routes
         if (upstream := fleet.upstream(replica)) and not fleet.lacks_guard(replica)

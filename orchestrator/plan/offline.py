@@ -80,10 +80,8 @@ def compare(before: Deployment | None, after: Deployment | None) -> Changes:
     old = desired_replicas(before) if before else {}
     new = desired_replicas(after) if after else {}
     kept = {name for name in old.keys() & new.keys() if old[name].same_as(new[name])}
-    swaps = paired(
-        old=[replica for name, replica in old.items() if name not in kept],
-        new=[replica for name, replica in new.items() if name not in kept],
-    )
+    leaving = [replica for name, replica in old.items() if name not in kept]
+    swaps = paired(leaving, [replica for name, replica in new.items() if name not in kept], fallback=leaving)
     swaps = [swap.keeping(lambda _: True) for swap in swaps]
     in_service = {name: replica.role for name, replica in old.items()}
     steps = ordered(swaps, in_service, old, Limits.of(after.spec) if after else Limits({}, {}))

@@ -40,7 +40,7 @@ def _past_the_limit(swaps: Sequence[Swap], limits: Limits) -> Iterator[str]:
     """Name each swap that alone takes out more replicas than its pool allows."""
     for swap in swaps:
         names = [replica.name for replica in swap.interrupts if not replica.is_gateway]
-        if swap.new and len(names) > limits.max_unavailable[limits.pool(swap)]:
+        if swap.new and not swap.broken_pairs and len(names) > limits.max_unavailable[limits.pool(swap)]:
             yield (
                 f"{listed(names)} go out together, past rollout.max_unavailable: "
                 "what takes the place of one needs a port or a device of another."

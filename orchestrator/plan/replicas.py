@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.order import carries_requests, claims_of, is_sidecar
+from orchestrator.spec.pairing import PairPart, pair_part
 from orchestrator.spec.server import ServerSpec
 
 Role = Literal["engine", "gateway"]
@@ -46,6 +47,8 @@ class Replica(NamedTuple):
     servers: list[DeployedServer]
     # The name that it serves. Empty for a gateway, and for one that has lost its head.
     model_name: str = ""
+    # Set for a prefiller or a decoder.
+    part: PairPart | None = None
 
     @property
     def is_gateway(self) -> bool:
@@ -132,8 +135,11 @@ class Snapshot(NamedTuple):
         return [replica for name, replica in self.replicas.items() if pools.get(name) == pool]
 
 
-def grouped(servers: Iterable[DeployedServer], models: Mapping[str, str]) -> dict[str, Replica]:
-    """The replicas that these servers make up, by name. `models` has the name that each serves."""
+Duty = tuple[str, PairPart | None]
+
+
+def grouped(servers: Iterable[DeployedServer], duties: Mapping[str, Duty]) -> dict[str, Replica]:
+    """The replicas that these servers make up, by name. `duties` has each one's model name and part."""
 
     def place(server: DeployedServer) -> tuple[int, str, str]:
         return (server.spec["group"]["rank"] if server.spec["group"] else 0, server.host, server.name)
@@ -147,7 +153,7 @@ def grouped(servers: Iterable[DeployedServer], models: Mapping[str, str]) -> dic
             name = f"{former.host}:{former.spec['devices'][0]}"
             by_name[name].append(former._replace(spec={**former.spec, "replica": name}))
     return {
-        name: Replica(name, sorted(by_name[name], key=place), models.get(name, ""))
+        name: Replica(name, sorted(by_name[name], key=place), *duties.get(name, ("", None)))
         for name in sorted(by_name)
     }
 
@@ -165,7 +171,18 @@ def _former_ranks(servers: list[DeployedServer]) -> list[DeployedServer]:
 
 
 def services_of(replicas: Iterable[Replica]) -> set[Service]:
+    """The services to which these replicas contribute."""
     return {service for replica in replicas for service in replica.services}
+
+
+def services_given(replicas: Collection[Replica]) -> set[Service]:
+    """What clients get from these replicas alone. Prefillers and decoders need each other."""
+    roles: dict[str, set[str]] = defaultdict(set)
+    for part in filter(None, (replica.part for replica in replicas)):
+        roles[part.model_name].add(part.role)
+    return services_of(
+        replica for replica in replicas if not replica.part or len(roles[replica.model_name]) == 2
+    )
 
 
 def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
@@ -179,13 +196,16 @@ def by_host(replicas: Iterable[Replica]) -> dict[str, list[DeployedServer]]:
 def desired_replicas(deployment: Deployment, excluded: Collection[str] = ()) -> dict[str, Replica]:
     """A deployment's replicas, but for those with an excluded node."""
     release = deployment.spec["release"]
-    pools = deployment.spec["pools"]
-    models = {
-        replica["name"]: pools[replica["pool"]]["probe"]["model_name"]
+    by_pool = {
+        name: (pool["probe"]["model_name"], pair_part(deployment.spec, pool))
+        for name, pool in deployment.spec["pools"].items()
+    }
+    duties = {
+        replica["name"]: by_pool[replica["pool"]]
         for replica in deployment.spec["replicas"]
         if replica["role"] == "engine"
     }
-    known = grouped((DeployedServer(host, release, spec) for host, spec in deployment.servers()), models)
+    known = grouped((DeployedServer(host, release, spec) for host, spec in deployment.servers()), duties)
     return {
         replica["name"]: known.get(replica["name"], Replica(replica["name"], []))
         for replica in deployment.spec["replicas"]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from orchestrator.plan.replicas import Replica, Role, Service, services_of
+from orchestrator.plan.replicas import Replica, Role, Service, services_given, services_of
 from orchestrator.plan.swaps import Swap
 from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.gateway import Upstream
@@ -130,7 +130,7 @@ def _outages(order: Sequence[Batch], serving: Mapping[str, Replica]) -> set[Serv
         at_stake = services_of(interrupted)
         if any(swap.strays for swap in batch):
             at_stake.add("engine")
-        found |= at_stake - services_of(still_serving.values())
+        found |= at_stake - services_given(still_serving.values())
         # Nothing says to which replicas it sends requests.
         if any(swap.has_stray_gateway for swap in batch):
             found |= {"engine", "gateway"}

@@ -1,9 +1,10 @@
 """What takes whose place. An old replica holds the devices that a new one needs, so they are swapped."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from orchestrator.plan.pairs import broken_pairs
 from orchestrator.plan.replicas import DeployedServer, Replica, ServerId
 
 
@@ -28,6 +29,11 @@ class Swap(NamedTuple):
     @property
     def concerns_gateway(self) -> bool:
         return any(replica.is_gateway for replica in [*self.old, *self.new])
+
+    @property
+    def broken_pairs(self) -> set[str]:
+        """The models whose prefillers and decoders it replaces all at once, as old and new cannot talk."""
+        return broken_pairs(self.fallback, self.new)
 
     @property
     def has_stray_gateway(self) -> bool:
@@ -80,12 +86,19 @@ def paired(
     fallback: Sequence[Replica] = (),
     strays: Mapping[str, Collection[str]] = {},
 ) -> list[Swap]:
-    """Replicas that share a name, device or port end up in one swap, as do those on a host with strays."""
-    claims = [
-        [*replica.claims(), *((host, "strays") for host in replica.hosts if strays.get(host))]
-        for replica in [*old, *new, *fallback]
-    ]
-    group_numbers = iter(_group_numbers(claims))
+    """Replicas that share a name, device or port end up in one swap.
+
+    So do those on a host with strays, and a model's prefillers and decoders if old and new cannot talk.
+    """
+    broken = broken_pairs(fallback, new)
+
+    def claims(replica: Replica) -> Iterator[object]:
+        yield from replica.claims()
+        yield from ((host, "strays") for host in replica.hosts if strays.get(host))
+        if replica.part and replica.model_name in broken:
+            yield "pair", replica.model_name
+
+    group_numbers = iter(_group_numbers([claims(replica) for replica in [*old, *new, *fallback]]))
     groups: dict[int, Swap] = defaultdict(lambda: Swap(old=[], new=[], fallback=[]))
     for replica in old:
         groups[next(group_numbers)].old.append(replica)

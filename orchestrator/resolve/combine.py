@@ -13,6 +13,7 @@ from orchestrator.spec.deployment import (
     SecretSpec,
     gateway_pool,
 )
+from orchestrator.spec.pairing import pair_part
 from orchestrator.spec.server import ServerSpec
 
 # Each pool's replicas, with the release that they are taken from.
@@ -55,6 +56,7 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
     """`base` gives what holds for every pool. The order is that of `resolve`, so equals get one name."""
     parts = {pool: parts[pool] for pool in sorted(parts, key=lambda pool: (pool == GATEWAY_POOL, pool))}
     pools = {pool: origin.spec["pools"][pool] for pool, (origin, _) in parts.items() if pool != GATEWAY_POOL}
+    _require_whole_pairs(parts)
     routes = routes_of(pools)
     gateway = base.spec["gateway"]
     staging = base.spec["staging"]
@@ -82,6 +84,22 @@ def _combined(base: Deployment, parts: Parts) -> Deployment:
         "gateway": gateway,
     }
     return released(document, hosts)
+
+
+def _require_whole_pairs(parts: Parts) -> None:
+    """Refuse to leave a prefill or decode pool with no partner, or with one that it cannot talk to."""
+    sides = {
+        pool: part
+        for pool, (origin, _) in parts.items()
+        if (part := pair_part(origin.spec, origin.spec["pools"][pool]))
+    }
+    for pool, own in sides.items():
+        if not any(other.model_name == own.model_name and other.role != own.role for other in sides.values()):
+            raise needs_whole(f"the {own.role} pool {pool} would have no partner")
+        if strangers := [name for name, other in sides.items() if not own.can_serve_with(other)]:
+            raise needs_whole(
+                f"the pools {pool} and {strangers[0]} could no longer move the cache between them"
+            )
 
 
 def _origins(parts: Parts) -> Iterator[tuple[Deployment, str]]:

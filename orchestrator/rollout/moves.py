@@ -7,7 +7,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import glance
 from orchestrator.node.servers import lifecycle, probe, readiness
 from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.replicas import Replica, Service, by_host, releases_by_host, services_of
+from orchestrator.plan.replicas import Replica, Service, by_host, releases_by_host, services_given
 from orchestrator.plan.secrets import standing
 from orchestrator.plan.steps import Batch
 from orchestrator.remote.cluster import Cluster
@@ -161,12 +161,12 @@ def _may_have_requests(replica: Replica, now: Fleet) -> bool:
 def _refuse_outage(interrupted: Sequence[Replica], now: Fleet, allowed: Collection[Service]) -> None:
     """Refuse to take out a replica or a gateway that answers while no other serves, unless it is allowed."""
     names = {replica.name for replica in interrupted}
-    others = services_of(replica for name, replica in now.serving.items() if name not in names)
+    others = services_given([replica for name, replica in now.serving.items() if name not in names])
     for name in sorted(names & now.running.keys()):
         replica = now.running[name]
         lost = replica.services.difference(others, allowed)
         if lost and now.answers(replica):
-            noun = "gateway" if replica.is_gateway else "replica"
+            noun = "gateway" if replica.is_gateway else "pair" if replica.part else "replica"
             noun += "" if replica.role in lost else f" of {replica.model_name}"
             message = f"{name} is not stopped, since no other {noun} serves now"
             fix = "Run the command again: its plan mends what is down first, or announces the downtime."

@@ -3,7 +3,7 @@
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import examine
 from orchestrator.plan.names import listed
-from orchestrator.plan.replicas import DeployedServer, Replica, Service, services_of
+from orchestrator.plan.replicas import DeployedServer, Replica, Service, services_given, services_of
 from orchestrator.plan.steps import Batch, batches
 from orchestrator.plan.swaps import Swap
 from orchestrator.rollout.moves import Moves, obstacles
@@ -28,7 +28,9 @@ class WayBack:
 
     def go(self) -> list[Finding]:
         """Undo the swaps that have begun, those that are down first. Returns what stood in the way."""
-        swaps = [self._reversed(begun.swap) for begun in reversed(self.roller.begun)]
+        swaps = [
+            self._reversed(swap) for swap, _ in reversed(self.roller.begun) if not self._is_cut_off(swap)
+        ]
         swaps = [swap for swap in swaps if not self._is_as_before(swap)]
         down = [swap for swap in swaps if not self._serves(swap)]
         serving = [swap for swap in swaps if self._serves(swap)]
@@ -60,6 +62,15 @@ class WayBack:
     def _is_as_it_was(self, replica: Replica) -> bool:
         earlier = self.before.running[replica.name].request_path
         return replica.same_as(earlier) and self.found.is_proven(replica)
+
+    def _is_cut_off(self, swap: Swap) -> bool:
+        """Whether a whole new pair serves, and could go back only in part since a node of it is lost."""
+        has_joined = any(replica.name in self.routes.upstreams for replica in swap.new)
+        return (
+            bool(swap.broken_pairs)
+            and has_joined
+            and any(lost.node in swap.hosts for lost in self.found.lost)
+        )
 
     def _reversed(self, swap: Swap) -> Swap:
         """The swap from what now stands in its place to what last served there."""
@@ -125,7 +136,9 @@ class WayBack:
     def _may_go_down(self, batch: Batch) -> set[Service]:
         """The services whose last replica a batch may take out: as announced, and a new model or gateway."""
         stopping = [replica for swap in batch for replica in swap.stops]
-        new_models = services_of(stopping) - services_of(self.before.serving.values()) - {"engine", "gateway"}
+        new_models = (
+            services_of(stopping) - services_given(self.before.serving.values()) - {"engine", "gateway"}
+        )
         announced = self.roller.steps.outages | new_models
         if self.before.gateways:
             return announced

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from orchestrator.spec.findings import NodeFinding
 from orchestrator.spec.gateway import Upstream
@@ -29,6 +29,8 @@ class ServerVersion(TypedDict):
     spec: ServerSpec
     # The name that its pool serves.
     model_name: str
+    # The fields of a PairPart, if its pool has a role.
+    part: dict[str, Any] | None
 
 
 class ServerHealth(TypedDict):

@@ -22,6 +22,7 @@ from orchestrator.resolve.build import resolve
 from orchestrator.rollout import saved
 from orchestrator.rollout.restart import chosen
 from orchestrator.spec.deployment import pool_names
+from orchestrator.spec.pairing import pair_part
 
 
 @cache
@@ -45,8 +46,10 @@ def running(source, history=None):
     pools = pool_names(source.spec)
 
     def version(server):
-        model_name = source.spec["pools"][pools[server["replica"]]]["probe"]["model_name"]
-        return {"release": release, "spec": server, "model_name": model_name}
+        pool = source.spec["pools"][pools[server["replica"]]]
+        part = pair_part(source.spec, pool)
+        duty = {"model_name": pool["probe"]["model_name"], "part": part and part._asdict()}
+        return {"release": release, "spec": server, **duty}
 
     healthy = {"running": True, "restarts": 0}
     sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}

@@ -18,6 +18,7 @@ from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream, verdict_folder
 from orchestrator.spec.observed import Instance, ObservedNode, ObservedServer, ServerVersion
+from orchestrator.spec.pairing import pair_part
 from orchestrator.spec.record import Started
 from orchestrator.spec.server import ServerSpec, own_address
 
@@ -73,8 +74,11 @@ def upstream(node: Node, server: ServerSpec) -> Upstream | None:
 
 
 def _version(node: Node, release: str, name: str) -> ServerVersion:
-    model_name = node.pool_of(name)["probe"]["model_name"]
-    return ServerVersion(release=release, spec=node.server(name), model_name=model_name)
+    pool = node.pool_of(name)
+    model_name, part = pool["probe"]["model_name"], pair_part(node.deployment, pool)
+    return ServerVersion(
+        release=release, spec=node.server(name), model_name=model_name, part=part._asdict() if part else None
+    )
 
 
 def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> ObservedServer:
@@ -103,10 +107,8 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
     with suppress(Fault):
         reached = upstream(node, server)
     return ObservedServer(
-        release=entry["release"],
-        model_name=node.pool_of(name)["probe"]["model_name"],
+        **_version(node, entry["release"], name),
         pool=pool_names(node.deployment)[server["replica"]],
-        spec=server,
         version=node.pool_of(name)["engine_version"],
         proven=entry["proven"],
         instance=instance,

@@ -99,9 +99,13 @@ def in_flight(node: Node, server: str, at_gateways: int | None = None) -> int:
     """The requests that can still finish. One that hangs or does not answer has none."""
     if (node.path(verdict_folder(node.name)) / server).exists():
         return 0
+    engine = EngineClient(node, server)
+    if transfer := engine.pool.get("transfer"):
+        # A prefiller has answered the router before the decoder has read its blocks.
+        metrics = engine.metrics()
+        return at_gateways or int(any(metrics.get(gauge) for gauge in transfer["held_gauges"]))
     if at_gateways is not None:
         return at_gateways
-    engine = EngineClient(node, server)
     return sum(count or 0 for count in engine.load(engine.metrics()))
 
 
