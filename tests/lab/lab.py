@@ -253,7 +253,7 @@ class Lab:
 
         Keywords are the profile's top-level keys, and merge as `extends` does.
         """
-        if runtime == "docker":
+        if runtime != "process":
             engine = {"image": reference(images.standin_image())}
         else:
             shutil.copy(images.standin_wheel(), self.shared / "wheels")
