@@ -1,7 +1,7 @@
 """Everything that can be known to be wrong from the profile alone."""
 
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,9 +14,10 @@ from orchestrator.checks.known_bad import known_bad_findings
 from orchestrator.checks.memory import overhead
 from orchestrator.checks.memory.estimate import Fit, estimate
 from orchestrator.checks.memory.overhead import GIB
-from orchestrator.checks.memory.suggestions import Suggestion, suggestions
+from orchestrator.checks.memory.suggestions import Suggestion, Trials, suggestions
 from orchestrator.checks.memory.verdict import SHORTFALLS, memory_findings
 from orchestrator.checks.model import model_findings
+from orchestrator.checks.pairs import lone_roles, pair_findings, partners, unsupported_roles
 from orchestrator.checks.remote_code import remote_code_findings
 from orchestrator.checks.shell_habits import shell_habit_findings
 from orchestrator.checks.split import split_findings
@@ -75,12 +76,12 @@ def check(loaded: LoadedProfile, suggest: bool = True) -> Checked:
 
 def review(loaded: LoadedProfile, suggest: bool = True) -> Review:
     """As `check`, with the findings sorted out by pool too."""
-    found = _inspect(loaded)
+    found = _inspect(loaded, list(lone_roles(loaded)))
     by_pool: dict[str, list[Finding]] = {}
     against_starting: dict[str, list[Finding]] = {}
     for pool in loaded.pools:
         starting = [
-            _with_changes(pool, finding) if suggest else finding
+            _with_changes(loaded, pool, finding) if suggest else finding
             for finding in found.about_starting[pool.pool]
         ]
         # No waiver can make a deployment of what has none.
@@ -116,22 +117,23 @@ def fit(loaded: LoadedProfile) -> Fit:
 
 def problems(pool: LoadedProfile) -> list[Finding]:
     """What the rules find in one pool by itself, before any waiver."""
-    found = _inspect(pool)
+    found = _inspect(pool, [])
     return [*found.about_starting[pool.pool], *found.about_access[pool.pool], *found.obstacles]
 
 
-def changes_that_fit(loaded: LoadedProfile) -> list[Suggestion]:
-    now = subject(loaded)
-    changes = suggestions(now, estimate(now), problems)
-    return [change._replace(sets=[loaded.for_set(text) for text in change.sets]) for change in changes]
+def changes_that_fit(pool: LoadedProfile, paired: Sequence[LoadedProfile] = ()) -> list[Suggestion]:
+    """`paired` are the pools of the other role, with which this one has to go on working."""
+    trials = Trials(subject(pool), problems, paired=paired)
+    return [change._replace(sets=trials.for_set(change)) for change in suggestions(trials)]
 
 
 def as_options(suggestion: Suggestion) -> str:
     return " ".join(f"--set {shlex.quote(text)}" for text in suggestion.sets)
 
 
-def _inspect(loaded: LoadedProfile) -> _Inspection:
-    obstacles: list[Finding] = []
+def _inspect(loaded: LoadedProfile, obstacles: list[Finding]) -> _Inspection:
+    """Apply the rules. `obstacles` are those that are already known."""
+    subjects: dict[str, Subject] = {}
     starting: dict[str, list[Finding]] = {}
     access: dict[str, list[Finding]] = {}
     fits: dict[str, Fit] = {}
@@ -141,9 +143,15 @@ def _inspect(loaded: LoadedProfile) -> _Inspection:
         flags = _attempt(partial(flag_findings, pool), obstacles) or []
         starting[pool.pool] = [*remote_code_findings(pool), *flags]
         if about := _attempt(partial(subject, pool), obstacles):
+            subjects[pool.pool] = about
+            obstacles += unsupported_roles(about)
             memory = fits[pool.pool] = estimate(about)
             starting[pool.pool][:0] = [*_rule_findings(about), *memory_findings(about, memory)]
     is_known = len(fits) == len(loaded.pools)
+    for pool in loaded.pools if is_known else ():
+        # Both pools get it, so that it blocks a plan which starts an engine of either.
+        for partner in partners(loaded, pool):
+            starting[pool.pool] += pair_findings(subjects[pool.pool], subjects[partner.pool])
     deployment = _attempt(partial(resolve, loaded), obstacles) if is_known else None
     if deployment:
         _note_estimates(deployment, fits)
@@ -182,10 +190,11 @@ def _attempt(step: Callable[[], Result], obstacles: list[Finding]) -> Result | N
         return None
 
 
-def _with_changes(loaded: LoadedProfile, finding: Finding) -> Finding:
-    if finding.code not in SHORTFALLS or finding.code in loaded.profile.waive:
+def _with_changes(loaded: LoadedProfile, pool: LoadedProfile, finding: Finding) -> Finding:
+    if finding.code not in SHORTFALLS or finding.code in pool.profile.waive:
         return finding
-    options = [f"{each.change} ({as_options(each)})" for each in changes_that_fit(loaded)]
+    changes = changes_that_fit(pool, partners(loaded, pool))
+    options = [f"{each.change} ({as_options(each)})" for each in changes]
     return finding._replace(fix=f"It fits with {'; or with '.join(options)}.") if options else finding
 
 

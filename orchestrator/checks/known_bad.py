@@ -27,6 +27,8 @@ def _holds(subject: Subject, name: str, wanted: Any) -> bool:
         return not subject.is_before(wanted)
     if name == "before":
         return subject.is_before(wanted)
+    if isinstance(wanted, dict) and "has" in wanted:
+        return wanted["has"] in str(_value(subject, name))
     if isinstance(wanted, dict):
         return not _holds(subject, name, wanted["not"])
     choices = wanted if isinstance(wanted, list) else [wanted]
@@ -48,6 +50,7 @@ def _value(subject: Subject, name: str) -> Any:
         return _devices_on_one_node(subject) < profile.parallel.tensor
     return {
         "engine": subject.engine,
+        "role": profile.role,
         "runtime": profile.engine.runtime,
         "accelerator": subject.accelerator.id,
         "platform": subject.accelerator.platform,

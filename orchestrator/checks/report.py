@@ -6,6 +6,7 @@ from orchestrator import checks
 from orchestrator.checks.memory.estimate import Fit, estimate, longest_context
 from orchestrator.checks.memory.suggestions import Suggestion
 from orchestrator.checks.memory.verdict import SHORTFALLS
+from orchestrator.checks.pairs import partners
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
@@ -20,7 +21,7 @@ class Totals(NamedTuple):
     nodes: int
     devices: int
     replicas: int
-    # Requests of the full length at once.
+    # Requests of the full length at once. None for prefillers, which keep no request.
     requests: int | None
 
 
@@ -49,16 +50,17 @@ def fit_report(loaded: LoadedProfile, pool: LoadedProfile | None = None) -> FitR
         longest_context=longest_context(about),
         totals=_totals(pool, fit, deployment) if deployment else None,
         findings=[finding for finding in findings if finding.code in _ABOUT_MEMORY],
-        suggestions=checks.changes_that_fit(pool) if fit.fits is False else [],
+        suggestions=checks.changes_that_fit(pool, partners(loaded, pool)) if fit.fits is False else [],
         other_errors=list(dict.fromkeys(others)),
     )
 
 
 def _totals(pool: LoadedProfile, fit: Fit, deployment: Deployment) -> Totals:
     replicas, parallel = len(deployment.replicas_of(pool.pool)), pool.profile.parallel
+    each = None if pool.profile.role == "prefill" else fit.full_requests
     return Totals(
         nodes=len(deployment.pool_hosts[pool.pool]),
         devices=replicas * parallel.devices,
         replicas=replicas,
-        requests=None if fit.full_requests is None else replicas * parallel.data * fit.full_requests,
+        requests=None if each is None else replicas * parallel.data * each,
     )

@@ -1,6 +1,6 @@
 """The fewest nodes that hold so many requests at once, by a search over layouts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from math import ceil
@@ -22,7 +22,14 @@ from orchestrator.profile.schema.hardware import Parallel
 _SEQUENCES = (32, 64, 128, 256, 512, 1024)
 _SIZES = (1, 2, 3, 4, 6, 8, 16, 32, 64)
 # An option may not have these, even if the profile does.
-_ABOUT_LAYOUT = (*SHORTFALLS, "layout", "tp-divisibility", "tp-exceeds-devices", "quant-block-divisibility")
+_ABOUT_LAYOUT = (
+    *SHORTFALLS,
+    "layout",
+    "tp-divisibility",
+    "tp-exceeds-devices",
+    "quant-block-divisibility",
+    "pair-layout",
+)
 _UNCHANGED = Suggestion("", [])
 
 
@@ -46,12 +53,15 @@ class SizeOption(NamedTuple):
         return self.replicas * self.parallel.devices
 
 
-def size_options(loaded: LoadedProfile, users: int, context: int) -> list[SizeOption]:
+def size_options(
+    loaded: LoadedProfile, users: int, context: int, paired: Sequence[LoadedProfile] = ()
+) -> list[SizeOption]:
     """The best first, with the profile's precision. Then those that save nodes by giving some of it up.
 
     Beside each precision's best layout stands its best within one node, which needs no fast network.
+    Each option goes on working with the `paired` pools of the other role, and changes them where it must.
     """
-    trials = Trials(subject(loaded), checks.problems, to_mend=_ABOUT_LAYOUT)
+    trials = Trials(subject(loaded), checks.problems, _ABOUT_LAYOUT, paired)
     # The profile's nodes are not those that the answer will need.
     base = Suggestion("", [f"serving.max_context={context}", "replicas=1"], nodes=1)
     now = subject(trials.changed(base))
@@ -70,9 +80,7 @@ def size_options(loaded: LoadedProfile, users: int, context: int) -> list[SizeOp
     if own and trials.works(base) and all(option.sets != own.sets for option in options):
         options.append(own)
     options.sort(key=lambda option: (bool(option.gives_up), option.nodes))
-    return [
-        option._replace(sets=[loaded.for_set(text) for text in _ready(loaded, option)]) for option in options
-    ]
+    return [option._replace(sets=_ready(trials, option)) for option in options]
 
 
 def _require_known(now: Subject) -> None:
@@ -197,7 +205,9 @@ def _option(about: Subject, fit: Fit, change: Suggestion, users: int) -> SizeOpt
     )
 
 
-def _ready(loaded: LoadedProfile, option: SizeOption) -> list[str]:
-    """A profile that lists nodes is to fill however many it then has."""
+def _ready(trials: Trials, option: SizeOption) -> list[str]:
+    """An option's arguments for --set. A profile that lists nodes is to fill however many it then has."""
+    loaded = trials.now.loaded
     replicas = "auto" if loaded.profile.nodes else option.replicas
-    return [*(text for text in option.sets if text != "replicas=1"), f"replicas={replicas}"]
+    change = Suggestion("", [text for text in option.sets if text != "replicas=1"], nodes=1)
+    return [*trials.for_set(change), loaded.for_set(f"replicas={replicas}")]

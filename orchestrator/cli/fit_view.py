@@ -137,7 +137,11 @@ def _capacity(report: FitReport) -> list[str]:
         )
     if report.longest_context:
         rows["Longest context"] = f"{report.longest_context:,} tokens"
-        rows["Requests at once"] = f"{fit.full_requests:,} of {fit.context:,} tokens{each}"
+        held = f"{fit.full_requests:,} of {fit.context:,} tokens{each}"
+        if report.subject.profile.role == "prefill":
+            rows["Prompts at once"] = f"{held}, each only until a decoder has read it"
+        else:
+            rows["Requests at once"] = held
     if (totals := report.totals) and totals.requests and totals.replicas * groups > 1:
         where = f"{counted(totals.replicas, 'replica')} on {counted(totals.nodes, 'node')}"
         rows["In all"] = f"{counted(totals.requests, 'request')} at once, in {where}"

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from orchestrator import catalog
+from orchestrator.engines.arguments import as_word
 from orchestrator.engines.base import Setting
 from orchestrator.engines.flags import Release, is_before, table_for
 from orchestrator.findings import Finding
@@ -121,6 +122,12 @@ def has_named_keys(loaded: LoadedProfile) -> bool:
 def has_role(loaded: LoadedProfile) -> bool:
     """Whether a pool only prefills or only decodes."""
     return loaded.profile.role != "serve"
+
+
+def stated(values: Mapping[str, Any]) -> dict[str, str]:
+    """The values that are not left to the engine, as text, with one name for each number format."""
+    words = {name: as_word(value) for name, value in values.items() if value not in (None, False, "auto")}
+    return {name: {"half": "float16", "float": "float32"}.get(word, word) for name, word in words.items()}
 
 
 def chosen(settings: list[Setting]) -> list[Setting]:

@@ -110,7 +110,7 @@ def transfer(loaded: LoadedProfile) -> Transfer:
     flags, role = flag_values(loaded, settings(loaded)), loaded.profile.role
     return Transfer(
         connector=str(flags.get("disaggregation-transfer-backend")),
-        must_match={f"--{flag}": flags[flag] for flag in TRANSFER_FLAGS if flag in flags},
+        must_match=common.stated({f"--{flag}": flags.get(flag) for flag in TRANSFER_FLAGS}),
         tensor=loaded.profile.parallel.tensor,
         port_count=1 if role == "prefill" else 0,
         has_bootstrap=role == "prefill",

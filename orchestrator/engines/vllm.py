@@ -1,8 +1,10 @@
 """vLLM, and the vendors' ports that keep its command line."""
 
 import re
+from typing import Any
 
 from orchestrator import catalog
+from orchestrator.catalog.config import section
 from orchestrator.engines import adapters, common
 from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
@@ -61,13 +63,16 @@ LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)
 # Each takes device memory. Requests for more adapters than this wait their turn.
 MOST_ADAPTERS_AT_ONCE = 4
 RUST_FRONTEND = "VLLM_USE_RUST_FRONTEND"
+CACHE_LAYOUT = "VLLM_KV_CACHE_LAYOUT"
+# These ways of drafting add no layer to the cache.
+NO_DRAFT_CACHE = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
 KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
 # A prefiller and a decoder that differ in one of these refuse each other, or misread each other's cache.
 TRANSFER_FLAGS = (
     "dtype",
     "quantization",
     "kv-cache-dtype",
-    "attention-backend",
+    "block-size",
     "disable-hybrid-kv-cache-manager",
 )
 
@@ -127,7 +132,7 @@ def transfer(loaded: LoadedProfile) -> Transfer:
     config = flags.get("kv-transfer-config")
     return Transfer(
         connector=str(config.get("kv_connector")) if isinstance(config, dict) else "",
-        must_match={f"--{flag}": flags[flag] for flag in TRANSFER_FLAGS if flag in flags},
+        must_match=_cache_format(loaded, flags),
         tensor=loaded.profile.parallel.tensor,
         # Each data-parallel group adds its number to the first.
         port_count=loaded.profile.parallel.data,
@@ -139,6 +144,24 @@ def transfer(loaded: LoadedProfile) -> Transfer:
             failed=["vllm:nixl_num_failed_transfers_total"],
         ),
         held_gauges=["vllm:kv_cache_usage_perc"],
+    )
+
+
+def _cache_format(loaded: LoadedProfile, flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings that decide a cache's format, each under one name, and without those at their default."""
+    attention, drafting = section(flags, "attention-config"), section(flags, "speculative-config")
+    backend = flags.get("attention-backend") or attention.get("backend")
+    index_type, layout = attention.get("indexer_kv_dtype"), loaded.profile.engine.env.get(CACHE_LAYOUT)
+    return common.stated(
+        {f"--{flag}": flags.get(flag) for flag in TRANSFER_FLAGS}
+        | {
+            "--attention-backend": backend and str(backend).lower(),
+            "--attention-config.indexer_kv_dtype": None if index_type == "bf16" else index_type,
+            "the draft's method": None
+            if drafting.get("method") in NO_DRAFT_CACHE
+            else drafting.get("method"),
+            CACHE_LAYOUT: layout if isinstance(layout, str) and layout != "HND" else None,
+        }
     )
 
 

@@ -61,6 +61,8 @@ class Platform(NamedTuple):
     # of that port's variables.
     port_prefix: str | None = None
     has_fp8_cache: bool = True
+    # Whether the connectors that prefill and decode pools are given work on its devices.
+    has_connector: bool = False
 
     @property
     def has_devices(self) -> bool:

@@ -16,4 +16,4 @@ def env(loaded: LoadedProfile, share: Share) -> dict[str, str]:
     return rank_interfaces(share) | ucx
 
 
-PLATFORM = Platform(container=container, env=env, vendor=USUAL | {"network": None})
+PLATFORM = Platform(container=container, env=env, vendor=USUAL | {"network": None}, has_connector=True)

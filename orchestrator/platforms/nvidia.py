@@ -98,4 +98,5 @@ PLATFORM = Platform(
     env_without_devices={"NVIDIA_VISIBLE_DEVICES": "void"},
     kubernetes_resource="nvidia.com/gpu",
     needs_imex=needs_imex,
+    has_connector=True,
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from orchestrator.findings import Finding, Refusal, closest
-from orchestrator.profile.merge import flag_spelling, merge
+from orchestrator.profile.merge import flag_spelling, merge, with_removals_kept
 from orchestrator.profile.source import MAX_BYTES, Position, Value, decoded, parse
 from orchestrator.resources import data_folder
 
@@ -99,7 +99,7 @@ class Parents:
         self.findings += findings
         # A name is never inherited: two children would become one deployment.
         layers = [*self.of(own, [*chain, path]), own.without("name", "extends")]
-        whole = merged(layers)
+        whole = with_removals_kept(merged(layers), layers)
         if is_bundled(path) and not is_bundled(chain[-1]):
             self.bundled[reference] = whole
         if not (is_bundled(path) and is_bundled(chain[-1])):

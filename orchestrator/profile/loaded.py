@@ -61,12 +61,18 @@ class LoadedProfile:
         """KEY=VALUE as --set needs it to reach this pool."""
         return f"pools.{self.pool}.{text}" if self.top.nearest(("pools", self.pool))[1] else text
 
+    def inherits(self, key: str) -> bool:
+        """Whether this pool leaves a key to the top level."""
+        return not any(self.top.nearest(("pools", self.pool, *_key(own)))[1] for own in (key, "extends"))
+
     def is_set(self, key: str | Key) -> bool:
         return self.tree.nearest(_key(key))[1]
 
     def position(self, key: str | Key) -> Position:
         """Where a key is set, or else its nearest ancestor."""
-        return self.tree.nearest(_key(key))[0].position
+        # A gateway that no file sets is at the top level, and not at each pool in turn.
+        tree = self.top if _key(key)[:1] == ("gateway",) else self.tree
+        return tree.nearest(_key(key))[0].position
 
     def finding(
         self, code: str, key: str | Key, message: str, fix: str, severity: Severity = "error"

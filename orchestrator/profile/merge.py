@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from orchestrator.findings import Refusal
@@ -34,7 +34,7 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
             data[key] = merge(data.get(key), item, (*at, key))
         elif at[:1] == ("pools",) and (len(at) > 1 or item.blank):
             # Still needed: a pool with no keys, and a null that is to remove a key of the top level.
-            if not (item.blank and key in data and isinstance(data[key].data, dict)):
+            if not (item.blank and key in data and isinstance(data[key].data, dict | None)):
                 data[key] = item if len(at) > 1 else Value({}, item.position)
         elif not is_possible_key((*at, key)):
             # A mistyped removal would remove nothing. Kept, it is reported with the other unknown keys.
@@ -44,6 +44,34 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
         elif not (item.blank and _is_section(data.get(key), (*at, key))):
             data.pop(key, None)
     return Value(data, overlay.position)
+
+
+def with_removals_kept(whole: Value, layers: Sequence[Value]) -> Value:
+    """Merged layers, in which a section that a pool removed and then set anew still hides the top level's."""
+    for layer in layers:
+        section, found = layer.nearest(("pools",))
+        for key in _removed_keys(section) if found else ():
+            own, is_set = whole.nearest(("pools", *key))
+            inherited, is_inherited = whole.nearest(key[1:])
+            if key[1:] and is_set and is_inherited:
+                whole = put(whole, ("pools", *key), _hiding(inherited, own))
+    return whole
+
+
+def _removed_keys(value: Value, key: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(value.data, dict):
+        for name, item in value.data.items():
+            yield from _removed_keys(item, (*key, name))
+    elif value.data is None and not value.blank:
+        yield key
+
+
+def _hiding(inherited: Value | None, own: Value) -> Value:
+    """A map, with a null for each key that it would inherit."""
+    if not (inherited and isinstance(inherited.data, dict) and isinstance(own.data, dict)):
+        return own
+    kept = {key: _hiding(inherited.data.get(key), item) for key, item in own.data.items()}
+    return own._replace(data=dict.fromkeys(inherited.data, Value(None, own.position)) | kept)
 
 
 def _merge_json(base: Value | None, overlay: Value, at: tuple[str, ...]) -> Value:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 from orchestrator.spec.server import ServerSpec
 
 PairRole = Literal["prefill", "decode"]
+OTHER_ROLE = {"prefill": "decode", "decode": "prefill"}
 # Above a replica's own port, as its guard's is by 100.
 TRANSFER_PORT_OFFSET = 200
 

@@ -1,8 +1,8 @@
 # An error is a start that must fail, or answers that must be wrong, in the versions that it names. Else it is a warning.
 # A rule applies when all of `when` holds. Its keys: engine, since and before (versions), runtime, platform, family,
-# accelerator, spans_nodes, tensor_spans_nodes, model (a catalog title), architecture, latent_attention, format,
+# accelerator, role, spans_nodes, tensor_spans_nodes, model (a catalog title), architecture, latent_attention, format,
 # args.FLAG[.KEY], env.NAME, serving.KEY and parallel.KEY.
-# A list means any of these, null means not set, and {not: ...} the opposite.
+# A list means any of these, null means not set, {not: ...} the opposite, and {has: TEXT} a part of the value.
 # The finding stands at the first key of `at` that the profile itself sets.
 # Rules that take arithmetic (memory, head counts, FP8 blocks, block size) are in orchestrator/checks.
 version: 1
@@ -288,3 +288,120 @@ rules:
     message: the engine downloads gpt-oss's vocabulary as it starts, which fails on a node with no internet
     fix: There, mount a folder with o200k_base.tiktoken, and name it in engine.env.TIKTOKEN_ENCODINGS_BASE.
     source: vLLM 0.27.1, harmony_utils.py
+  # Prefill and decode pools, each by itself. What concerns both of a pair is in orchestrator/checks/pairs.py.
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: &paired [prefill, decode], args.kv-offloading-size: {not: [null, false]}}
+    at: [args.kv-offloading-size]
+    message: with --kv-offloading-size, vLLM silently replaces the connector that moves the cache to the decoders
+    fix: Remove it from the prefill and decode pools.
+    source: vLLM 0.27.1 and 0.35.0, config/vllm.py
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: *paired, args.kv-transfer-config.kv_connector: {not: [null, NixlConnector]}}
+    at: [args.kv-transfer-config.kv_connector]
+    message: this would replace NixlConnector, the only connector of vLLM's that m3deploy gives ports and a router
+    fix: Remove kv_connector. The other keys of kv-transfer-config are added to those that the role sets.
+    source: m3deploy
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: prefill, args.kv-transfer-config.kv_role: {not: [null, kv_producer, kv_both]}}
+    at: [args.kv-transfer-config.kv_role]
+    message: this kv_role contradicts the role prefill, which makes it kv_producer
+    fix: Remove kv_role.
+    source: m3deploy
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: decode, args.kv-transfer-config.kv_role: {not: [null, kv_consumer, kv_both]}}
+    at: [args.kv-transfer-config.kv_role]
+    message: this kv_role contradicts the role decode, which makes it kv_consumer
+    fix: Remove kv_role.
+    source: m3deploy
+  - code: pair-doubtful
+    severity: warning
+    when: {engine: vllm, role: *paired, args.kv-transfer-config.engine_id: {not: null}}
+    at: [args.kv-transfer-config.engine_id]
+    message: a decoder knows a prefiller by its engine_id, and would take another, or a restarted one, for the same
+    fix: Remove engine_id, and each engine draws its own.
+    source: vLLM 0.27.1, nixl/base_worker.py
+  - code: pair-doubtful
+    severity: warning
+    when: {engine: vllm, role: decode, args.kv-transfer-config.kv_load_failure_policy: recompute}
+    at: [args.kv-transfer-config.kv_load_failure_policy]
+    message: a decoder that recomputes what it cannot fetch hides a broken fabric behind correct, slow answers
+    fix: Set it to fail, or watch the alert M3deployTransfersFailing.
+    source: vLLM 0.27.1, config/kv_transfer.py
+  - code: pair-doubtful
+    severity: warning
+    when:
+      {engine: vllm, role: decode, args.kv-transfer-config.kv_connector_extra_config.enforce_handshake_compat: false}
+    at: [args.kv-transfer-config.kv_connector_extra_config.enforce_handshake_compat]
+    message: without the handshake's check, a decoder reads a cache of another format and answers with garbage
+    fix: Remove enforce_handshake_compat.
+    source: vLLM 0.27.1, nixl/base_worker.py
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: *paired, env.VLLM_NIXL_SIDE_CHANNEL_HOST: {not: [null, "@{fabric_address}"]}}
+    at: [engine.env.VLLM_NIXL_SIDE_CHANNEL_HOST]
+    message: m3deploy gives each node's connector that node's own address, and this would give all of them one
+    fix: Remove it. To choose the network, set the nodes' fabric_address or fabric_interface.
+    source: m3deploy
+  - code: connector-replaced
+    severity: error
+    when: {engine: vllm, role: *paired, env.VLLM_NIXL_SIDE_CHANNEL_PORT: {not: null}}
+    at: [engine.env.VLLM_NIXL_SIDE_CHANNEL_PORT]
+    message: &own-port m3deploy gives each replica a port of its own for the transfer, 200 above the one it serves on
+    fix: &move-port Remove it. To move the port, change serving.port.
+    source: m3deploy
+  - code: connector-replaced
+    severity: error
+    when: {engine: sglang, role: prefill, args.disaggregation-bootstrap-port: {not: null}}
+    at: [args.disaggregation-bootstrap-port]
+    message: *own-port
+    fix: *move-port
+    source: m3deploy
+  - code: connector-replaced
+    severity: error
+    when:
+      {engine: sglang, role: *paired, args.disaggregation-transfer-backend: {not: [null, mooncake, mooncake_tcp, nixl]}}
+    at: [args.disaggregation-transfer-backend]
+    message: this backend moves no cache between the devices that roles are built for
+    fix: Use mooncake, which is the default, mooncake_tcp or nixl.
+    source: SGLang 1.0.1, srt/disaggregation
+  - code: role-unsupported
+    severity: error
+    when:
+      {engine: vllm, role: *paired, env.PYTORCH_CUDA_ALLOC_CONF: {has: "expandable_segments:True"},
+       args.enable-cumem-allocator: {not: true}, args.enable-sleep-mode: {not: true}}
+    at: [engine.env.PYTORCH_CUDA_ALLOC_CONF]
+    message: vLLM does not start a connector with expandable segments, which can move the cache under a transfer
+    fix: Remove expandable_segments, or set engine.args.enable-cumem-allocator.
+    source: vLLM 0.27.1 and 0.35.0, config/vllm.py
+  - code: pair-layout
+    severity: error
+    when: {engine: vllm, role: decode, parallel.pipeline: {not: 1}}
+    at: [parallel.pipeline]
+    message: vLLM's connector does not start on a decoder with pipeline stages
+    fix: Give the decode pool tensor or data parallelism instead.
+    source: vLLM 0.27.1 and 0.35.0, nixl/
+  - code: pair-layout
+    severity: error
+    when: {engine: vllm, before: 0.28.0, role: prefill, parallel.pipeline: {not: 1}}
+    at: [parallel.pipeline]
+    message: in this vLLM a decoder reads only the first pipeline stage of a prefiller, and refuses it
+    fix: Give the prefill pool tensor or data parallelism instead, or use vLLM 0.35.0 or later.
+    source: vLLM 0.27.1, nixl/pull_scheduler.py
+  - code: pair-doubtful
+    severity: warning
+    when: {engine: vllm, since: 0.28.0, before: 0.35.0, role: prefill, parallel.pipeline: {not: 1}}
+    at: [parallel.pipeline]
+    message: it is not known whether a decoder of this vLLM can read from a prefiller with pipeline stages
+    fix: Use vLLM 0.35.0 or later.
+    source: vLLM 0.27.1 and 0.35.0, nixl/pull_scheduler.py
+  - code: pair-doubtful
+    severity: warning
+    when: {engine: sglang, model: MiniMax-M3, role: *paired, parallel.pipeline: {not: 1}}
+    at: [parallel.pipeline]
+    message: SGLang's recipe supports M3's prefill and decode only with one pipeline stage
+    fix: Remove parallel.pipeline.
+    source: sgl-project/sglang @ 1353731, MiniMax-M3.mdx

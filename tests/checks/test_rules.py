@@ -27,8 +27,9 @@ def test_every_bundled_profile_is_valid_and_fits(name):
     }
     assert warnings == ({"no-recipe"} if name.startswith("m3-") and "910b" in name else set())
     assert not [finding for finding in findings if finding.severity == "error"]
-    assert deployment.spec["pools"]["main"]["estimated_kv_tokens"] == checks.fit(loaded).tokens
-    assert checks.fit(loaded).fits is True
+    for pool in loaded.pools:
+        assert deployment.spec["pools"][pool.pool]["estimated_kv_tokens"] == checks.fit(pool).tokens
+        assert checks.fit(pool).fits is True
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from orchestrator.checks import check
+from orchestrator.profile.load import load_profile
 from orchestrator.profile.lockfile import Lock, lock_text
 from orchestrator.resources import data_folder
 from tests.profile.texts import PARENT, load, refusals
@@ -63,6 +64,17 @@ def test_a_bundled_parents_pool_can_remove_a_key_and_so_can_its_lock(bundled_poo
     for loaded in (fresh, load("extends: two", prod_lock=lock)):
         parsers = {name: it.serving.tool_calls for name, it in pools(loaded).items()}
         assert parsers == {"chat": "minimax_m3", "long": False}
+
+
+def test_a_later_bundled_layer_keeps_an_earlier_ones_null(bundled_pools, tmp_path):
+    (tmp_path / "profiles/bare.yaml").write_text("extends: two\npools: {long: {engine: {args: null}}}")
+    later = "extends: bare\npools: {long: {engine: {args: {seed: 7}}}}"
+    (tmp_path / "profiles/later.yaml").write_text(later)
+    fresh = load("extends: later")
+    lock = lock_text(Lock(tmp_path, fresh.bundled_parents, [], []))
+    for loaded in (fresh, load("extends: later", prod_lock=lock), load_profile("later")):
+        args = {name: it.engine.args for name, it in pools(loaded).items()}
+        assert args == {"chat": {"block-size": 128}, "long": {"seed": 7}}
 
 
 def test_profiles_lists_each_pool(bundled_pools, cli, monkeypatch):

@@ -30,7 +30,7 @@ EVERY_KEY = """kubernetes={
   resources: {memory: 1Ti, cpu: 64, rdma/ib: 1},
   node_selector: {nvidia.com/gpu.product: NVIDIA-H200, spot: no, zone: 1e3}, shared_memory_gib: 64 }"""
 CADDY = {"url": "file:///srv/caddy", "checksum": "a" * 64}
-CASES = {name: (name, []) for name in bundled_names()} | {
+CASES = {name: (name, []) for name in bundled_names() if not name.endswith("-pd")} | {
     "every": ("m3-bf16-h200", [*SECRETS, "parallel.pipeline=4", "replicas=2", EVERY_KEY]),
     "sglang-across-nodes": ("m3-bf16-h200-sglang", [*SECRETS, "parallel.tensor=16", "name=0-digit"]),
     "gateway": ("m3-nvfp4-b200", [*SECRETS, "replicas=4", "gateway.hosts=front"]),

@@ -127,6 +127,8 @@ def _state_pool(subject: Subject, work: Workload, layers: list[State]) -> StateP
 
 
 def _has_prefix_cache(subject: Subject) -> bool:
+    if subject.profile.role == "decode":
+        return subject.arg("disaggregation-decode-enable-radix-cache") is True
     return (
         subject.profile.serving.prefix_caching is not False and subject.arg("disable-radix-cache") is not True
     )

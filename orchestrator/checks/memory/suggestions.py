@@ -1,7 +1,7 @@
 """The smallest changes that make a profile fit. Each is tried against every rule before it is offered."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit, estimate, longest_context
 from orchestrator.checks.memory.verdict import SHORTFALLS
+from orchestrator.checks.pairs import pair_findings
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
@@ -22,6 +23,13 @@ MOST_DEVICES = 64
 USUAL_FRAMES = 64
 # These ask for `lock` or for a look at the log, and do not make a change a bad one.
 _HARMLESS = ("unpinned-revision", "kv-cache-tight")
+# A prefill and a decode pool have to agree in these, so a change to one is made to both.
+_OF_BOTH_ROLES = (
+    "model.",
+    "serving.max_context=",
+    "serving.kv_cache_dtype=",
+    "engine.args.attention-config.",
+)
 
 Inspect = Callable[[LoadedProfile], list[Finding]]
 
@@ -34,10 +42,10 @@ class Suggestion(NamedTuple):
     nodes: int | None = None
 
 
-def suggestions(now: Subject, fit: Fit, inspect: Inspect) -> list[Suggestion]:
+def suggestions(trials: "Trials") -> list[Suggestion]:
     """Changes that make it fit, cheapest first: settings, a shorter context, less precision, more devices."""
-    trials = Trials(now, inspect)
-    found = [trials.first([change]) for change in _other_settings(now, fit)]
+    now = trials.now
+    found = [trials.first([change]) for change in _other_settings(now, estimate(now))]
     found.append(trials.first(_shorter(Suggestion("", []), now)))
     if fp8 := fp8_cache(now):
         found.append(trials.first([fp8]) or trials.first(_shorter(fp8, subject(trials.changed(fp8)))))
@@ -50,10 +58,18 @@ def suggestions(now: Subject, fit: Fit, inspect: Inspect) -> list[Suggestion]:
 class Trials:
     """Tries changes to a profile against the rules."""
 
-    def __init__(self, now: Subject, inspect: Inspect, to_mend: Collection[str] = SHORTFALLS) -> None:
+    def __init__(
+        self,
+        now: Subject,
+        inspect: Inspect,
+        to_mend: Collection[str] = SHORTFALLS,
+        paired: Sequence[LoadedProfile] = (),
+    ) -> None:
         self.now, self.inspect = now, inspect
+        self.partners = [Trials(subject(pool), inspect, to_mend) for pool in paired]
+        between = [finding for partner in self.partners for finding in pair_findings(now, partner.now)]
         # What is wrong already, and has nothing to do with memory, is reported by itself.
-        known = (finding for finding in inspect(now.loaded) if finding.code not in to_mend)
+        known = (finding for finding in [*inspect(now.loaded), *between] if finding.code not in to_mend)
         self.tolerated = {(finding.code, finding.severity) for finding in known}
 
     def changed(self, suggestion: Suggestion) -> LoadedProfile:
@@ -78,7 +94,37 @@ class Trials:
         # Where the cache is not modelled, the weights are all that can be made to fit.
         if not (fit.fits or (fit.fits is None and (fit.cache or 0) > fit.band)):
             return False
-        return not self.are_new(self.inspect(loaded))
+        if self.are_new(self.inspect(loaded)):
+            return False
+        return all(self._matching(partner, suggestion) is not None for partner in self.partners)
+
+    def for_set(self, suggestion: Suggestion) -> list[str]:
+        """The arguments for --set that make a change which works, with the other role's part in it."""
+        pools = [(self.now.loaded, suggestion.sets)]
+        pools += [(each.now.loaded, self._matching(each, suggestion) or []) for each in self.partners]
+        written, _ = self.now.loaded.top.nearest(("pools",))
+        is_every_pool = len(pools) > 1 and len(written.data or ()) == len(pools)
+        for_all = [
+            text
+            for text in (suggestion.sets if is_every_pool else [])
+            if all(text in sets and pool.inherits(text.partition("=")[0]) for pool, sets in pools)
+        ]
+        return for_all + [pool.for_set(text) for pool, sets in pools for text in sets if text not in for_all]
+
+    def _matching(self, partner: "Trials", suggestion: Suggestion) -> list[str] | None:
+        """What a pool of the other role has to change with this one: as little as works. None if nothing does."""
+        changed = subject(self.changed(suggestion))
+        shared = Suggestion("", [text for text in suggestion.sets if text.startswith(_OF_BOTH_ROLES)])
+        whole = suggestion._replace(
+            sets=[text for text in suggestion.sets if not text.startswith("replicas=")]
+        )
+        # Any decoder can read from a prefiller that has a device for each KV head.
+        by_heads = Suggestion("", [f"parallel.tensor={changed.shape.kv_heads}"] if changed.shape else [])
+        for change in (shared, both(shared, by_heads), whole):
+            is_possible = not change.sets or partner.works(change)
+            if is_possible and not self.are_new(pair_findings(changed, subject(partner.changed(change)))):
+                return change.sets
+        return None
 
     def are_new(self, findings: Iterable[Finding]) -> bool:
         """Whether any of these is a fault that the profile did not have."""

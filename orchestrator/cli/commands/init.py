@@ -142,12 +142,17 @@ def _from_parent(file: Path, parent: str, nodes: tuple[str, ...]) -> str:
         guess = closest(parent, bundled_names())
         fix = f"Did you mean {guess}?" if guess else "Give a name from `m3deploy profiles`."
         raise Refusal(Finding("profile-not-found", f"{parent} is not a bundled profile", fix))
+    pools = [pool.pool for pool in load_profile(parent).pools]
+    if nodes and len(pools) > 1:
+        message = f"{parent} has the pools {' and '.join(pools)}, and --node cannot say whose a node is"
+        raise Refusal(Finding("pool-needed", message, "Leave out --node, and fill in each pool's nodes."))
     profile = load_profile(parent, nodes=nodes).profile
     return render_template(
         "init/profile.yaml.j2",
         schema=SCHEMA_FILE,
         name=_name(file),
         parent=parent,
+        pools=pools,
         hosts=[node.host for node in profile.nodes],
         several=sum(len(expand(node.host)) for node in profile.nodes) > 1,
         max_context=profile.serving.max_context,

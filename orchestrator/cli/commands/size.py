@@ -7,13 +7,17 @@ from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, offline_options, price_option
 from orchestrator.cli.result import Result, Text
 from orchestrator.findings import Refusal
-from orchestrator.spec.text import printable
+from orchestrator.spec.text import counted, printable
 
 if TYPE_CHECKING:
     from orchestrator.checks.sizing import SizeOption
 
 HOURS_A_MONTH = 730
 CAVEAT = "This sizes by memory alone, with every request at full length. Speed is for `bench` to measure."
+BY_ROLE = {
+    "decode": "These are the decoders alone. Each option leaves a prefiller room for one prompt.",
+    "prefill": "A prefiller keeps a prompt only until a decoder has read it, so one is sized for one prompt.",
+}
 
 
 class SizeEntry(NamedTuple):
@@ -33,7 +37,7 @@ class Sized(NamedTuple):
     users: int
     context: int
     options: list[SizeEntry]
-    note: str = CAVEAT
+    note: str
 
 
 def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
@@ -59,17 +63,21 @@ def command(source: Source, users: int, context: int | None, hourly_price: float
     """Find the layout and the fewest nodes for a number of users.
 
     The first option keeps the profile's checkpoint and cache precision. Those that save nodes by giving up
-    precision follow. It sizes by memory: speed is for `bench` to measure.
+    precision follow. It sizes by memory: speed is for `bench` to measure. Of a prefill and a decode pool it
+    sizes the decoders, which hold the users' requests.
 
     \b
     Example:
       m3deploy size m3-bf16-h200 --users 200 --context 64k --hourly-price 28
     """
     from orchestrator import catalog, checks
+    from orchestrator.checks.pairs import partners
     from orchestrator.checks.sizing import size_options
     from orchestrator.checks.subject import subject
 
-    pool, *others = source.chosen(source.load())
+    loaded = source.load()
+    chosen = source.chosen(loaded)
+    pool, *others = [each for each in chosen if each.profile.role != "prefill"] or chosen
     if others:
         raise click.UsageError("This profile has several pools. Choose one with --pool.")
     shape = subject(pool).shape
@@ -79,18 +87,20 @@ def command(source: Source, users: int, context: int | None, hourly_price: float
     # The options repeat the command line's own --set.
     if secrets := [finding for finding in checks.problems(pool) if finding.code == "literal-secret"]:
         raise Refusal(*secrets)
-    options = [
-        option._replace(sets=[*source.sets, *option.sets]) for option in size_options(pool, users, context)
-    ]
+    held = 1 if pool.profile.role == "prefill" else users
+    found = size_options(pool, held, context, partners(loaded, pool))
+    options = [option._replace(sets=[*source.sets, *option.sets]) for option in found]
     if not options:
         message = f"no layout that passes the rules holds a request of {context:,} tokens"
         fix = "Ask for a shorter --context, or choose a larger accelerator or a smaller checkpoint."
         raise Refusal(pool.finding("kv-cache-too-small", "hardware.accelerator", message, fix))
     part = catalog.accelerator(pool)
     where = f"nodes of {part.devices_per_node} x {part.title}"
-    heading = output.outline(f"{users:,} requests of {context:,} tokens at once, on {where}")
+    heading = output.outline(f"{counted(held, 'request')} of {context:,} tokens at once, on {where}")
     entries = [_entry(option, source.reference, hourly_price) for option in options]
-    return Result(Sized(users, context, entries), [heading, "", *_text(options, hourly_price)])
+    notes = [*filter(None, [BY_ROLE.get(pool.profile.role)]), CAVEAT]
+    lines = [heading, "", *_text(options, hourly_price), *notes]
+    return Result(Sized(users, context, entries, " ".join(notes)), lines)
 
 
 def _entry(option: "SizeOption", profile: str, hourly_price: float | None) -> SizeEntry:
@@ -126,4 +136,3 @@ def _text(options: "list[SizeOption]", hourly_price: float | None) -> Text:
     yield ""
     if any(option.spans_nodes for option in options):
         yield "A replica across nodes needs a fast network, and a `group` for its nodes."
-    yield CAVEAT
