@@ -112,7 +112,7 @@ class Trials:
         return for_all + [pool.for_set(text) for pool, sets in pools for text in sets if text not in for_all]
 
     def _matching(self, partner: "Trials", suggestion: Suggestion) -> list[str] | None:
-        """What a pool of the other role has to change with this one: as little as works. None if nothing does."""
+        """The least that a pool of the other role has to change with this one. None if nothing works."""
         changed = subject(self.changed(suggestion))
         shared = Suggestion("", [text for text in suggestion.sets if text.startswith(_OF_BOTH_ROLES)])
         whole = suggestion._replace(
