@@ -1,0 +1,25 @@
+#!/bin/sh
+# Starts watch-0 of m3-bf16-h200-sglang-pd. Rendered by m3deploy: change the profile, not this file.
+# Image: lmsysorg/sglang:v1.0.1
+# Quoted text below is meant to stay text.
+# shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090
+set -eu
+
+: "${M3_STATE:=/var/lib/m3deploy}"
+
+# After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
+if [ -s "${0%/*}/.mounted" ]; then
+  while read -r inode folder; do
+    found=$(ls -di "$folder/.") || found=
+    if [ "${found%% *}" != "$inode" ] && [ -z "$(ls -A "$folder")" ]; then
+      echo "m3deploy: $folder is not mounted yet" >&2
+      exit 1
+    fi
+  done <"${0%/*}/.mounted"
+fi
+# Docker 29 gives a container a soft limit of 1024 open files.
+# shellcheck disable=SC3045
+ulimit -n "$(ulimit -H -n)" || true
+
+
+exec python3 -BEsS "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/servers/watch-0/watch.py 8000 "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/hung/engine-0 "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/hung/engine-0.statuses.log 120 sglang:generation_tokens_total sglang:realtime_tokens_total sglang:num_used_tokens
