@@ -111,7 +111,8 @@ def _listing(loaded: LoadedProfile, read: Callable[[Path], bytes]) -> dict[str, 
 def _source(path: Path, read: Callable[[Path], bytes]) -> Iterator[Path]:
     """A copy of the inventory, without what would make Ansible misread it or give up."""
     with tempfile.TemporaryDirectory() as temporary:
-        copy = Path(temporary, path.absolute().name or "inventory")
+        # Ansible tells the format by a suffix in lower case.
+        copy = Path(temporary, f"inventory{path.suffix.lower()}")
         if path.is_dir():
             _copy_folder(path, copy)
         else:

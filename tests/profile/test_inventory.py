@@ -44,7 +44,7 @@ def test_ranges_children_and_variables_as_saved_on_windows(tmp_path):
 
 @pytest.mark.slow
 def test_yaml_and_the_content_of_another_revision(tmp_path):
-    loaded = load(tmp_path, "all:\n  hosts:\n    me: {ansible_connection: local}\n", "all", "hosts.yml")
+    loaded = load(tmp_path, "all:\n  hosts:\n    me: {ansible_connection: local}\n", "all", "hosts.YML")
     assert [node.host for node in loaded.profile.nodes] == ["localhost"]
     assert [node.host for node in read_inventory(loaded, lambda _: b"all: {hosts: {old: }}")] == ["old"]
 

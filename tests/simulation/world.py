@@ -159,6 +159,12 @@ class Container:
             return {*named, *gateway.listed_keys(self.read_secret(gateway.CLIENT_KEYS) or "")}
         return set(filter(None, [self.secrets.get(gateway.CLIENT_KEYS)]))
 
+    def wants_a_withdrawn_key(self):
+        """As one does that crashed and came back while a new key was in force, which was then put back."""
+        key = self.secrets.get(gateway.CLIENT_KEYS)
+        held = self.folder.glob(f"secrets*/{gateway.CLIENT_KEYS}")
+        return key is not None and all(path.read_text() != key for path in held)
+
     # As an engine
 
     def request(self, path, headers, timeout_seconds):

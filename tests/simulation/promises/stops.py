@@ -47,7 +47,7 @@ class Stops:
         """A replica with an excluded node has been given up."""
         ranks = head.ranks()
         is_whole = all(rank.is_proven and rank.machine.name in self.run.sessions for rank in ranks)
-        if not head.answers() or not is_whole:
+        if not head.answers() or not is_whole or head.wants_a_withdrawn_key():
             return False
         if not head.document["gateway"]:
             return True
