@@ -4,31 +4,56 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from orchestrator import engines
+from orchestrator import catalog, engines
 from orchestrator.findings import Finding, Refusal, waived
-from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.loaded import LoadedProfile, naming_pools
 from orchestrator.profile.pins import weights_origins, weights_pin
+from orchestrator.profile.schema.kubernetes import Volume
 from orchestrator.resolve.checkpoints import pin_findings, pinned_image, weights_key
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 _BY_DIGEST = re.compile(r".+@sha256:[0-9a-f]{64}")
 
 
-def require_safe_in_cluster(loaded: LoadedProfile) -> None:
-    """Raises a Refusal with all that the manifests would drop, leave open or leave unpinned."""
-    risks = waived([*_open_to_others(loaded), *_unchecked_folders(loaded)], loaded.profile.waive)
-    findings = [*_dropped_settings(loaded), *_unpinned(loaded), *risks]
+def require_safe_in_cluster(loaded: LoadedProfile) -> list[Finding]:
+    """Returns the warnings. Raises a Refusal with all that would be dropped, left open or left unpinned."""
+    by_pool = {}
+    for pool in loaded.pools:
+        risks = [*_open_to_others(pool), *_unchecked_folders(pool), *_unshared_volume(pool)]
+        by_pool[pool.pool] = [
+            *_dropped_routing(pool),
+            *_dropped_settings(pool),
+            *_apart(pool, loaded),
+            *_unpinned_image(pool),
+            *waived(risks, pool.profile.waive),
+        ]
+    findings = [*_unpinned(loaded), *naming_pools(by_pool)]
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise Refusal(*errors)
+    return [finding for finding in findings if finding.severity == "warning"]
+
+
+def _dropped_routing(loaded: LoadedProfile) -> Iterator[Finding]:
+    """Report what only a gateway does. No waiver applies: the cluster would not do it."""
+    profile = loaded.profile
+    if profile.role != "serve":
+        message = f"the manifests have no router that would pair a {profile.role} pod with its counterpart"
+        fix = "Use `m3deploy apply`, or one pool with no role."
+        yield loaded.finding("kubernetes-unsupported", "role", message, fix)
+    if profile.share is not None:
+        message = "a Service spreads connections evenly over its pods, so the share would not apply"
+        fix = "Remove it, and let the pools' `replicas` divide the requests."
+        yield loaded.finding("kubernetes-unsupported", "share", message, fix)
+    # Pools with roles are given a gateway that the profile does not name.
+    if profile.gateway and loaded.is_set("gateway"):
+        message = "the manifests have no gateway, so its TLS, keys, limits and routes would not apply"
+        fix = "Set `gateway: null`, and put the cluster's own Gateway or Ingress in front of the Service."
+        yield loaded.finding("kubernetes-unsupported", "gateway", message, fix)
 
 
 def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
     """Report the settings that the manifests would drop. No waiver applies: the cluster would not do them."""
     profile = loaded.profile
-    if profile.gateway:
-        message = "the manifests have no gateway, so its TLS, address list and routes would not apply"
-        fix = "Set `gateway: null`, and put the cluster's own Gateway or Ingress in front of the Service."
-        yield loaded.finding("kubernetes-unsupported", "gateway", message, fix)
     bind = profile.serving.bind
     is_narrow = bind != FABRIC_ADDRESS and not ipaddress.ip_address(bind).is_unspecified
     if loaded.is_set("serving.bind") and is_narrow:
@@ -41,20 +66,36 @@ def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
         yield loaded.finding("kubernetes-unsupported", "preflight.min_driver", message, fix)
 
 
+def _apart(pool: LoadedProfile, first: LoadedProfile) -> Iterator[Finding]:
+    """Report a pool with another namespace or Secret, as one has that extends a profile of its own."""
+    for name in ("namespace", "secret"):
+        own, usual = (getattr(each.profile.kubernetes, name) for each in (pool, first))
+        if own != usual:
+            key = f"kubernetes.{name}"
+            message = f"{key} is {own or 'not set'}, but {usual or 'not set'} in the pool {first.pool}"
+            fix = "Give every pool the same. One with its own `extends` does not inherit the top level's."
+            yield pool.finding("kubernetes-unsupported", key, message, fix)
+
+
 def _unpinned(loaded: LoadedProfile) -> Iterator[Finding]:
-    """Report what is not pinned. Each pod fetches for itself, so the replicas could differ."""
-    profile = loaded.profile
-    own_image = profile.kubernetes.image
+    """Report what the lock leaves open. Each pod fetches for itself, so the replicas could differ."""
     for finding in pin_findings(loaded):
-        if not (own_image and finding.code == "unpinned-image"):
+        if finding.code != "unpinned-image":
             yield finding._replace(severity="error")
+
+
+def _unpinned_image(loaded: LoadedProfile) -> Iterator[Finding]:
+    own, engine = loaded.profile.kubernetes.image, loaded.profile.engine.image
+    image = pinned_image(loaded, own or engine or "")
+    if not image or _BY_DIGEST.fullmatch(image):
+        return
     fix = "Write kubernetes.image as NAME:TAG@sha256:DIGEST, with the digest that its registry gives."
-    if own_image and not _BY_DIGEST.fullmatch(pinned_image(loaded, own_image)):
-        message = f"{own_image} is not pinned: a tag can move"
-        yield loaded.finding("unpinned-image", "kubernetes.image", message, fix)
-    elif not own_image and pinned_image(loaded, profile.engine.image or "").startswith("sha256:"):
-        message = f"the lock pins {profile.engine.image} by its id on the nodes, which a pod cannot pull"
-        yield loaded.finding("unpinned-image", "engine.image", message, fix)
+    message = f"{image} is not pinned: a tag can move"
+    if not own and image.startswith("sha256:"):
+        message = f"the lock pins {engine} by its id on the nodes, which a pod cannot pull"
+    elif not own:
+        fix = "Run `m3deploy lock`, and commit the lockfile."
+    yield loaded.finding("unpinned-image", "kubernetes.image" if own else "engine.image", message, fix)
 
 
 def _open_to_others(loaded: LoadedProfile) -> Iterator[Finding]:
@@ -71,6 +112,19 @@ def _open_to_others(loaded: LoadedProfile) -> Iterator[Finding]:
         message = "a NetworkPolicy does not cover a pod on the node's network, and ranks ask for no key"
         fix = "Remove it, or keep the nodes' network private and waive host-network."
         yield loaded.finding("host-network", "kubernetes.host_network", message, fix)
+
+
+def _unshared_volume(loaded: LoadedProfile) -> Iterator[Finding]:
+    """Warn of a claim that several pods share, and that is left to the cluster's default class."""
+    profile = loaded.profile
+    volume = profile.kubernetes.weights or Volume()
+    is_chosen = volume.storage_class or volume.access_mode or volume.claim or volume.host_path
+    spans_nodes = profile.parallel.devices > catalog.accelerator(loaded).devices_per_node
+    downloads = any(origin.repo for origin in weights_origins(loaded).values())
+    if downloads and (profile.replicas not in (1, "auto") or spans_nodes) and not is_chosen:
+        message = "the pods share a ReadWriteMany claim, which stays pending if the default class is a disk"
+        fix = "Name a shared file system's class in kubernetes.weights.storage_class, or use its host_path."
+        yield loaded.finding("storage-class", "kubernetes.weights", message, fix, "warning")
 
 
 def _unchecked_folders(loaded: LoadedProfile) -> Iterator[Finding]:

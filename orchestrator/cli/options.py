@@ -76,17 +76,18 @@ class Source(NamedTuple):
         loaded, deployment, _ = self.inspected(may_defer=False)
         return loaded, deployment
 
+    def checked_for(self, target: str) -> "tuple[LoadedProfile, Deployment]":
+        """As `checked`, for a --target. Its own rules come first, since the usual fixes may not suit it."""
+        from orchestrator.render.targets import as_seen_by, require_safe
+
+        loaded = as_seen_by(target, self.load())
+        output.warn(require_safe(target, loaded))
+        return loaded, _reviewed(loaded, may_defer=False)[0]
+
     def inspected(self, may_defer: bool) -> "tuple[LoadedProfile, Deployment, dict[str, list[Finding]]]":
         """Load and check the profile. With `may_defer`, return the errors that only stop engines starting."""
-        from orchestrator.checks import review
-
         loaded = self.load()
-        (findings, deployment), _, against_starting = review(loaded)
-        deferred = against_starting if may_defer else {}
-        if deployment is None or (has_errors(findings) and not deferred):
-            raise Refusal(*(finding for finding in findings if finding.severity != "note"))
-        output.warn(finding for finding in findings if finding.severity == "warning")
-        return loaded, deployment, deferred
+        return loaded, *_reviewed(loaded, may_defer)
 
     def connected(self, strict: bool = True) -> "Site":
         """Without `strict` no rule is checked: a profile that is being edited still finds what runs.
@@ -111,6 +112,17 @@ class Source(NamedTuple):
             errors = naming_pools(deferred)
             raise Refusal(*errors or [pool.finding("no-nodes", "nodes", f"the {what} lists no nodes", fix)])
         return Site(loaded, deployment or resolve(loaded), self.excluded, None, self.pool, deferred)
+
+
+def _reviewed(loaded: "LoadedProfile", may_defer: bool) -> "tuple[Deployment, dict[str, list[Finding]]]":
+    from orchestrator.checks import review
+
+    (findings, deployment), _, against_starting = review(loaded)
+    deferred = against_starting if may_defer else {}
+    if deployment is None or (has_errors(findings) and not deferred):
+        raise Refusal(*(finding for finding in findings if finding.severity != "note"))
+    output.warn(finding for finding in findings if finding.severity == "warning")
+    return deployment, deferred
 
 
 def period_seconds(context: click.Context, option: click.Parameter, period: str | None) -> int | None:

@@ -5,6 +5,8 @@ import json
 import pytest
 import yaml
 
+from orchestrator.checks.kubernetes import require_safe_in_cluster
+from orchestrator.profile.load import load_profile
 from tests.lab.proxy import private_authority
 from tests.render.pods import objects
 
@@ -49,6 +51,8 @@ def test_a_risk_is_refused_until_it_is_waived(render, sets, code):
     ("sets", "code"),
     [
         (f"gateway.hosts=edge gateway.image=caddy@{DIGEST}", "kubernetes-unsupported"),
+        ("share=10", "kubernetes-unsupported"),
+        ("role=decode", "kubernetes-unsupported"),
         ("serving.bind=127.0.0.1", "kubernetes-unsupported"),
         ("preflight.min_driver=580.65", "kubernetes-unsupported"),
         ("model.revision=main", "unpinned-revision"),
@@ -100,6 +104,22 @@ def test_a_replica_on_one_node_admits_others_only_to_its_http_port(render, tmp_p
     ]
 
 
+def test_a_pool_that_would_land_in_another_namespace_is_refused(render, tmp_path):
+    pools = "pools: {main: {nodes: [a, b]}, amd: {extends: m3-mxfp4-mi355x}}\nkubernetes: {namespace: ours}"
+    (tmp_path / "prod.yaml").write_text(KEYED + pools)
+    assert render() == ["kubernetes-unsupported"]
+    assert render("pools.amd.kubernetes.namespace=ours") == []
+
+
+@pytest.mark.parametrize(
+    ("sets", "codes"),
+    [("", []), ("replicas=2", ["storage-class"]), ("replicas=2 kubernetes.weights.storage_class=nfs", [])],
+)
+def test_a_shared_claim_of_the_default_class_gets_a_warning(sets, codes):
+    loaded = load_profile("m3-bf16-h200", ["serving.api_key.env=KEY", *sets.split()])
+    assert [finding.code for finding in require_safe_in_cluster(loaded)] == codes
+
+
 def test_diff_refuses_only_the_new_side(cli, tmp_path):
     (tmp_path / "keyed.yaml").write_text(KEYED)
     sides = ["m3-bf16-h200", tmp_path / "keyed.yaml"]
@@ -127,5 +147,5 @@ def test_the_proxy_reaches_the_download_and_not_the_engine(render, tmp_path, set
 def test_a_private_authority_reaches_the_download(render, tmp_path):
     private_authority(tmp_path, "127.0.0.1")
     assert render("network.ca=ca.pem") == []
-    found = objects({path: path.read_text() for path in (tmp_path / "out").glob("*.yaml")})
-    assert json.loads(found["ConfigMap"]["pod.json"])["ca"] == (tmp_path / "ca.pem").read_text()
+    found = objects({path.name: path.read_text() for path in (tmp_path / "out").glob("*.yaml")})
+    assert json.loads(found["files"]["pod.json"])["ca"] == (tmp_path / "ca.pem").read_text()

@@ -212,4 +212,4 @@ def test_compose_and_pods_hold_the_file_where_the_command_looks():
     [container] = pods.pod(found)["containers"]
     assert pods.process(container)[0][:4] == ["python3", "-I", path, "RequireKey,RefuseMediaOptions"]
     assert str(Path(path).parent) in [mount["mountPath"] for mount in container["volumeMounts"]]
-    assert found["ConfigMap"]["vllm_access.py"] == SOURCE
+    assert found["files"]["vllm_access.py"] == SOURCE

@@ -11,7 +11,7 @@ import tarfile
 
 from tests.lab import images, rootfs
 from tests.lab.cache import built, on_host
-from tests.lab.host import wait_until
+from tests.lab.host import checked, wait_until
 
 PACKAGES = [
     *(f"kubernetes-{part}=1.34.3" for part in ("server", "node", "client")),
@@ -23,6 +23,7 @@ KUBECONFIG = "/root/.kube/config"
 # The API server makes it.
 CERTIFICATE = "/mnt/shared/.api-server/apiserver.crt"
 PODS = "10.244.0.0/16"
+SERVICES = "10.96.0.0/24"
 START_SECONDS = 400
 # The kubelet ends unless it reads or can set these. The kernel is the machine's, so it is shown files.
 EXPECTED_SYSCTLS = """vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1
@@ -57,7 +58,7 @@ def flags(**values):
 
 
 class Cluster:
-    def __init__(self, lab, nodes=2, devices=8):
+    def __init__(self, lab, nodes=2):
         self.lab, self.programs = lab, programs()
         self.nodes = lab.add_hosts(nodes, docker=False)
         self.control = self.nodes[0]
@@ -72,9 +73,14 @@ class Cluster:
             self._start_node(node)
         self._wait(lambda: self.kubectl("get", "nodes").count(" Ready ") == nodes, "the nodes")
         self._wait(lambda: self.get("serviceaccounts"), "the default account")
-        capacity = json.dumps({"status": {"capacity": {"nvidia.com/gpu": str(devices)}}})
+        # So that the operator reaches the Services.
+        checked(lab.run(["ip", "route", "add", SERVICES, "via", self.control.address]))
+
+    def set_capacity(self, devices):
+        """What a device plugin would announce on each node."""
+        status = json.dumps({"status": {"capacity": devices, "allocatable": devices}})
         for node in self.nodes:
-            self.kubectl("patch", "node", node, "--subresource=status", "--patch", capacity)
+            self.kubectl("patch", "node", node, "--subresource=status", "--patch", status)
 
     def kubectl(self, *arguments, **options):
         return self.control.out([f"{self.programs}/bin/kubectl", *arguments], **options)
@@ -82,9 +88,9 @@ class Cluster:
     def get(self, *what):
         return json.loads(self.kubectl("get", *what, "--output=json"))["items"]
 
-    def create(self, kind, name, version="v1", **body):
-        document = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **body}
-        self.kubectl("apply", "--filename=-", input=json.dumps(document))
+    def create(self, kind, name, namespace=None, **body):
+        document = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}}
+        self.kubectl("apply", "--filename=-", input=json.dumps(document | body))
 
     def add_volume(self, mode="ReadWriteMany"):
         """What a storage class would provide for one claim."""
@@ -94,16 +100,17 @@ class Cluster:
         spec = {"accessModes": [mode], "capacity": {"storage": "100Gi"}, "hostPath": folder}
         self.create("PersistentVolume", name, spec=spec)
 
-    def url(self, service):
-        """A Service's address, which only nodes and pods reach."""
-        (found,) = self.get("services", f"--field-selector=metadata.name={service}")
-        return f"http://{found['spec']['clusterIP']}:{found['spec']['ports'][0]['port']}"
-
-    def report(self):
+    def report(self, namespace):
         """For a failed test's output."""
-        asked = [("get", "pods,jobs,pvc", "--output=wide"), ("events",)]
-        asked += [("logs", "--selector=app.kubernetes.io/managed-by!=", "--all-containers", "--prefix")]
-        return "\n".join(self.kubectl(*arguments, check=False)[-6000:] for arguments in asked)
+        logs = (
+            "logs",
+            "--selector=app.kubernetes.io/name",
+            "--all-containers",
+            "--prefix",
+            "--ignore-errors",
+        )
+        asked = [("get", "pods,jobs,pvc", "--output=wide"), ("events",), logs]
+        return "\n".join(self.kubectl(f"--namespace={namespace}", *it, check=False)[-5000:] for it in asked)
 
     def _wait(self, condition, what):
         try:
@@ -139,7 +146,7 @@ class Cluster:
             service_account_issuer="https://lab",
             service_account_key_file=key,
             service_account_signing_key_file=key,
-            service_cluster_ip_range="10.96.0.0/24",
+            service_cluster_ip_range=SERVICES,
             kubelet_preferred_address_types="InternalIP",
         )
         self._daemon(host, "kube-apiserver", *server)

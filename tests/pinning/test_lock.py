@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.findings import Refusal
 from orchestrator.profile.load import load_profile
-from orchestrator.render.kubernetes.workload import workload
+from orchestrator.render.kubernetes.workload import workloads
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings, require_pins
 from orchestrator.resources import data_folder
@@ -220,7 +220,7 @@ def test_modelscope_is_pinned_by_its_commit_and_its_hashes(cli, hub, profile):
     deployment = resolve(load_profile(str(path)))
     assert pinned(path).commit == deployment.spec["pools"]["main"]["checkpoints"][0]["revision"] == commit
     assert deployment.hosts == unpinned.hosts
-    assert workload(load_profile(str(path)), deployment).downloads[0]["revision"] == commit
+    assert workloads(load_profile(str(path)), deployment)[0].downloads[0]["revision"] == commit
     assert pinned(path).files == {
         name: (len(content), f"sha256:{hashlib.sha256(content).hexdigest()}")
         for name, content in files.items()

@@ -158,9 +158,3 @@ def test_fit_has_figures_and_suggestions_for_each_pool(cli, tmp_path):
     sets = [f"--set={text}" for text in report["suggestions"][0]["sets"]]
     assert cli("fit", tmp_path / "two.yaml", *sets).exit_code == 0
     assert cli("fit", tmp_path / "two.yaml", "--pool=chat").exit_code == 0
-
-
-def test_kubernetes_refuses_several_pools(cli, tmp_path):
-    (tmp_path / "two.yaml").write_text(TWO + "serving: {api_key: {env: KEY}}")
-    result = cli("render", tmp_path / "two.yaml", "--target=kubernetes", "--out", tmp_path / "out")
-    assert "manifests for several pools are not built yet" in result.stderr

@@ -8,23 +8,34 @@ POD_IP = "192.0.2.7"
 LEADER = "demo-0.demo.default"
 
 
+def documents(files):
+    """The objects that the top folder applies."""
+    texts = [text for path, text in files.items() if "/" not in path and path != "kustomization.yaml"]
+    return [document for text in texts for document in yaml.load_all(text, yaml.CSafeLoader)]
+
+
 def objects(files):
-    """By kind. Of ConfigMaps there are several, so their data is merged."""
-    found = {"ConfigMap": {}}
-    for text in files.values():
-        for document in yaml.load_all(text, yaml.CSafeLoader):
-            if document["kind"] == "ConfigMap":
-                found["ConfigMap"] |= document["data"]
-            else:
-                found[document["kind"]] = document
-    return found
+    """By kind, for one pool. Under "files" are all that its first pod sees, by name."""
+    found = {document["kind"]: document for document in documents(files)}
+    return found | {"files": found["ConfigMap"]["data"] | carried(template(found))}
+
+
+def carried(template):
+    """The files that the downward API makes of a pod's annotations."""
+    items = [item for v in template["spec"]["volumes"] for item in v.get("downwardAPI", {}).get("items", [])]
+    annotations = template["metadata"]["annotations"]
+    return {item["path"]: annotations[item["fieldRef"]["fieldPath"].split("'")[1]] for item in items}
+
+
+def template(found, rank=0):
+    if "Deployment" in found:
+        return found["Deployment"]["spec"]["template"]
+    group = found["LeaderWorkerSet"]["spec"]["leaderWorkerTemplate"]
+    return group["workerTemplate" if rank else "leaderTemplate"]
 
 
 def pod(found, rank=0):
-    if "Deployment" in found:
-        return found["Deployment"]["spec"]["template"]["spec"]
-    group = found["LeaderWorkerSet"]["spec"]["leaderWorkerTemplate"]
-    return group["workerTemplate" if rank else "leaderTemplate"]["spec"]
+    return template(found, rank)["spec"]
 
 
 def expanded(text, variables):

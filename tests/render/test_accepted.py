@@ -63,10 +63,10 @@ def cluster(tmp_path_factory, unavailable):
 
 @pytest.fixture
 def deploy(cluster, tmp_path, unavailable):
-    def deploy(files, namespace):
+    def deploy(files, namespace, folder=""):
         """Applies what kustomize builds, as Argo CD and Flux do. Gives the objects as stored."""
         write_bundle(files, tmp_path / "out")
-        build = [program("kustomize", unavailable), "build", tmp_path / "out"]
+        build = [program("kustomize", unavailable), "build", tmp_path / "out" / folder]
         built = subprocess.run(build, capture_output=True, text=True, check=True)
         assert not built.stderr
         cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
@@ -79,6 +79,7 @@ def deploy(cluster, tmp_path, unavailable):
             for part, template in found.get("spec", {}).get("leaderWorkerTemplate", {}).items():
                 if part.endswith("Template"):
                     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": part.lower()}}
+                    pod["metadata"] |= template["metadata"]
                     cluster.apply(pod | {"spec": template["spec"]}, namespace=namespace)
         return {found["kind"]: found for found in kept}
 
@@ -87,7 +88,9 @@ def deploy(cluster, tmp_path, unavailable):
 
 @pytest.mark.parametrize("case", CASES)
 def test_kubernetes_accepts_the_manifests(deploy, case):
-    kinds = deploy(manifests(*resolved(case)), case).keys()
+    files = manifests(*resolved(case))
+    assert case == "own-weights" or "Job" in deploy(files, case, "download")
+    kinds = deploy(files, case).keys()
     assert kinds > {"Service", "PodDisruptionBudget", "ConfigMap"}
     assert len(kinds & {"Deployment", "LeaderWorkerSet"}) == 1
 
@@ -114,10 +117,12 @@ def test_kubernetes_reads_hostile_text_as_text(deploy, cluster, tmp_path):
     files = manifests(loaded, resolve(loaded))
     ours = yaml.safe_load(files["deployment.yaml"])
     expected = ours["spec"]["template"]["spec"]["containers"][0]
+    carried = ours["spec"]["template"]["metadata"]["annotations"]
     through_kustomize = deploy(files, "hostile")["Deployment"]
     for kept in (through_kustomize, cluster.apply(ours, files["deployment.yaml"])):
         engine = kept["spec"]["template"]["spec"]["containers"][0]
         assert engine["args"] == expected["args"]
+        assert kept["spec"]["template"]["metadata"]["annotations"] == carried
         assert [entry.get("value", "") for entry in engine["env"]] == [
             entry["value"] for entry in expected["env"]
         ]

@@ -16,6 +16,7 @@ import yaml
 from orchestrator.checks import check
 from orchestrator.profile.layers import bundled_names
 from orchestrator.profile.load import load_profile
+from orchestrator.profile.yaml_text import block
 from orchestrator.render.bundle import render_bundle
 from orchestrator.render.kubernetes import manifests
 from orchestrator.render.templates import as_document
@@ -105,10 +106,19 @@ def test_golden_kubernetes_manifests(name):
     """One replica on one node, and one across two."""
     loaded = load_profile(name, ["serving.api_key={env: KEY}"])
     files = manifests(loaded, resolve(loaded))
-    maps = [it | {"data": without_sources(it["data"])} for it in yaml.safe_load_all(files["configmaps.yaml"])]
-    assert_golden(
-        f"_kubernetes/{name}", files | {"configmaps.yaml": yaml.safe_dump_all(maps, sort_keys=False)}
-    )
+    for path in (path for path in files if not path.endswith("kustomization.yaml")):
+        documents = without_python(list(yaml.load_all(files[path], yaml.CSafeLoader)))
+        files[path] = "---\n".join(map(block, documents))
+    assert_golden(f"_kubernetes/{name}", files)
+
+
+def without_python(value):
+    """As `without_sources`, for a file's text anywhere in a manifest."""
+    if isinstance(value, dict):
+        return {key: without_python(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_python, value))
+    return "(a copy)" if str(value).startswith('"""') else value
 
 
 def test_every_script_passes_shellcheck():

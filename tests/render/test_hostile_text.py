@@ -49,10 +49,8 @@ def test_through_the_manifests(tmp_path, sets):
     loaded = load_profile(str(hostile_profile(tmp_path)), sets)
     found = objects(manifests(loaded, check(loaded).deployment))
     assert_arrived(*reported(tmp_path, *process(pod(found, rank=2)["containers"][0], rank=2)))
-    assert found["ConfigMap"]["text"] == FILE
-    assert (
-        EVERYTHING in json.loads(found["ConfigMap"]["pod.json"])["probe"]["request"]["messages"][0]["content"]
-    )
+    assert found["files"]["text"] == FILE
+    assert EVERYTHING in json.loads(found["files"]["pod.json"])["probe"]["request"]["messages"][0]["content"]
 
 
 @pytest.mark.parametrize("letter", ["\0", "\x7f", "\x85", "\uffff"])

@@ -28,16 +28,15 @@ class Pod:
     def __init__(self, folder, profile, *sets):
         loaded = load_profile(str(profile), sets)
         self.folder = folder
+        self.key = ""
         (folder / "m3pod").mkdir(exist_ok=True)
-        for name, text in objects(manifests(loaded, resolve(loaded)))["ConfigMap"].items():
-            in_folder = text.replace('"/models/', f'"{folder}/models/').replace(
-                "/etc/m3deploy-key", str(folder)
-            )
+        for name, text in objects(manifests(loaded, resolve(loaded)))["files"].items():
+            in_folder = text.replace('"/models/', f'"{folder}/models/')
             (folder / "m3pod" / name).write_text(in_folder)
 
     def start(self, *step, **env):
         argv = [sys.executable, "-m", "m3pod", "m3pod/pod.json", *step]
-        env |= {"HOME": str(self.folder), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        env |= {"HOME": str(self.folder), "HF_HUB_DISABLE_TELEMETRY": "1", "M3_ENGINE_KEY": self.key}
         return subprocess.Popen(argv, cwd=self.folder, env=env, stderr=subprocess.PIPE, text=True)
 
     def run(self, *step, **env):
@@ -125,7 +124,7 @@ def serving(tmp_path, profile):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     pod = Pod(tmp_path, profile, f"serving.port={port}", "serving.api_key.env=KEY")
-    (tmp_path / "api-key").write_text("s3cr3t")
+    pod.key = "s3cr3t"
     assert "Not ready" in pod.run("prove")
     for name, content in tiny_model().items():
         (tmp_path / name).write_bytes(content)
@@ -171,8 +170,8 @@ def test_draining_waits_for_the_running_request(serving, env):
 
 def test_sglang_s_key_becomes_a_config_file(tmp_path, profile):
     pod = Pod(tmp_path, profile, "serving.api_key.env=KEY")
-    (tmp_path / "api-key").write_text('a"b: c\n')
+    pod.key = 'a"b: c\n'
     assert pod.run("key", "key.yaml", "api-key") == "ok"
     assert json.loads((tmp_path / "key.yaml").read_text()) == {"api-key": 'a"b: c'}
-    (tmp_path / "api-key").write_text("\n")
+    pod.key = "\n"
     assert "api-key is empty" in pod.run("key", "key.yaml", "api-key")

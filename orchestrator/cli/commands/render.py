@@ -7,7 +7,7 @@ from orchestrator.cli import output
 from orchestrator.cli.options import Source, format_option, offline_options
 from orchestrator.cli.result import Result
 from orchestrator.findings import Finding
-from orchestrator.render.targets import rendered, require_safe
+from orchestrator.render.targets import rendered
 from orchestrator.render.write import MANIFEST, lost_edits, stale, write_bundle
 
 
@@ -37,8 +37,7 @@ def command(source: Source, out: Path, target: str, check: bool) -> Result:
     Example:
       m3deploy render m3-bf16-h200 --node gpu-01 --out bundle
     """
-    loaded, deployment = source.checked()
-    require_safe(target, loaded)
+    loaded, deployment = source.checked_for(target)
     files = rendered(target, loaded, deployment)
     edits = lost_edits(files, out)
     states = stale(files, out) if check else write_bundle(files, out)

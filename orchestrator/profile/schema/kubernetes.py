@@ -47,15 +47,8 @@ class Volume(Section):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if (
-            sum(
-                map(
-                    bool,
-                    (self.claim, self.host_path, self.storage_class or self.size_gib or self.access_mode),
-                )
-            )
-            > 1
-        ):
+        new_claim = self.storage_class or self.size_gib or self.access_mode
+        if len([kind for kind in (self.claim, self.host_path, new_claim) if kind]) > 1:
             raise problem(
                 "names more than one volume", "Keep claim, or host_path, or the keys of a new claim."
             )

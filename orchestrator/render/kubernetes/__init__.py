@@ -1,16 +1,18 @@
 """Manifests for Argo CD, Flux or `kubectl apply -k`."""
 
+from collections import defaultdict
 from typing import Any
 
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.yaml_text import block
+from orchestrator.render import helper
 from orchestrator.render.kubernetes import storage
-from orchestrator.render.kubernetes.pod import DRAIN_DELAY_SECONDS, pod_template
-from orchestrator.render.kubernetes.workload import KubernetesWorkload, workload
+from orchestrator.render.kubernetes.download import download_job
+from orchestrator.render.kubernetes.pod import pod_template
+from orchestrator.render.kubernetes.services import services
+from orchestrator.render.kubernetes.workload import KubernetesWorkload, Object, workloads
 from orchestrator.render.templates import render_template
 from orchestrator.resolve.deployment import Deployment
-
-Object = dict[str, Any]
 
 # What a Deployment allows for the download before it reports that its rollout has stalled.
 _SLOW_BYTES_PER_SECOND = 50_000_000
@@ -18,44 +20,42 @@ _PULL_SECONDS = 1800
 
 
 def manifests(loaded: LoadedProfile, deployment: Deployment) -> dict[str, str]:
-    work = workload(loaded, deployment)
-    spans_nodes = len(work.ranks) > 1
-    objects = {
-        "configmaps.yaml": [
-            _object(work, "v1", "ConfigMap", n, data=d) for n, d in storage.config_maps(work).items()
-        ],
-        "service.yaml": [_service(work)],
-        "poddisruptionbudget.yaml": [_budget(work)],
-        "networkpolicy.yaml": [_policy(work)],
-    }
-    if spans_nodes:
-        objects["leaderworkerset.yaml"] = [_leader_worker_set(work)]
-    else:
-        objects["deployment.yaml"] = [_deployment(work)]
-    if claim := storage.new_claim(work):
-        objects["persistentvolumeclaim.yaml"] = [
-            _object(work, "v1", "PersistentVolumeClaim", claim.name, spec=claim.spec)
-        ]
-    files = {
-        path: render_template("kubernetes/objects.yaml.j2", documents=map(block, found))
-        for path, found in objects.items()
-    }
-    files["kustomization.yaml"] = render_template(
-        "kubernetes/kustomization.yaml.j2", work=work, resources=sorted(files)
-    )
+    """The deployment's folder, and within it `download/`, which can be applied first."""
+    works = workloads(loaded, deployment)
+    first, served = works[0], services(works)
+    claims = [claim for work in works if (claim := storage.new_claim(work))]
+    objects = [_helper_map(first, first.helper_map), *claims, *(service for _, service in served)]
+    for work in works:
+        objects += [_leader_worker_set(work) if work.spans_nodes else _deployment(work)]
+        objects += [_budget(work), _policy(work)]
+    keys = sorted({key for work in works for key in work.secret_keys})
+    files = _folder(objects, "kustomization.yaml.j2", served=served, secret=first.secret, keys=keys)
+
+    own_map = f"{first.deployment_name}-download"
+    if jobs := [download_job(work, own_map) for work in works if work.downloads]:
+        step = _folder([_helper_map(first, own_map), *claims, *jobs], "download.yaml.j2")
+        files |= {f"download/{path}": text for path, text in step.items()}
     return dict(sorted(files.items()))
 
 
-def _object(work: KubernetesWorkload, version: str, kind: str, name: str, **body: Any) -> Object:
-    namespace = work.settings.namespace
-    metadata = {
-        "name": name,
-        **({"namespace": namespace} if namespace else {}),
-        "labels": work.labels | {"app.kubernetes.io/managed-by": "m3deploy"},
-        # Flux would otherwise replace any ${NAME} in the profile's text.
-        "annotations": {"kustomize.toolkit.fluxcd.io/substitute": "disabled"},
+def _folder(objects: list[Object], kustomization: str, **about: Any) -> dict[str, str]:
+    """A file for each kind of object, and the kustomization that lists them."""
+    by_path = defaultdict(list)
+    for found in objects:
+        # Overlays may name these files, so the one plural stays.
+        stem = "configmaps" if found["kind"] == "ConfigMap" else found["kind"].lower()
+        by_path[f"{stem}.yaml"].append(block(found))
+    files = {
+        path: render_template("kubernetes/objects.yaml.j2", documents=documents)
+        for path, documents in by_path.items()
     }
-    return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
+    index = render_template(f"kubernetes/{kustomization}", resources=sorted(files), **about)
+    return files | {"kustomization.yaml": index}
+
+
+def _helper_map(work: KubernetesWorkload, name: str) -> Object:
+    """Its name stays, so that another version of m3deploy restarts no pod by it, and nothing prunes it."""
+    return work.object("v1", "ConfigMap", name, data=helper.source_files())
 
 
 def _rolling(work: KubernetesWorkload) -> Object:
@@ -64,8 +64,8 @@ def _rolling(work: KubernetesWorkload) -> Object:
 
 
 def _deployment(work: KubernetesWorkload) -> Object:
-    profile = work.loaded.profile
-    stopping = DRAIN_DELAY_SECONDS + profile.rollout.drain_seconds + profile.rollout.stop_seconds
+    profile, template = work.loaded.profile, pod_template(work, rank=0)
+    stopping = template["spec"]["terminationGracePeriodSeconds"]
     fetching = _PULL_SECONDS + (storage.weights_bytes(work) or 0) // _SLOW_BYTES_PER_SECOND
     spec = {
         "replicas": work.replicas,
@@ -73,9 +73,9 @@ def _deployment(work: KubernetesWorkload) -> Object:
         "progressDeadlineSeconds": stopping + fetching + profile.health.start_timeout_seconds,
         "strategy": {"type": "RollingUpdate", "rollingUpdate": _rolling(work)},
         "selector": {"matchLabels": work.labels_of(rank=0)},
-        "template": pod_template(work, rank=0),
+        "template": template,
     }
-    return _object(work, "apps/v1", "Deployment", work.name, spec=spec)
+    return work.object("apps/v1", "Deployment", work.name, spec=spec)
 
 
 def _leader_worker_set(work: KubernetesWorkload) -> Object:
@@ -91,14 +91,7 @@ def _leader_worker_set(work: KubernetesWorkload) -> Object:
             "workerTemplate": pod_template(work, rank=1),
         },
     }
-    return _object(work, "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", work.name, spec=spec)
-
-
-def _service(work: KubernetesWorkload) -> Object:
-    port = {"name": "http", "port": work.port, "targetPort": "http", "appProtocol": "http"}
-    return _object(
-        work, "v1", "Service", work.service, spec={"selector": work.labels_of(rank=0), "ports": [port]}
-    )
+    return work.object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", work.name, spec=spec)
 
 
 def _budget(work: KubernetesWorkload) -> Object:
@@ -107,15 +100,15 @@ def _budget(work: KubernetesWorkload) -> Object:
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
         "selector": {"matchLabels": work.labels},
     }
-    return _object(work, "policy/v1", "PodDisruptionBudget", work.name, spec=spec)
+    return work.object("policy/v1", "PodDisruptionBudget", work.name, spec=spec)
 
 
 def _policy(work: KubernetesWorkload) -> Object:
-    """A NetworkPolicy that opens the keyless sockets between ranks only to the deployment's own pods."""
+    """A NetworkPolicy that opens the keyless sockets between ranks only to the pool's own pods."""
     ours = {"matchLabels": work.labels}
     spec = {
         "podSelector": ours,
         "policyTypes": ["Ingress"],
         "ingress": [{"from": [{"podSelector": ours}]}, {"ports": [{"port": work.port, "protocol": "TCP"}]}],
     }
-    return _object(work, "networking.k8s.io/v1", "NetworkPolicy", work.name, spec=spec)
+    return work.object("networking.k8s.io/v1", "NetworkPolicy", work.name, spec=spec)

@@ -1,5 +1,6 @@
 """A server's command line and environment, in a container's terms."""
 
+import shlex
 from typing import Any
 
 from orchestrator.render.kubernetes.workload import KubernetesWorkload
@@ -44,11 +45,12 @@ def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, 
     ]
 
 
-def command_line(work: KubernetesWorkload, rank: int) -> tuple[list[str], list[str]]:
-    """The program and its arguments. A shell comes between only for what Kubernetes cannot work out."""
+def command_line(work: KubernetesWorkload, rank: int, before: list[str]) -> tuple[list[str], list[str]]:
+    """The program and its arguments. A shell comes between only to run `before`, or to work something out."""
     server, steps = work.ranks[rank], _steps_by_rank(work) if rank else {}
     argv = server["argv"]
-    lines = [
+    lines = [shlex.join(before)] if before else []
+    lines += [
         f"export {variable}={_shell_word(value)}"
         for variable, value in server["env"].items()
         if placeholders.ARCH in value

@@ -2,63 +2,44 @@
 
 import math
 import posixpath
-from typing import Any
 
-from orchestrator import engines
 from orchestrator.engines.base import API_KEY
-from orchestrator.profile.schema.base import Secret
+from orchestrator.render.helper.steps import HEALTH_TIMEOUT_SECONDS, KEY_VARIABLE
 from orchestrator.render.kubernetes import storage
 from orchestrator.render.kubernetes.command import command_line, environment, from_secret
-from orchestrator.render.kubernetes.storage import Mounted
-from orchestrator.render.kubernetes.workload import KubernetesWorkload
+from orchestrator.render.kubernetes.download import download_container
+from orchestrator.render.kubernetes.storage import Mounted, helper_command
+from orchestrator.render.kubernetes.workload import SERVICE_LABEL, KubernetesWorkload, Object, without_blanks
 from orchestrator.spec import layout
 from orchestrator.spec.answers import questions
-from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import Container
-from orchestrator.spec.staging import HUB_TOKEN
 
 # New requests keep coming until every proxy has heard that the pod is leaving.
-DRAIN_DELAY_SECONDS = 10
+_DRAIN_DELAY_SECONDS = 10
 _PERIOD_SECONDS = 10
-# SGLang's /health generates a token, and waits 20 s for it.
-_HEALTH_TIMEOUT_SECONDS = 25
-# A long prefill can hold up that token, and a needless restart costs a whole load.
+# SGLang's /health generates a token. A long prefill can hold that up, and a restart costs a whole load.
 _LIVENESS_PERIOD_SECONDS, _LIVENESS_FAILURES = 30, 10
+# A floor, not an estimate: a pod that requests no memory is the first that a node evicts or kills.
+_LEAST_MEMORY_GIB_PER_DEVICE = 4
 
 
-def pod_template(work: KubernetesWorkload, rank: int) -> dict[str, Any]:
-    settings = work.settings
-    rollout = work.loaded.profile.rollout
-    server = work.ranks[rank]
-    container = server["container"]
-    assert container is not None
-    own = storage.helper_mounts(work)
-    mounts = [*storage.engine_mounts(work, server), *own]
-    first = [_download(work, container, own)] if work.downloads else []
-    if API_KEY in work.secret_keys and not rank:
-        key_mounts, key_steps = _key(work, container, own)
-        mounts, first = mounts + key_mounts, first + key_steps
-    device = settings.device_resource or work.platform.kubernetes_resource
-    taints = [*([device] if device else []), *settings.tolerations]
+def pod_template(work: KubernetesWorkload, rank: int) -> Object:
+    rollout, carried = work.loaded.profile.rollout, storage.carried(work)
+    helper = storage.helper_mount(work.helper_map)
+    key_mounts, key_step = _key_config(work) if _has_key(work, rank) else ([], [])
+    mounts = [*storage.engine_mounts(work, work.ranks[rank]), helper, *carried.mounts, *key_mounts]
     pod = {
-        "terminationGracePeriodSeconds": DRAIN_DELAY_SECONDS + rollout.drain_seconds + rollout.stop_seconds,
-        # A Service named vllm would otherwise set VLLM_PORT.
-        "enableServiceLinks": False,
-        "automountServiceAccountToken": False,
-        "runtimeClassName": settings.runtime_class,
-        **({"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"} if settings.host_network else {}),
-        "nodeSelector": dict(sorted(settings.node_selector.items())),
-        "tolerations": [{"key": key, "operator": "Exists"} for key in taints],
-        "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
-        "securityContext": {"runAsUser": 0},
+        "terminationGracePeriodSeconds": _DRAIN_DELAY_SECONDS + rollout.drain_seconds + rollout.stop_seconds,
+        **work.where_and_how(),
         "resourceClaims": [
             {"name": name, "resourceClaimTemplateName": template} for name, template in _claims(work).items()
         ],
-        "initContainers": first,
-        "containers": [_engine(work, rank, container, device, mounts)],
-        "volumes": [{"name": mount.name, **mount.source} for mount in mounts],
+        "initContainers": [_download(work, [helper, carried.mounts[0]])] if work.downloads else [],
+        "containers": [_engine(work, rank, mounts, key_step)],
+        "volumes": storage.volumes(mounts),
     }
-    return {"metadata": {"labels": work.labels_of(rank)}, "spec": _without_blanks(pod)}
+    labels = work.labels_of(rank) | ({} if rank else {SERVICE_LABEL: work.model_service})
+    return {"metadata": {"labels": labels, "annotations": carried.annotations}, "spec": without_blanks(pod)}
 
 
 def _claims(work: KubernetesWorkload) -> dict[str, str]:
@@ -66,69 +47,66 @@ def _claims(work: KubernetesWorkload) -> dict[str, str]:
     return {f"claim-{number}": template for number, template in enumerate(work.settings.resource_claims)}
 
 
-def _without_blanks(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+def _resources(work: KubernetesWorkload, limits: dict[str, str]) -> Object:
+    least = {"memory": f"{_LEAST_MEMORY_GIB_PER_DEVICE * len(work.ranks[0]['devices'])}Gi"}
+    return without_blanks({"requests": least | limits, "limits": limits})
 
 
-def _volume_mounts(mounts: list[Mounted]) -> list[dict[str, Any]]:
-    return [{"name": mount.name, "mountPath": mount.path, "readOnly": mount.read_only} for mount in mounts]
+def _download(work: KubernetesWorkload, own: list[Mounted]) -> Object:
+    """It has the engine's processors and memory, which a quota wants named, and which cost nothing more."""
+    stated = work.settings.resources
+    limits = {name: stated[name] for name in ("cpu", "ephemeral-storage", "memory") if name in stated}
+    return download_container(work, _resources(work, limits), own)
 
 
-def _helper(*arguments: str) -> list[str]:
-    folder, package = posixpath.split(storage.HELPER)
-    return [
-        "env",
-        f"PYTHONPATH={folder}",
-        "python3",
-        "-m",
-        package,
-        f"{storage.SETTINGS}/pod.json",
-        *arguments,
-    ]
-
-
-def _engine(
-    work: KubernetesWorkload, rank: int, container: Container, device: str | None, mounts: list[Mounted]
-) -> dict[str, Any]:
+def _engine(work: KubernetesWorkload, rank: int, mounts: list[Mounted], key_step: list[str]) -> Object:
     server = work.ranks[rank]
-    program, arguments = command_line(work, rank)
-    needs = dict(sorted(work.settings.resources.items())) | (
-        {device: str(len(server["devices"]))} if device else {}
-    )
+    container = server["container"]
+    assert container is not None
+    program, arguments = command_line(work, rank, before=key_step)
+    limits = dict(sorted(work.settings.resources.items()))
+    if work.device_resource:
+        limits[work.device_resource] = str(len(server["devices"]))
+    drain = helper_command("drain", str(_DRAIN_DELAY_SECONDS))
     claims = [{"name": name} for name in _claims(work)]
-    security = {
-        "capabilities": container["cap_add"] and {"add": container["cap_add"]},
-        "seccompProfile": {"type": "Unconfined"}
-        if "seccomp=unconfined" in container["security_opt"]
-        else None,
-    }
-    return _without_blanks(
+    # A variable is read when the container starts, so the probe has the engine's key even after a change.
+    key = [from_secret(work, KEY_VARIABLE, API_KEY)] if _has_key(work, rank) else []
+    return without_blanks(
         {
             "name": "engine",
-            "image": container["image"],
+            "image": work.image,
             "command": None if container["keep_entrypoint"] else program,
             "args": program + arguments if container["keep_entrypoint"] else arguments,
-            "env": environment(work, server),
-            "resources": _without_blanks({"requests": needs, "limits": needs, "claims": claims}),
-            "securityContext": _without_blanks(security),
+            "env": environment(work, server) + key,
+            "resources": _resources(work, limits) | without_blanks({"claims": claims}),
+            "securityContext": _security(container),
             # A worker serves no HTTP, or a stub that passes any check. It lives and dies with its leader.
             **({} if rank else _serving(work)),
-            "lifecycle": {"preStop": {"exec": {"command": _helper("drain", str(DRAIN_DELAY_SECONDS))}}},
+            "lifecycle": {"preStop": {"exec": {"command": drain}}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": _volume_mounts(mounts),
+            "volumeMounts": storage.volume_mounts(mounts),
         }
     )
 
 
-def _serving(work: KubernetesWorkload) -> dict[str, Any]:
+def _security(container: Container) -> Object:
+    added = list(container["cap_add"])
+    # A pod cannot set a ulimit. This lifts the one on locked memory, which RDMA needs.
+    if "memlock" in container["ulimits"] and "IPC_LOCK" not in added:
+        added.append("IPC_LOCK")
+    seccomp = {"type": "Unconfined"} if "seccomp=unconfined" in container["security_opt"] else None
+    return without_blanks({"capabilities": added and {"add": added}, "seccompProfile": seccomp})
+
+
+def _serving(work: KubernetesWorkload) -> Object:
     health = work.loaded.profile.health
-    check = {"httpGet": {"path": "/health", "port": "http"}, "timeoutSeconds": _HEALTH_TIMEOUT_SECONDS}
+    check = {"httpGet": {"path": "/health", "port": "http"}, "timeoutSeconds": HEALTH_TIMEOUT_SECONDS}
     return {
         "ports": [{"name": "http", "containerPort": work.port}],
         "startupProbe": {
-            "exec": {"command": _helper("prove")},
+            "exec": {"command": helper_command("prove")},
             "timeoutSeconds": health.answer_timeout_seconds * len(questions(work.pool.spec["probe"]))
-            + _HEALTH_TIMEOUT_SECONDS,
+            + HEALTH_TIMEOUT_SECONDS,
             "periodSeconds": _PERIOD_SECONDS,
             "failureThreshold": math.ceil(health.start_timeout_seconds / _PERIOD_SECONDS),
         },
@@ -138,44 +116,15 @@ def _serving(work: KubernetesWorkload) -> dict[str, Any]:
     }
 
 
-def _step(name: str, container: Container, command: list[str], mounts: list[Mounted]) -> dict[str, Any]:
-    return {
-        "name": name,
-        "image": container["image"],
-        "command": command,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": _volume_mounts(mounts),
-    }
+def _has_key(work: KubernetesWorkload, rank: int) -> bool:
+    return rank == 0 and work.loaded.profile.serving.api_key is not None
 
 
-def _download(work: KubernetesWorkload, container: Container, own: list[Mounted]) -> dict[str, Any]:
-    mounts = [storage.weights_mount(work)._replace(read_only=False), *own[:2]]
-    token = [from_secret(work, "M3_HUB_TOKEN", HUB_TOKEN)] if HUB_TOKEN in work.secret_keys else []
-    env = [{"name": name, "value": value} for name, value in work.platform.env_without_devices.items()]
-    step = _step("download", container, _helper("download"), mounts)
-    return _without_blanks(step | {"env": env + token + _proxy_variables(work)})
-
-
-def _proxy_variables(work: KubernetesWorkload) -> list[dict[str, Any]]:
-    """network.proxy and network.no_proxy, in the lower case that wins over an image's own variables."""
-    network = work.loaded.profile.network
-    exempt = [{"name": "no_proxy", "value": ",".join(network.no_proxy)}] if network.no_proxy else []
-    names = ("http_proxy", "https_proxy") if network.proxy else ()
-    if isinstance(network.proxy, Secret):
-        return [from_secret(work, name, PROXY_SECRET) for name in names] + exempt
-    return [{"name": name, "value": network.proxy} for name in names] + exempt
-
-
-def _key(
-    work: KubernetesWorkload, container: Container, own: list[Mounted]
-) -> tuple[list[Mounted], list[dict[str, Any]]]:
-    """Give a pod its API key as a file, for the start-up probe, and for SGLang as a config file too."""
-    source = {"secret": {"secretName": work.secret, "items": [{"key": API_KEY, "path": API_KEY}]}}
-    key = Mounted("key", source, storage.KEY_FOLDER)
-    engine = engines.engine(work.loaded.profile.engine.name)
+def _key_config(work: KubernetesWorkload) -> tuple[list[Mounted], list[str]]:
+    """For an engine that reads its key from a config file: its volume, and what writes it at each start."""
+    engine = work.pool.engine
     if engine.KEY_IN_CONFIG is None:
-        return [key], []
+        return [], []
     path = layout.as_root(layout.secret_path(work.loaded.profile.name, engine.KEY_SECRET))
-    config = Mounted("key-config", {"emptyDir": {"medium": "Memory"}}, posixpath.dirname(path))
-    mounts = [key, config._replace(read_only=False), *own[:2]]
-    return [key, config], [_step("key", container, _helper("key", path, engine.KEY_IN_CONFIG), mounts)]
+    volume = Mounted("key-config", {"emptyDir": {"medium": "Memory"}}, posixpath.dirname(path), False)
+    return [volume], helper_command("key", path, engine.KEY_IN_CONFIG)

@@ -1,10 +1,12 @@
-"""The profile as a cluster sees it: equal replicas on nodes that the scheduler picks."""
+"""A pool as a cluster sees it: equal replicas on nodes that the scheduler picks."""
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
+from orchestrator import engines
 from orchestrator.engines.base import API_KEY
 from orchestrator.findings import Refusal
-from orchestrator.platforms import platform_of
 from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
@@ -14,12 +16,22 @@ from orchestrator.resolve.checkpoints import pinned_image
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.pool import Pool, RankPlace, ReplicaPlace, Surroundings
 from orchestrator.resolve.secrets import secret_files
+from orchestrator.spec.deployment import MAIN_POOL
+from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import cache_folder
 from orchestrator.spec.network import PROXY_SECRET
 from orchestrator.spec.server import ServerSpec
-from orchestrator.spec.staging import HUB_TOKEN, CheckpointSpec
+from orchestrator.spec.staging import CheckpointSpec
+
+Object = dict[str, Any]
 
 WEIGHTS = "/models"
+APP = "m3deploy"
+NAME_LABEL = "app.kubernetes.io/name"
+# On a pod that takes requests: the name of its model's Service.
+SERVICE_LABEL = "m3deploy/service"
+# Of a label's value, and of a Service.
+_LONGEST_NAME = 63
 # A group's StatefulSet is named NAME-INDEX, and a label holds that with 11 characters more.
 _LONGEST_STATEFUL_SET = 52
 
@@ -27,8 +39,7 @@ _LONGEST_STATEFUL_SET = 52
 @dataclass(frozen=True)
 class KubernetesWorkload:
     loaded: LoadedProfile
-    name: str
-    platform: Platform
+    image: str
     replicas: int
     # The servers of one replica, the head first.
     ranks: list[ServerSpec]
@@ -39,13 +50,57 @@ class KubernetesWorkload:
         return self.loaded.profile.kubernetes
 
     @property
+    def platform(self) -> Platform:
+        return self.pool.platform
+
+    @property
+    def device_resource(self) -> str | None:
+        return self.settings.device_resource or self.platform.kubernetes_resource
+
+    @property
     def port(self) -> int:
         return self.loaded.profile.serving.port
 
     @property
-    def service(self) -> str:
-        """The Service's name. LeaderWorkerSet takes the plain name for a headless Service of its own."""
-        return f"{self.name}-api"
+    def model(self) -> str:
+        return engines.model_name(self.loaded)
+
+    @property
+    def spans_nodes(self) -> bool:
+        return len(self.ranks) > 1
+
+    @property
+    def pods(self) -> int:
+        return self.replicas * len(self.ranks)
+
+    @property
+    def deployment_name(self) -> str:
+        """The start of every object's name. A Service's has to start with a letter."""
+        name = self.loaded.profile.name
+        return name if name[0].isalpha() else f"m3-{name}"
+
+    @property
+    def name(self) -> str:
+        pool = self.loaded.pool
+        return self.deployment_name if pool == MAIN_POOL else f"{self.deployment_name}-{pool}"
+
+    @property
+    def helper_map(self) -> str:
+        return f"{self.deployment_name}-helper"
+
+    @property
+    def main_service(self) -> str:
+        """LeaderWorkerSet takes the plain name for a headless Service of its own."""
+        return f"{self.deployment_name}-api"
+
+    @property
+    def model_service(self) -> str:
+        """Named after the model. Where too little of that is left, a digest tells it from others."""
+        words = re.findall(r"[a-z0-9]+", self.model.lower())
+        name = "-".join([self.main_service, *words])
+        if words and self.model.isascii() and len(name) <= _LONGEST_NAME:
+            return name
+        return f"{name[: _LONGEST_NAME - 9]}-{digest([name, self.model])[:8]}"
 
     @property
     def secret(self) -> str:
@@ -56,53 +111,86 @@ class KubernetesWorkload:
         return helper.downloads(self.pool)
 
     @property
-    def secret_keys(self) -> list[str]:
+    def hub_token(self) -> str | None:
+        """The Secret's key that holds the download's token."""
+        return self.downloads[0]["token"] if self.downloads else None
+
+    @property
+    def secret_keys(self) -> set[str]:
         keys = {key for server in self.ranks for key in server["secret_env"].values()}
         keys |= {API_KEY} if self.loaded.profile.serving.api_key else set()
-        keys |= {HUB_TOKEN} if self.downloads and self.loaded.profile.model.token else set()
+        keys |= {self.hub_token} if self.hub_token else set()
         if self.downloads and isinstance(self.loaded.profile.network.proxy, Secret):
             keys.add(PROXY_SECRET)
-        return sorted(keys)
+        return keys
 
     @property
     def labels(self) -> dict[str, str]:
-        """The pods' labels. These are selectors too, which can never change."""
-        return {"app.kubernetes.io/name": "m3deploy", "app.kubernetes.io/instance": self.loaded.profile.name}
+        """The pods' labels. These are selectors too, which can never change.
+
+        Those of `main` name no pool, so every other pool is another instance. No deployment's name has a dot.
+        """
+        name, pool = self.loaded.profile.name, self.loaded.pool
+        instance = name if pool == MAIN_POOL else f"{name}.{pool}"
+        return {NAME_LABEL: APP, "app.kubernetes.io/instance": instance}
 
     def labels_of(self, rank: int) -> dict[str, str]:
         return self.labels | {"app.kubernetes.io/component": "worker" if rank else "server"}
 
+    def object(self, version: str, kind: str, name: str, **body: Any) -> Object:
+        namespace = self.settings.namespace
+        metadata = {
+            "name": name,
+            **({"namespace": namespace} if namespace else {}),
+            "labels": self.labels | {"app.kubernetes.io/managed-by": APP},
+            # Flux would otherwise replace any ${NAME} in the profile's text.
+            "annotations": {"kustomize.toolkit.fluxcd.io/substitute": "disabled"},
+        }
+        return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
-def workload(loaded: LoadedProfile, deployment: Deployment) -> KubernetesWorkload:
-    profile = loaded.profile
-    if loaded.other_pools:
-        message = "manifests for several pools are not built yet"
-        raise Refusal(
-            loaded.top.nearest(("pools",))[0].position.finding(
-                "not-built", message, "Make each pool a profile of its own."
-            )
-        )
-    sizes = [len(replica["hosts"]) for replica in deployment.spec["replicas"] if replica["role"] == "engine"]
-    # A Service's name has to start with a letter.
-    name = profile.name if profile.name[0].isalpha() else f"m3-{profile.name}"
-    _refuse_what_a_cluster_lacks(loaded, name, sizes)
-    image = pinned_image(loaded, profile.kubernetes.image or profile.engine.image or "")
-    pool = Pool(loaded, Surroundings(image, "0.0.0.0", WEIGHTS), secret_files(loaded)[loaded.pool])
-    # A pod sees only its own devices, and has every port to itself.
-    pod = RankPlace(list(range(profile.parallel.devices // sizes[0])), profile.serving.port)
-    return KubernetesWorkload(
-        loaded=loaded,
-        name=name,
-        platform=platform_of(loaded),
-        replicas=len(sizes),
-        ranks=pool.servers(ReplicaPlace([pod] * sizes[0], cache_folder(profile.name))),
-        pool=pool,
-    )
+    def where_and_how(self) -> Object:
+        """What the servers' pods and the download's have in common."""
+        settings = self.settings
+        taints = [*filter(None, [self.device_resource]), *settings.tolerations]
+        on_host = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+        fields = {
+            # A Service named vllm would otherwise set VLLM_PORT.
+            "enableServiceLinks": False,
+            "automountServiceAccountToken": False,
+            "runtimeClassName": settings.runtime_class,
+            **(on_host if settings.host_network else {}),
+            "nodeSelector": dict(sorted(settings.node_selector.items())),
+            "tolerations": [{"key": key, "operator": "Exists"} for key in taints],
+            "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
+            "securityContext": {"runAsUser": 0},
+        }
+        return without_blanks(fields)
 
 
-def _refuse_what_a_cluster_lacks(loaded: LoadedProfile, name: str, sizes: list[int]) -> None:
-    profile = loaded.profile
-    longest_name = _LONGEST_STATEFUL_SET - len(f"-{len(sizes) - 1}")
+def without_blanks(fields: Object) -> Object:
+    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+
+
+def workloads(loaded: LoadedProfile, deployment: Deployment) -> list[KubernetesWorkload]:
+    """One for each pool: `main` first, then by name, so that their order in the profile changes nothing."""
+    works, secrets = [], secret_files(loaded)
+    for one in sorted(loaded.pools, key=lambda one: (one.pool != MAIN_POOL, one.pool)):
+        profile = one.profile
+        replicas = [replica for replica in deployment.spec["replicas"] if replica["pool"] == one.pool]
+        nodes = len(replicas[0]["hosts"])
+        image = pinned_image(one, profile.kubernetes.image or profile.engine.image or "")
+        pool = Pool(one, Surroundings(image, "0.0.0.0", WEIGHTS), secrets[one.pool])
+        # A pod sees only its own devices, and has every port to itself.
+        pod = RankPlace(list(range(profile.parallel.devices // nodes)), profile.serving.port)
+        ranks = pool.servers(ReplicaPlace([pod] * nodes, cache_folder(profile.name)))
+        works.append(KubernetesWorkload(one, image, len(replicas), ranks, pool))
+        _refuse_what_a_cluster_lacks(works[-1])
+    return works
+
+
+def _refuse_what_a_cluster_lacks(work: KubernetesWorkload) -> None:
+    loaded, profile, name = work.loaded, work.loaded.profile, work.name
+    longest = _LONGEST_STATEFUL_SET - len(f"-{work.replicas - 1}") if work.spans_nodes else _LONGEST_NAME
     obstacles = [
         (
             not (profile.kubernetes.image or profile.engine.image),
@@ -123,25 +211,17 @@ def _refuse_what_a_cluster_lacks(loaded: LoadedProfile, name: str, sizes: list[i
             "Use model.path for a folder that every node has, or model.repo with a mirror in model.endpoint.",
         ),
         (
-            sizes[0] > 1
-            and platform_of(loaded).needs_imex(loaded)
-            and not profile.kubernetes.resource_claims,
+            work.spans_nodes and work.platform.needs_imex(loaded) and not profile.kubernetes.resource_claims,
             "hardware.accelerator",
             "a replica across these nodes needs an IMEX channel, which a pod gets only by a claim",
             "Name the claim template of a ComputeDomain in kubernetes.resource_claims. To do without NVLink"
             " between nodes, set NCCL_MNNVL_ENABLE to 0 in engine.env.",
         ),
         (
-            len(set(sizes)) > 1,
-            "nodes",
-            "the replicas span different numbers of nodes, and a LeaderWorkerSet's groups are all alike",
-            "Give every group the same number of nodes.",
-        ),
-        (
-            sizes[0] > 1 and len(name) > longest_name,
+            len(name) > longest,
             "name",
-            f"the pods of a LeaderWorkerSet named {name} would get labels that are too long",
-            f"Shorten the name by {len(name) - longest_name} characters.",
+            f"the pods of {name} would get labels that are too long",
+            f"Shorten the name, or the pool's, by {len(name) - longest} characters.",
         ),
     ]
     findings = [

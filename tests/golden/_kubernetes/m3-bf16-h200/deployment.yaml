@@ -1,4 +1,3 @@
-# Rendered by m3deploy: change the profile, or patch this file from an overlay.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,6 +28,55 @@ spec:
         app.kubernetes.io/name: m3deploy
         app.kubernetes.io/instance: m3-bf16-h200
         app.kubernetes.io/component: server
+        m3deploy/service: m3-bf16-h200-api-minimaxai-minimax-m3
+      annotations:
+        m3deploy/settings-0: |
+          {
+            "busy_gauges": [
+              "vllm:num_requests_running",
+              "vllm:num_requests_waiting"
+            ],
+            "ca": "",
+            "checkpoints": [
+              {
+                "endpoint": "https://huggingface.co",
+                "files": null,
+                "folder": "/models/MiniMaxAI--MiniMax-M3/f0e1c1e04d40177e4673a22097036854f536e9c0",
+                "hub": "huggingface",
+                "include": [],
+                "managed": true,
+                "repo": "MiniMaxAI/MiniMax-M3",
+                "revision": "f0e1c1e04d40177e4673a22097036854f536e9c0",
+                "role": "model",
+                "source": null,
+                "token": null,
+                "total_bytes": 854176398808
+              }
+            ],
+            "drain_seconds": 600,
+            "format": 1,
+            "key_file": null,
+            "port": 8000,
+            "probe": {
+              "answer_timeout_seconds": 300,
+              "expect": "Paris",
+              "request": {
+                "chat_template_kwargs": {
+                  "thinking_mode": "disabled"
+                },
+                "max_tokens": 2048,
+                "messages": [
+                  {
+                    "content": "What is the capital of France? Answer in one short sentence.",
+                    "role": "user"
+                  }
+                ],
+                "model": "MiniMaxAI/MiniMax-M3",
+                "temperature": 0
+              }
+            }
+          }
+        m3deploy/files-0: (a copy)
     spec:
       terminationGracePeriodSeconds: 640
       enableServiceLinks: false
@@ -49,6 +97,12 @@ spec:
         - m3pod
         - /etc/m3deploy/pod.json
         - download
+        env:
+        - name: NVIDIA_VISIBLE_DEVICES
+          value: void
+        resources:
+          requests:
+            memory: "32Gi"
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - name: weights
@@ -60,9 +114,6 @@ spec:
         - name: settings
           mountPath: /etc/m3deploy
           readOnly: true
-        env:
-        - name: NVIDIA_VISIBLE_DEVICES
-          value: void
       containers:
       - name: engine
         image: vllm/vllm-openai:v0.27.1@sha256:0a51ea5b4ae2dc5d81890e5173f54203d2a3ae0cfffe51b8fd2afd4391bfd967
@@ -132,8 +183,14 @@ spec:
             secretKeyRef:
               name: m3-bf16-h200
               key: api-key
+        - name: M3_ENGINE_KEY
+          valueFrom:
+            secretKeyRef:
+              name: m3-bf16-h200
+              key: api-key
         resources:
           requests:
+            memory: "32Gi"
             nvidia.com/gpu: "8"
           limits:
             nvidia.com/gpu: "8"
@@ -204,9 +261,6 @@ spec:
         - name: files
           mountPath: /var/lib/m3deploy/deployments/m3-bf16-h200/servers/engine-0
           readOnly: true
-        - name: key
-          mountPath: /etc/m3deploy-key
-          readOnly: true
       volumes:
       - name: shm
         emptyDir:
@@ -221,14 +275,14 @@ spec:
         configMap:
           name: m3-bf16-h200-helper
       - name: settings
-        configMap:
-          name: m3-bf16-h200-settings-2a5dd63d
-      - name: files
-        configMap:
-          name: m3-bf16-h200-files-c95915a4
-      - name: key
-        secret:
-          secretName: m3-bf16-h200
+        downwardAPI:
           items:
-          - key: api-key
-            path: api-key
+          - path: pod.json
+            fieldRef:
+              fieldPath: metadata.annotations['m3deploy/settings-0']
+      - name: files
+        downwardAPI:
+          items:
+          - path: vllm_access.py
+            fieldRef:
+              fieldPath: metadata.annotations['m3deploy/files-0']

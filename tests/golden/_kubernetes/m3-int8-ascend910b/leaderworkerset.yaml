@@ -1,4 +1,3 @@
-# Rendered by m3deploy: change the profile, or patch this file from an overlay.
 apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata:
@@ -26,6 +25,69 @@ spec:
           app.kubernetes.io/name: m3deploy
           app.kubernetes.io/instance: m3-int8-ascend910b
           app.kubernetes.io/component: server
+          m3deploy/service: m3-int8-ascend910b-api-eco-tech-minimax-m3-w8a8-0626
+        annotations:
+          m3deploy/settings-0: |
+            {
+              "busy_gauges": [
+                "vllm:num_requests_running",
+                "vllm:num_requests_waiting"
+              ],
+              "ca": "",
+              "checkpoints": [
+                {
+                  "endpoint": "https://modelscope.cn",
+                  "files": null,
+                  "folder": "/models/Eco-Tech--MiniMax-M3-w8a8-0626/unpinned",
+                  "hub": "modelscope",
+                  "include": [],
+                  "managed": true,
+                  "repo": "Eco-Tech/MiniMax-M3-w8a8-0626",
+                  "revision": "master",
+                  "role": "model",
+                  "source": null,
+                  "token": null,
+                  "total_bytes": 441000000000
+                },
+                {
+                  "endpoint": "https://modelscope.cn",
+                  "files": null,
+                  "folder": "/models/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned",
+                  "hub": "modelscope",
+                  "include": [],
+                  "managed": true,
+                  "repo": "Inferact/MiniMax-M3-EAGLE3-GQA",
+                  "revision": "master",
+                  "role": "draft",
+                  "source": null,
+                  "token": null,
+                  "total_bytes": 6149993396
+                }
+              ],
+              "drain_seconds": 600,
+              "format": 1,
+              "key_file": null,
+              "port": 8000,
+              "probe": {
+                "answer_timeout_seconds": 300,
+                "expect": "Paris",
+                "request": {
+                  "chat_template_kwargs": {
+                    "thinking_mode": "disabled"
+                  },
+                  "max_tokens": 2048,
+                  "messages": [
+                    {
+                      "content": "What is the capital of France? Answer in one short sentence.",
+                      "role": "user"
+                    }
+                  ],
+                  "model": "Eco-Tech/MiniMax-M3-w8a8-0626",
+                  "temperature": 0
+                }
+              }
+            }
+          m3deploy/files-0: (a copy)
       spec:
         terminationGracePeriodSeconds: 640
         enableServiceLinks: false
@@ -46,6 +108,10 @@ spec:
           - m3pod
           - /etc/m3deploy/pod.json
           - download
+          env: []
+          resources:
+            requests:
+              memory: "32Gi"
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - name: weights
@@ -165,8 +231,14 @@ spec:
               secretKeyRef:
                 name: m3-int8-ascend910b
                 key: api-key
+          - name: M3_ENGINE_KEY
+            valueFrom:
+              secretKeyRef:
+                name: m3-int8-ascend910b
+                key: api-key
           resources:
             requests:
+              memory: "32Gi"
               huawei.com/Ascend910: "8"
             limits:
               huawei.com/Ascend910: "8"
@@ -250,9 +322,6 @@ spec:
           - name: files
             mountPath: /var/lib/m3deploy/deployments/m3-int8-ascend910b/servers/engine-0
             readOnly: true
-          - name: key
-            mountPath: /etc/m3deploy-key
-            readOnly: true
         volumes:
         - name: shm
           emptyDir:
@@ -285,23 +354,85 @@ spec:
           configMap:
             name: m3-int8-ascend910b-helper
         - name: settings
-          configMap:
-            name: m3-int8-ascend910b-settings-240eacf2
-        - name: files
-          configMap:
-            name: m3-int8-ascend910b-files-c95915a4
-        - name: key
-          secret:
-            secretName: m3-int8-ascend910b
+          downwardAPI:
             items:
-            - key: api-key
-              path: api-key
+            - path: pod.json
+              fieldRef:
+                fieldPath: metadata.annotations['m3deploy/settings-0']
+        - name: files
+          downwardAPI:
+            items:
+            - path: vllm_access.py
+              fieldRef:
+                fieldPath: metadata.annotations['m3deploy/files-0']
     workerTemplate:
       metadata:
         labels:
           app.kubernetes.io/name: m3deploy
           app.kubernetes.io/instance: m3-int8-ascend910b
           app.kubernetes.io/component: worker
+        annotations:
+          m3deploy/settings-0: |
+            {
+              "busy_gauges": [
+                "vllm:num_requests_running",
+                "vllm:num_requests_waiting"
+              ],
+              "ca": "",
+              "checkpoints": [
+                {
+                  "endpoint": "https://modelscope.cn",
+                  "files": null,
+                  "folder": "/models/Eco-Tech--MiniMax-M3-w8a8-0626/unpinned",
+                  "hub": "modelscope",
+                  "include": [],
+                  "managed": true,
+                  "repo": "Eco-Tech/MiniMax-M3-w8a8-0626",
+                  "revision": "master",
+                  "role": "model",
+                  "source": null,
+                  "token": null,
+                  "total_bytes": 441000000000
+                },
+                {
+                  "endpoint": "https://modelscope.cn",
+                  "files": null,
+                  "folder": "/models/Inferact--MiniMax-M3-EAGLE3-GQA/unpinned",
+                  "hub": "modelscope",
+                  "include": [],
+                  "managed": true,
+                  "repo": "Inferact/MiniMax-M3-EAGLE3-GQA",
+                  "revision": "master",
+                  "role": "draft",
+                  "source": null,
+                  "token": null,
+                  "total_bytes": 6149993396
+                }
+              ],
+              "drain_seconds": 600,
+              "format": 1,
+              "key_file": null,
+              "port": 8000,
+              "probe": {
+                "answer_timeout_seconds": 300,
+                "expect": "Paris",
+                "request": {
+                  "chat_template_kwargs": {
+                    "thinking_mode": "disabled"
+                  },
+                  "max_tokens": 2048,
+                  "messages": [
+                    {
+                      "content": "What is the capital of France? Answer in one short sentence.",
+                      "role": "user"
+                    }
+                  ],
+                  "model": "Eco-Tech/MiniMax-M3-w8a8-0626",
+                  "temperature": 0
+                }
+              }
+            }
+          m3deploy/files-0: (a copy)
       spec:
         terminationGracePeriodSeconds: 640
         enableServiceLinks: false
@@ -322,6 +453,10 @@ spec:
           - m3pod
           - /etc/m3deploy/pod.json
           - download
+          env: []
+          resources:
+            requests:
+              memory: "32Gi"
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - name: weights
@@ -433,6 +568,7 @@ spec:
             value: "1"
           resources:
             requests:
+              memory: "32Gi"
               huawei.com/Ascend910: "8"
             limits:
               huawei.com/Ascend910: "8"
@@ -518,8 +654,14 @@ spec:
           configMap:
             name: m3-int8-ascend910b-helper
         - name: settings
-          configMap:
-            name: m3-int8-ascend910b-settings-240eacf2
+          downwardAPI:
+            items:
+            - path: pod.json
+              fieldRef:
+                fieldPath: metadata.annotations['m3deploy/settings-0']
         - name: files
-          configMap:
-            name: m3-int8-ascend910b-files-c95915a4
+          downwardAPI:
+            items:
+            - path: vllm_access.py
+              fieldRef:
+                fieldPath: metadata.annotations['m3deploy/files-0']

@@ -1,4 +1,3 @@
-# Rendered by m3deploy: change the profile, or patch this file from an overlay.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

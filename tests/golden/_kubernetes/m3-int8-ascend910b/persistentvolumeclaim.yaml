@@ -1,4 +1,3 @@
-# Rendered by m3deploy: change the profile, or patch this file from an overlay.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -9,6 +8,9 @@ metadata:
     app.kubernetes.io/managed-by: m3deploy
   annotations:
     kustomize.toolkit.fluxcd.io/substitute: disabled
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   accessModes:
   - ReadWriteMany
