@@ -232,7 +232,9 @@ def test_pools_behind_a_proxy_serve_by_model_and_take_a_new_key(space, cluster):
     space.set_secret({"api-key": "second-key"})
     assert "Paris" in space.ask("demo-api-other").text
     time.sleep(2)  # for the kubelets' watches
-    space.kubectl("exec", pod, "--container=engine", "--", "sh", "-c", "kill 1", check=False)
+    engine = lab.http(f"{space.url('demo-api-other')}/standin").json()["pid"]
+    assert engine != 1  # which would ignore SIGTERM while it loads
+    space.kubectl("exec", pod, "--container=engine", "--", "sh", "-c", f"kill {engine}", check=False)
 
     def has_restarted():
         (found,) = space.get("pods", f"--field-selector=metadata.name={pod}")

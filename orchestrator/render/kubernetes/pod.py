@@ -30,6 +30,8 @@ def pod_template(work: KubernetesWorkload, rank: int) -> Object:
     mounts = [*storage.engine_mounts(work, work.ranks[rank]), helper, *carried.mounts, *key_mounts]
     pod = {
         "terminationGracePeriodSeconds": _DRAIN_DELAY_SECONDS + rollout.drain_seconds + rollout.stop_seconds,
+        # As process 1, an engine that has no handler yet would ignore SIGTERM, and keep its devices.
+        "shareProcessNamespace": True,
         **work.where_and_how(),
         "resourceClaims": [
             {"name": name, "resourceClaimTemplateName": template} for name, template in _claims(work).items()

@@ -79,6 +79,7 @@ spec:
         m3deploy/files-0: (a copy)
     spec:
       terminationGracePeriodSeconds: 640
+      shareProcessNamespace: true
       enableServiceLinks: false
       automountServiceAccountToken: false
       tolerations:
