@@ -8,7 +8,7 @@ from orchestrator.cli.result import Result
 from orchestrator.plan import offline
 from orchestrator.profile.layers import locate
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.render.targets import rendered, require_safe
+from orchestrator.render.targets import as_seen_by, rendered
 from orchestrator.resolve.combine import with_pool
 
 
@@ -53,16 +53,17 @@ def command(
         first, last = moved.followed(against, first)
         if not locate(last).exists() and (deleted := offline.load_at(against, first, nodes, placed)):
             return plans.planned(moved.deletion(deleted, against), exit_code)
-    new = offline.Side(*Source(last, sets, nodes, pool=pool).checked())
-    # Not the old side, whose faults may be what this change mends.
-    require_safe(target, new.loaded)
+    # The old side is not held to the rules: its faults may be what this change mends.
+    new = offline.Side(*Source(last, sets, nodes, pool=pool).checked_for(target))
+    if pool and target != "ansible" and new.loaded.other_pools:
+        raise click.UsageError(f"With --target {target}, the files hold every pool. Leave out --pool.")
     if against is None:
         loaded: LoadedProfile | None = Source(first, (), nodes, pool=placed).load()
     else:
         # A renamed file is the same file, and not a copy.
         loaded = offline.load_at(against, first, nodes, placed)
         loaded = loaded and replace(loaded, path=new.loaded.path)
-    old = offline.old_side(loaded, new.loaded, against or first) if loaded else None
+    old = offline.old_side(as_seen_by(target, loaded), new.loaded, against or first) if loaded else None
     if pool:
         new = new._replace(deployment=with_pool(old.deployment if old else None, new.deployment, pool))
     patch = None
