@@ -114,7 +114,8 @@ class Handler(BaseHTTPRequestHandler):
         }
         gauges["sglang"]["token_usage"] = 0
         engine, model = self.server.options.engine, self.server.options.served_model_name
-        labels = f'{{engine="0",model_name="{model}"}}'
+        # Escaped, as by Prometheus's client: a line break would end the sample.
+        labels = f'{{engine="0",model_name={json.dumps(model, ensure_ascii=False)}}}'
         lines = [
             f"# TYPE {engine}:{name} gauge\n{engine}:{name}{labels} {float(value)}\n"
             for name, value in gauges[engine].items()
