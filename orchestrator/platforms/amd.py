@@ -45,4 +45,6 @@ PLATFORM = Platform(
     overhead=Overhead(context_gib=0.5, collective_gib=0.5, graphs_gib=1.0),
     device_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     kubernetes_resource="amd.com/gpu",
+    # Apptainer shows all of /dev by itself. Its --rocm would lay the node's libraries over the image's.
+    slurm_variable="ROCR_VISIBLE_DEVICES",
 )

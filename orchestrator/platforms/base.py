@@ -55,6 +55,9 @@ class Platform(NamedTuple):
     env_without_devices: Mapping[str, str] = {}
     # The device plugin's name for one device.
     kubernetes_resource: str | None = None
+    # The variable in which Slurm lists a job's devices, and what Apptainer needs to show them.
+    slurm_variable: str | None = None
+    apptainer_options: tuple[str, ...] = ()
     # Whether a replica that spans nodes needs an IMEX channel.
     needs_imex: Callable[[LoadedProfile], bool] = lambda loaded: False
     # Where the engine is the vendor's own port, with models, kernels and names of its own: the start

@@ -97,6 +97,8 @@ PLATFORM = Platform(
     # NVIDIA's images ask for every GPU of the node unless told otherwise.
     env_without_devices={"NVIDIA_VISIBLE_DEVICES": "void"},
     kubernetes_resource="nvidia.com/gpu",
+    slurm_variable="CUDA_VISIBLE_DEVICES",
+    apptainer_options=("--nv",),
     needs_imex=needs_imex,
     has_connector=True,
 )

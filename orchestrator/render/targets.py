@@ -17,6 +17,10 @@ def require_safe(target: str, loaded: LoadedProfile) -> list[Finding]:
         from orchestrator.checks.kubernetes import require_safe_in_cluster
 
         return require_safe_in_cluster(loaded)
+    if target == "slurm":
+        from orchestrator.checks.slurm import require_safe_in_jobs
+
+        require_safe_in_jobs(loaded)
     return []
 
 
@@ -25,6 +29,10 @@ def rendered(target: str, loaded: LoadedProfile, deployment: Deployment) -> dict
         from orchestrator.render.kubernetes import manifests
 
         return manifests(loaded, deployment)
+    if target == "slurm":
+        from orchestrator.render.slurm import job_files
+
+        return job_files(loaded, deployment)
     from orchestrator.render.bundle import render_bundle
 
     return render_bundle(deployment, loaded.profile.ssh)

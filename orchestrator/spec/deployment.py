@@ -27,6 +27,7 @@ DEPLOYMENT_KEYS: tuple[tuple[str, ...], ...] = (
     ("network",),
     ("gateway",),
     ("serving", "api_key"),
+    ("slurm", "folder"),
 )
 
 

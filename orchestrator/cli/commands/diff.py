@@ -20,7 +20,10 @@ from orchestrator.resolve.combine import with_pool
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key of NEW. Repeatable.")
 @click.option("--files", is_flag=True, help="Show the unified diff of the rendered files.")
 @click.option(
-    "--target", type=click.Choice(["ansible", "kubernetes"]), default="ansible", help="Which files those are."
+    "--target",
+    type=click.Choice(["ansible", "kubernetes", "slurm"]),
+    default="ansible",
+    help="Which files those are.",
 )
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are differences.")
 @format_option("markdown")

@@ -23,12 +23,15 @@ class Rendered(NamedTuple):
 @offline_options()
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder.")
 @click.option(
-    "--target", type=click.Choice(["ansible", "kubernetes"]), default="ansible", help="What to write."
+    "--target",
+    type=click.Choice(["ansible", "kubernetes", "slurm"]),
+    default="ansible",
+    help="What to write.",
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 3 if the folder is not current.")
 @format_option()
 def command(source: Source, out: Path, target: str, check: bool) -> Result:
-    """Write the launch scripts, run specs and playbooks, or Kubernetes manifests.
+    """Write the launch scripts, run specs and playbooks, Kubernetes manifests, or Slurm jobs.
 
     The same profile and lock always give the same bytes. Files that m3deploy did not write are left alone.
     One of its own that was edited is replaced, with a warning that names it.

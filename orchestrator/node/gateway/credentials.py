@@ -34,7 +34,7 @@ def problems(deployment: DeploymentSpec, values: Mapping[str, str]) -> list[Cred
     settings = deployment["gateway"]
     # Each engine keeps the same key in a file of its own.
     for file in sorted(engine_keys(deployment) & values.keys())[:1]:
-        found += _engine_key(values[file].strip())
+        found += engine_key_problems(values[file].strip())
     if settings and gateway.CLIENT_KEYS in values:
         found += _client_keys("serving.api_key", values[gateway.CLIENT_KEYS])
     found += _named_keys({name: text for file, text in values.items() if (name := key_name(file))})
@@ -44,7 +44,7 @@ def problems(deployment: DeploymentSpec, values: Mapping[str, str]) -> list[Cred
     return found
 
 
-def _engine_key(key: str) -> Iterator[CredentialProblem]:
+def engine_key_problems(key: str) -> Iterator[CredentialProblem]:
     # SGLang would take a leading dash for a flag.
     if flaw := "a key that starts with a dash" if key.startswith("-") else _flaw(key, among_others=False):
         fix = f"Give the key alone: several keys, and comments, need a gateway. {_MAKE_ONE}"

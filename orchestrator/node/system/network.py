@@ -39,8 +39,11 @@ def interfaces() -> list[Interface]:
 
 @operation
 def fabric(node: Node) -> Fabric:
+    return chosen_fabric(node.host["fabric_address"], node.host["fabric_interface"])
+
+
+def chosen_fabric(address: str | None, name: str | None) -> Fabric:
     """Choose the fabric's interface: the profile's, else the default route's, else the first real one."""
-    address, name = node.host["fabric_address"], node.host["fabric_interface"]
     known = interfaces()
     if address or name:
         matching = [

@@ -16,6 +16,7 @@ from orchestrator.profile.schema.nodes import Inventory, NodeEntry, Ssh
 from orchestrator.profile.schema.operations import Health, Rollout
 from orchestrator.profile.schema.preflight import Preflight
 from orchestrator.profile.schema.serving import Serving
+from orchestrator.profile.schema.slurm import Slurm
 
 NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?")
 
@@ -73,6 +74,8 @@ class Profile(Section):
     health: Health = Field(default_factory=Health)
     preflight: Preflight = Field(default_factory=Preflight)
     kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+    slurm: Slurm | None = None
+    """For `render --target slurm`. Any other key in it is a directive of sbatch, such as `qos: high`."""
     waive: dict[str, Text] = {}
     """Findings to turn into notes: each code with the reason."""
     pools: dict[str, Any] = {}

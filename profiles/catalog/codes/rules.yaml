@@ -13,7 +13,7 @@ duplicate-key: A key is given twice in one map, perhaps in two spellings.
 engine-too-new: The engine has dropped this model's architecture.
 engine-too-old: The engine's version predates the model, or a fix that the model needs.
 exposed-routes: This engine cannot be made to ask for its key on every route.
-exposed-without-key: The engine listens beyond loopback, or runs in a pod, and asks for no key.
+exposed-without-key: The engine listens beyond loopback, or runs in a pod or a Slurm job, and asks for no key.
 extends-cycle: Profiles extend each other in a circle, or too many levels deep.
 file-exists: A command would have to overwrite a file.
 fit-unknown: Memory is not checked, or only in part, because something is unknown or not modelled.

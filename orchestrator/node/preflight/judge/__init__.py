@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from orchestrator.spec.deployment import DeploymentSpec, HostSpec
     from orchestrator.spec.facts import Calls, Facts
 
-__all__ = ["CHECKS", "Verdict", "is_supplied", "judge", "replica_of"]
+__all__ = ["CHECKS", "Verdict", "check_devices", "is_supplied", "judge", "replica_of"]
 
 
 def replica_of(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
@@ -36,14 +36,7 @@ def judge(
     `supplied`: some node has the pool's weights or can get them. `whole`: the host with all its pools.
     """
     verdict = Verdict(deployment, spec, surveys[spec["host"]])
-    if verdict.engines and verdict.vendor["reader"] and devices.check_presence(verdict):
-        devices.check_numbers(verdict)
-        devices.check_health(verdict)
-        devices.check_links(verdict)
-        devices.check_imex(verdict)
-        driver.check(verdict)
-        if not for_staging:
-            devices.check_idle(verdict)
+    check_devices(verdict, for_staging)
     runtime.check(verdict)
     supplies.check(verdict, supplied)
     if verdict.engines:
@@ -59,3 +52,14 @@ def judge(
             replica = {name: surveys.get(name) for name in replica_of(deployment, spec)}
             peers.check_peers(verdict, replica, calls)
     return verdict
+
+
+def check_devices(verdict: Verdict, for_staging: bool = False) -> None:
+    if verdict.engines and verdict.vendor["reader"] and devices.check_presence(verdict):
+        devices.check_numbers(verdict)
+        devices.check_health(verdict)
+        devices.check_links(verdict)
+        devices.check_imex(verdict)
+        driver.check(verdict)
+        if not for_staging:
+            devices.check_idle(verdict)

@@ -80,7 +80,7 @@ def _dialled(bind: str) -> list[str]:
 
 def to_hub(node: Node) -> Iterator[Flow]:
     for endpoint in {checkpoint["endpoint"] or "" for checkpoint in checkpoints(node) if checkpoint["token"]}:
-        for address in _plain_addresses(endpoint):
+        for address in plain_addresses(endpoint):
             yield {"kind": "hub", "address": address}
 
 
@@ -91,11 +91,11 @@ def _to_fallback(node: Node) -> Iterator[Flow]:
         and gateway["fallback"]
         and any(server["role"] == "gateway" for server in node.host["servers"])
     ):
-        for address in _plain_addresses(gateway["fallback"]["url"]):
+        for address in plain_addresses(gateway["fallback"]["url"]):
             yield {"kind": "fallback", "address": address}
 
 
-def _plain_addresses(url: str) -> list[str]:
+def plain_addresses(url: str) -> list[str]:
     """Where an http URL leads from this node. None for https, or a name that does not resolve."""
     parts = urlsplit(url)
     if parts.scheme == "http":
