@@ -4,15 +4,18 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 
 import yaml
 
 from benchmarks.harness import Row, benchmark, median_seconds, medians, seconds
 from tests.lab.host import Host, checked
 from tests.lab.lab import Lab, obstacle
+from tests.rollout.support import behind_gateway
 
 HOSTS = 16
 ROLE_TASKS = 25
+REPLICAS = 8
 
 
 def new_lab() -> Lab:
@@ -27,11 +30,11 @@ def empty_script_on(lab: Lab, hosts: list[Host]) -> None:
     checked(lab.run(f"xargs -P 0 -I {{}} {ssh}", input="\n".join(map(str, hosts))))
 
 
-def usual_role(lab: Lab, hosts: list[Host]) -> None:
+def plain_playbook(lab: Lab, hosts: list[Host], tasks: int, gather_facts: bool) -> None:
     """Plain Ansible at its best: pipelining, ControlPersist and a fork for each host."""
-    tasks = [{"ansible.builtin.command": "true"} for _ in range(ROLE_TASKS)]
+    commands = [{"ansible.builtin.command": "true"} for _ in range(tasks)]
     (lab.home / "role.yml").write_text(
-        yaml.safe_dump([{"hosts": "all", "gather_facts": True, "tasks": tasks}])
+        yaml.safe_dump([{"hosts": "all", "gather_facts": gather_facts, "tasks": commands}])
     )
     settings = {
         "ANSIBLE_PIPELINING": "1",
@@ -75,11 +78,32 @@ def first_apply(runs: int) -> Iterator[Row]:
 
     def role() -> float:
         with new_lab() as lab:
-            return seconds(partial(usual_role, lab, lab.add_hosts(HOSTS)))
+            return seconds(partial(plain_playbook, lab, lab.add_hosts(HOSTS), ROLE_TASKS, gather_facts=True))
 
     figure, baseline = medians(runs, apply, role)
     beside = f"a playbook of {ROLE_TASKS} `command` tasks"
-    yield Row(f"first `apply`, {HOSTS} hosts", figure, beside, baseline, goal=0.5)
+    yield Row(f"first `apply`, {HOSTS} hosts", figure, beside, baseline, goal=0.25)
+
+
+@benchmark
+def rolling(runs: int) -> Iterator[Row]:
+    """Replacing 8 replicas behind a gateway, one at a time, beside 8 runs of a playbook of one task."""
+    with new_lab() as lab:
+        hosts = lab.add_hosts(REPLICAS)
+        profile = lab.profile(hosts, **behind_gateway(lab, hosts[:1]))
+        lab.m3deploy("apply", profile)
+        versions = count()
+
+        def roll() -> None:
+            lab.m3deploy("apply", profile, "--yes", f"--set=engine.env.VERSION={next(versions)}")
+
+        def one_run_for_each_host() -> None:
+            for host in hosts:
+                plain_playbook(lab, [host], tasks=1, gather_facts=False)
+
+        figure, baseline = median_seconds(runs, roll, one_run_for_each_host)
+    beside = f"{REPLICAS} runs of a playbook of one task, each on one host"
+    yield Row(f"rolling {REPLICAS} replicas behind a gateway", figure, beside, baseline, goal=1.5)
 
 
 @benchmark

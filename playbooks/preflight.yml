@@ -3,39 +3,34 @@
   hosts: all
   gather_facts: false
   any_errors_fatal: true
+  check_mode: false
   tasks:
     - name: Survey and judge
       block:
         - name: Read the node, and open its rendezvous ports
-          ansible.builtin.import_tasks: tasks/node.yml
-          vars:
-            m3_op: preflight.ops.survey_pools
-            m3_op_args: {}
-
-        - name: Keep the survey for the other hosts to read
-          ansible.builtin.set_fact:
-            m3_survey: "{{ m3_result }}"
+          m3deploy:
+            operation: preflight.ops.survey_pools
+          register: m3_survey
 
         - name: Call the replica's other nodes, and judge this one
-          ansible.builtin.import_tasks: tasks/node.yml
-          vars:
-            m3_op: preflight.ops.conclude
-            m3_op_args:
+          m3deploy:
+            operation: preflight.ops.conclude
+            arguments:
               surveys: >-
-                {{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, 'm3_survey'))) }}
+                {{ dict(ansible_play_hosts
+                        | zip(ansible_play_hosts | map('extract', hostvars, ['m3_survey', 'result']))) }}
+          register: m3_verdict
 
         - name: Show the warnings
           ansible.builtin.debug:
-            msg: "{{ m3_result.warnings }}"
-          when: m3_result.warnings | length > 0
+            msg: "{{ m3_verdict.result.warnings }}"
+          when: m3_verdict.result.warnings | length > 0
       always:
         - name: Close the rendezvous ports
-          ansible.builtin.import_tasks: tasks/node.yml
+          m3deploy:
+            operation: preflight.ops.hang_up
+            arguments: {keeper_pids: "{{ m3_keepers }}"}
           vars:
-            # Another host's failure can end the block before the survey is kept.
-            m3_last_survey: "{{ m3_survey if m3_survey is defined else {} if m3_reply is failed else m3_result }}"
-            m3_keepers: >-
-              {{ m3_last_survey.values() | selectattr('keeper_pid', 'defined') | map(attribute='keeper_pid') | list }}
-            m3_op: preflight.ops.hang_up
-            m3_op_args: {keeper_pids: "{{ m3_keepers }}"}
+            m3_pools: "{{ (m3_survey.result | default({})).values() }}"
+            m3_keepers: "{{ m3_pools | selectattr('keeper_pid', 'defined') | map(attribute='keeper_pid') | list }}"
           when: m3_keepers | length > 0

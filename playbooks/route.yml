@@ -5,7 +5,6 @@
   gather_facts: false
   tasks:
     - name: Set the gateway's upstreams
-      ansible.builtin.import_tasks: tasks/node.yml
-      vars:
-        m3_op: gateway.routes.replace
-        m3_op_args: "{{ m3_args }}"
+      m3deploy:
+        operation: gateway.routes.replace
+        arguments: "{{ m3_args }}"

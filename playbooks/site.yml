@@ -1,6 +1,10 @@
 ---
 # The whole deployment, with no m3deploy: run `ansible-playbook site.yml` in this folder.
+# --check marks the hosts that differ from the bundle, and --limit takes whole replicas.
 # It does not roll back, and it leaves a node that is no longer listed as it is.
+- name: Scope
+  ansible.builtin.import_playbook: scope.yml
+
 - name: Preflight
   ansible.builtin.import_playbook: preflight.yml
 

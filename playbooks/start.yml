@@ -5,7 +5,6 @@
   gather_facts: false
   tasks:
     - name: Start servers
-      ansible.builtin.import_tasks: tasks/node.yml
-      vars:
-        m3_op: servers.lifecycle.start
-        m3_op_args: "{{ m3_args }}"
+      m3deploy:
+        operation: servers.lifecycle.start
+        arguments: "{{ m3_args }}"

@@ -5,7 +5,6 @@
   gather_facts: false
   tasks:
     - name: Stop servers
-      ansible.builtin.import_tasks: tasks/node.yml
-      vars:
-        m3_op: servers.lifecycle.stop
-        m3_op_args: "{{ m3_args }}"
+      m3deploy:
+        operation: servers.lifecycle.stop
+        arguments: "{{ m3_args }}"

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Set
 
 from orchestrator.findings import Finding, Refusal, closest
 from orchestrator.monitor.aliases import refuse_aliases
-from orchestrator.monitor.namesakes import refuse_strangers, strangers
+from orchestrator.monitor.namesakes import refuse_strangers
 from orchestrator.node.state import identity, stored
 from orchestrator.node.state.identity import Introduction
 from orchestrator.plan.history import up_to_date
 from orchestrator.profile.hosts import HostError, expand
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import Address
+from orchestrator.spec.namesakes import strangers
 from orchestrator.spec.record import drain_text, in_force, latest_drains
 
 

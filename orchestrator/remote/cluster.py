@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 import resource
 import shlex
 import threading
@@ -10,8 +9,6 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
-from importlib.resources import files
 from typing import Self, TypeVar
 
 from orchestrator.findings import Finding, Refusal
@@ -25,7 +22,7 @@ from orchestrator.resources import node_code
 from orchestrator.spec.deployment import Address, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import NodeFinding
-from orchestrator.spec.protocol import OLDEST_PYTHON, python_command
+from orchestrator.spec.protocol import PYTHON_COMMAND
 from orchestrator.spec.record import Drain
 
 HEARTBEAT_SECONDS = 2
@@ -40,14 +37,6 @@ Calls = Call[Result] | Mapping[str, Call[Result]]
 
 def finding(host: str, found: NodeFinding) -> Finding:
     return Finding(**found, node=host)
-
-
-@cache
-def ansible_python() -> tuple[int, int]:
-    """The oldest Python on which the installed ansible-core runs a module. Importing its word is slow."""
-    source = files("ansible").joinpath("module_utils/basic.py").read_text(encoding="utf-8")
-    stated = re.search(r"^_PY_MIN = \((\d+), (\d+)\)", source, re.MULTILINE)
-    return (int(stated[1]), int(stated[2])) if stated else OLDEST_PYTHON
 
 
 class Cluster:
@@ -205,8 +194,7 @@ class Cluster:
 
     def _log_in(self, host: str, attempt: int = 1) -> Session:
         route, address = self.route, self.addresses[host]
-        # Ansible is given the session's Python.
-        command = python_command(ansible_python() if self._for_playbooks else OLDEST_PYTHON)
+        command = PYTHON_COMMAND
         if route.settings.become:
             command = [*(_ASKING_SUDO if route.become_password else ["sudo", "-H", "-n"]), *command]
         if not address["local"]:

@@ -1,6 +1,5 @@
 """Running the bundle's playbooks through ansible-runner, over the sessions that are already open."""
 
-import json
 import os
 import re
 import shlex
@@ -23,7 +22,6 @@ from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.render.bundle import render_bundle, sent
 from orchestrator.render.inventory import connection, inventory
 from orchestrator.render.write import write_bundle
-from orchestrator.spec.protocol import MARK
 
 # The steps of a change, by the operation that each playbook runs.
 PLAYBOOKS = {
@@ -41,9 +39,9 @@ _MAX_TMPDIR_BYTES = 70
 
 
 class Playbooks:
-    def __init__(self, cluster: Cluster, token: str, nodes: Mapping[str, Mapping[str, str]]) -> None:
-        """`nodes` has each host's further variables."""
-        self.cluster, self.token, self.nodes = cluster, token, nodes
+    def __init__(self, cluster: Cluster, token: str, code_files: Mapping[str, str]) -> None:
+        """`code_files` has the file in which each host keeps the nodes' code while it is locked."""
+        self.cluster, self.token, self.code_files = cluster, token, code_files
         self.folder = cluster.route.folder
 
     @cached_property
@@ -80,6 +78,7 @@ class Playbooks:
             playbook=playbook,
             inventory=str(run / "inventory.yml"),
             forks=max(self.cluster.route.settings.concurrency, min(len(args), 64)),
+            skip_tags="alone",
             cmdline="--ask-become-pass" if password else None,
             passwords={r"BECOME password.*:\s*?$": password} if password else None,
             quiet=True,
@@ -109,8 +108,8 @@ class Playbooks:
             if parts[0] == "hosts" and parts[1] in files:
                 files[parts[1]].append(parts[2])
         hosts = {
-            host: {**self._connection(host), **self.nodes[host], "m3_files": sent(files[host])}
-            | {"m3_token": self.token, "m3_args": dict(args[host])}
+            host: {**self._connection(host), "m3_files": sent(files[host])}
+            | {"m3_token": self.token, "m3_code_file": self.code_files[host], "m3_args": dict(args[host])}
             for host in args
         }
         (run / "inventory.yml").write_text(inventory(self.cluster.deployment.name, hosts), encoding="utf-8")
@@ -144,15 +143,10 @@ class Playbooks:
         }
 
 
-def _reply(result: Mapping[str, Any]) -> dict[str, Any]:
-    last = result.get("stdout", "").rpartition("\n")[2]
-    return dict(json.loads(last.removeprefix(MARK))) if last.startswith(MARK + "{") else {}
-
-
 def _failure(host: str, playbook: str, event: str, result: Mapping[str, Any]) -> Finding:
-    if fault := _reply(result).get("fault"):
+    if fault := result.get("fault"):
         return finding(host, fault)
-    detail = str(result.get("stderr") or result.get("module_stderr") or result.get("msg") or "")[-2000:]
+    detail = str(result.get("msg", ""))[-2000:]
     if event == "runner_on_unreachable":
         fix = "Run the command again once it is back, or add --exclude HOST."
         return Finding("unreachable", "the connection to this node was lost", fix, node=host, detail=detail)

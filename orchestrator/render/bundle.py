@@ -1,7 +1,10 @@
 """Every file of a bundle, by path."""
 
+import hashlib
+import json
 from collections.abc import Iterable
 
+from orchestrator import __version__
 from orchestrator.profile.schema.nodes import Ssh
 from orchestrator.render import monitoring
 from orchestrator.render.compose import compose_file
@@ -14,14 +17,25 @@ from orchestrator.resources import data_folder, node_code, texts_in
 from orchestrator.spec.deployment import HostSpec
 from orchestrator.spec.protocol import PYTHON_COMMAND
 
+# Git, GitHub and GitLab leave the lines of these files out of a diff.
+_GENERATED = "*.py -diff linguist-generated gitlab-generated\n"
+# None is at the top, where the repository may have its own.
+FOR_GIT = {
+    "node/.gitattributes": _GENERATED,
+    "spec/.gitattributes": _GENERATED,
+    "action_plugins/.gitignore": "__pycache__/\n",
+}
+
 
 def render_bundle(deployment: Deployment, ssh: Ssh) -> dict[str, str]:
     name = deployment.name
-    files = texts_in(data_folder("playbooks"), "*.yml") | texts_in(data_folder("playbooks"), "*.cfg")
-    files |= node_code()
+    files = node_code() | FOR_GIT
+    for pattern in ("*.yml", "*.cfg", "*.py"):
+        files |= texts_in(data_folder("playbooks"), pattern)
+    checksum = hashlib.sha256(json.dumps(node_code(), sort_keys=True).encode()).hexdigest()
     files["deployment.json"] = as_document(deployment.spec)
     files["group_vars/all/bundle.yml"] = render_template(
-        "ansible/variables.yml.j2", name=name, python=PYTHON_COMMAND, code=list(node_code())
+        "ansible/variables.yml.j2", name=name, python=PYTHON_COMMAND, checksum=checksum, version=__version__
     )
     files |= monitoring.files(deployment)
     variables = {}

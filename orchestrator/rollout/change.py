@@ -62,8 +62,8 @@ class Change:
         token = secrets.token_hex(16)
         acquire = lock.acquire.given(token, self.by, action, self.since)
         # Of two changes at once, the one that gets the first node gets them all.
-        held = cluster.call(acquire, cluster.hosts[:1], LOCK_SECONDS)
-        held |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
+        code_files = cluster.call(acquire, cluster.hosts[:1], LOCK_SECONDS)
+        code_files |= cluster.call(acquire, cluster.hosts[1:], LOCK_SECONDS)
         records = cluster.call(record.read.given())
         # The listed node through which the others were found may be drained, and is then not read again.
         vouched_for = cluster.hosts if cluster.drained else cluster.listed
@@ -72,11 +72,7 @@ class Change:
         if in_force(self._drains).keys() & cluster.addresses.keys() != cluster.drained.keys():
             message = "a node was drained or resumed before the lock was taken"
             raise Refusal(Finding("stale-plan", message, "Run the command again."))
-        variables = {
-            host: {"m3_code_file": node["code_file"], "ansible_python_interpreter": node["python"]}
-            for host, node in held.items()
-        }
-        self.play = Playbooks(cluster, token, variables).run
+        self.play = Playbooks(cluster, token, code_files).run
 
     @property
     def deployment(self) -> Deployment:

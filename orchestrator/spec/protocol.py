@@ -7,31 +7,22 @@ MARK = "@m3deploy "
 READY = f"{MARK}ready"
 NO_PYTHON = 86
 
-OLDEST_PYTHON = (3, 8)
 PYTHON_OPTIONS = ["-IS", "-X", "utf8", "-c"]
 _PYTHONS = " ".join(["python3", *(f"python3.{minor}" for minor in range(14, 7, -1))])
 
-
-def entry(oldest: tuple[int, int] = OLDEST_PYTHON) -> str:
-    """The program that reads an order from standard input, and runs the code in it."""
-    return (
-        f"import sys,json;sys.version_info<({oldest[0]},{oldest[1]}) and sys.exit({NO_PYTHON});"
-        f'print("");print("{READY}");sys.stdout.flush();'
-        "order=json.loads(sys.stdin.buffer.readline());"
-        'order["code"]=order.get("code") or json.load(open(order["code_file"]));'
-        'exec(order["code"]["node/bootstrap.py"]);run(order)'
-    )
-
-
-def python_command(oldest: tuple[int, int] = OLDEST_PYTHON) -> list[str]:
-    """Runs `entry` with the first Python that is new enough. On RHEL 8 that stands beside `python3`."""
-    # 127 is a pyenv shim with no Python behind it.
-    search = (
-        f"for p in {_PYTHONS}; do command -v $p >/dev/null || continue; "
-        f'$p {" ".join(PYTHON_OPTIONS)} "$0"; s=$?; [ $s = {NO_PYTHON} ] || [ $s = 127 ] || exit $s; done; '
-        f'echo "m3deploy needs Python {oldest[0]}.{oldest[1]} or later" >&2; exit {NO_PYTHON}'
-    )
-    return ["sh", "-c", search, entry(oldest)]
-
-
-ENTRY, PYTHON_COMMAND = entry(), python_command()
+# The program that reads an order from standard input, and runs the code in it.
+ENTRY = (
+    f"import sys,json;sys.version_info<(3,8) and sys.exit({NO_PYTHON});"
+    f'print("");print("{READY}");sys.stdout.flush();'
+    "order=json.loads(sys.stdin.buffer.readline());"
+    'order["code"]=order.get("code") or json.load(open(order["code_file"]));'
+    'exec(order["code"]["node/bootstrap.py"]);run(order)'
+)
+# 127 is a pyenv shim with no Python behind it.
+_SEARCH = (
+    f"for p in {_PYTHONS}; do command -v $p >/dev/null || continue; "
+    f'$p {" ".join(PYTHON_OPTIONS)} "$0"; s=$?; [ $s = {NO_PYTHON} ] || [ $s = 127 ] || exit $s; done; '
+    f'echo "m3deploy needs Python 3.8 or later" >&2; exit {NO_PYTHON}'
+)
+# Runs ENTRY with the first Python that is new enough. On RHEL 8 that stands beside `python3`.
+PYTHON_COMMAND = ["sh", "-c", _SEARCH, ENTRY]

@@ -1,81 +1,80 @@
 ---
-# Brings the replica m3_replica up to date, if it is not.
+# Runs on the hosts of the replica m3_replica, and brings it up to date if it is not.
 - name: Examine {{ m3_replica.name }}
-  ansible.builtin.import_tasks: nodes.yml
-  vars:
-    m3_hosts: "{{ m3_replica.hosts }}"
-    m3_op: ops.site.examine
-    m3_op_args: {replica: "{{ m3_replica.name }}"}
-
-- name: Keep what was found
-  ansible.builtin.set_fact:
-    m3_found: "{{ m3_results }}"
+  m3deploy:
+    operation: ops.site.examine
+    arguments: {replica: "{{ m3_replica.name }}"}
+  register: m3_examined
 
 - name: Replace it
   when: m3_found | rejectattr('current') | length > 0
   vars:
-    m3_hosts: "{{ m3_replica.hosts }}"
-    m3_op_args: {replica: "{{ m3_replica.name }}"}
+    m3_found: "{{ m3_replica.hosts | map('extract', hostvars, ['m3_examined', 'result']) }}"
+    m3_earlier: "{{ m3_turns.result[:m3_turn] }}"
+    m3_gateways: "{{ m3_scope.gateways if m3_replica.role == 'engine' else [] }}"
+    m3_is_head: "{{ inventory_hostname == m3_replica.hosts[0] }}"
   block:
     - name: Check that the replicas replaced so far still answer
-      ansible.builtin.import_tasks: nodes.yml
-      vars:
-        m3_hosts: "{{ m3_replaced | default([]) | map(attribute='hosts') | map('first') | unique }}"
-        m3_op: ops.site.confirm
-        m3_op_args: {replicas: "{{ m3_replaced | map(attribute='name') }}"}
+      m3deploy:
+        operation: ops.site.confirm
+        arguments: {replicas: "{{ m3_earlier | map(attribute='name') }}"}
+      delegate_to: "{{ item }}"
+      loop: "{{ m3_earlier | map(attribute='hosts') | map('first') | unique if m3_is_head else [] }}"
 
-    - name: Leave the gateway
-      ansible.builtin.import_tasks: nodes.yml
-      when: m3_replica.role == 'engine'
-      vars:
-        m3_hosts: "{{ m3_gateways }}"
-        m3_op: ops.site.reroute
-        m3_op_args: {joining: {}, leaving: "{{ m3_found | map(attribute='leaving') | flatten }}"}
+    - name: Leave the gateways
+      m3deploy:
+        operation: ops.site_routes.reroute
+        arguments:
+          joining: {}
+          leaving: "{{ m3_found | map(attribute='leaving') | flatten }}"
+          scope: "{{ m3_scope }}"
+      delegate_to: "{{ item }}"
+      loop: "{{ m3_gateways if m3_is_head else [] }}"
 
-    - name: Drain and stop
-      ansible.builtin.import_tasks: nodes.yml
-      vars:
-        m3_op: ops.site.retire
-        m3_op_args: {replica: "{{ m3_replica.name }}", keeps_core: "{{ m3_found | map(attribute='keeps_core') is all }}"}
+    - name: Wait for the requests under way
+      m3deploy:
+        operation: ops.site.drain
+        arguments: {replicas: "{{ m3_found | map(attribute='leaving') | flatten }}"}
+
+    - name: Stop what is in the way
+      m3deploy:
+        operation: ops.site.retire
+        arguments:
+          replica: "{{ m3_replica.name }}"
+          keeps_core: "{{ m3_found | map(attribute='keeps_core') is all }}"
 
     - name: Wait for the devices' memory to come back
-      ansible.builtin.import_tasks: nodes.yml
+      m3deploy:
+        operation: ops.site.wait_for_memory
+        arguments: {replica: "{{ m3_replica.name }}"}
       when: m3_replica.role == 'engine'
-      vars:
-        m3_op: ops.site.wait_for_memory
 
     - name: Start
-      ansible.builtin.import_tasks: nodes.yml
-      vars:
-        m3_op: ops.site.start
-        m3_op_args: {replica: "{{ m3_replica.name }}", head_address: "{{ m3_found[0].address }}"}
+      m3deploy:
+        operation: ops.site.start
+        arguments: {replica: "{{ m3_replica.name }}", head_address: "{{ m3_found[0].address }}"}
 
     - name: Wait for a correct answer
-      ansible.builtin.import_tasks: nodes.yml
-      vars:
-        m3_op: ops.site.prove
+      m3deploy:
+        operation: ops.site.prove
+        arguments: {replica: "{{ m3_replica.name }}"}
+      when: m3_is_head
 
-    - name: Note that it was replaced
-      ansible.builtin.set_fact:
-        m3_replaced: "{{ m3_replaced | default([]) + [m3_replica] }}"
+    - name: Check the other ranks
+      m3deploy:
+        operation: ops.site.prove
+        arguments: {replica: "{{ m3_replica.name }}"}
+      when: not m3_is_head
 
     - name: Find its upstream
-      ansible.builtin.import_tasks: nodes.yml
-      when: m3_replica.role == 'engine' and m3_gateways | length > 0
-      vars:
-        m3_hosts: "{{ m3_replica.hosts[:1] }}"
-        m3_op: ops.site.upstreams
-        m3_op_args: {}
+      m3deploy:
+        operation: ops.site_routes.upstreams
+      when: m3_is_head and m3_gateways | length > 0
+      register: m3_joining
 
-    - name: Keep its upstream
-      ansible.builtin.set_fact:
-        m3_joining: "{{ m3_results[0] }}"
-      when: m3_replica.role == 'engine' and m3_gateways | length > 0
-
-    - name: Rejoin the gateway
-      ansible.builtin.import_tasks: nodes.yml
-      when: m3_replica.role == 'engine'
-      vars:
-        m3_hosts: "{{ m3_gateways }}"
-        m3_op: ops.site.reroute
-        m3_op_args: {joining: "{{ m3_joining }}", leaving: []}
+    - name: Rejoin the gateways
+      m3deploy:
+        operation: ops.site_routes.reroute
+        arguments: {joining: "{{ m3_joining.result }}", leaving: [], scope: "{{ m3_scope }}"}
+      delegate_to: "{{ item }}"
+      loop: "{{ m3_gateways if m3_is_head else [] }}"

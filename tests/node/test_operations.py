@@ -13,18 +13,16 @@ from orchestrator.remote.playbooks import PLAYBOOKS
 from orchestrator.resources import data_folder, texts_in
 
 
-def steps(part, inherited=None):
-    """Each m3_op with its m3_op_args, which an enclosing block may give."""
+def steps(part):
+    """The operation and the arguments of each `m3deploy` task."""
     if isinstance(part, list):
         for item in part:
-            yield from steps(item, inherited)
+            yield from steps(item)
     elif isinstance(part, dict):
-        variables = part.get("vars", {})
-        args = variables.get("m3_op_args", inherited)
-        if "m3_op" in variables:
-            yield variables["m3_op"], args or {}
+        if task := part.get("m3deploy"):
+            yield task["operation"], task.get("arguments", {})
         for key in ("tasks", "block", "always"):
-            yield from steps(part.get(key), args)
+            yield from steps(part.get(key))
 
 
 STEPS = [

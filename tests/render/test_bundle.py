@@ -5,6 +5,7 @@ After a deliberate change, `UPDATE_GOLDEN=1 pytest tests/render/test_bundle.py` 
 
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -22,6 +23,7 @@ from orchestrator.render.kubernetes import manifests
 from orchestrator.render.templates import as_document
 from orchestrator.render.write import write_bundle
 from orchestrator.resolve.build import resolve
+from orchestrator.resources import node_code
 from orchestrator.spec.caddy import config
 from tests.render.golden import GOLDEN, assert_golden, read
 
@@ -148,6 +150,15 @@ def test_the_playbooks_pass_ansible_lint(name, tmp_path):
         command, cwd=tmp_path, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_diff_in_git_leaves_out_the_copy_of_the_code_and_shows_its_checksum(tmp_path):
+    write_bundle(bundle("m3-bf16-h200"), tmp_path / "bundle")
+    script = "git init -q && git add . && git diff --cached --numstat"
+    listing = subprocess.check_output(script, shell=True, cwd=tmp_path, text=True).splitlines()
+    hidden = {line.split("\tbundle/")[1] for line in listing if line.startswith("-\t")}
+    assert hidden == node_code().keys()
+    assert re.search("m3_code_sha256: .?[0-9a-f]{64}", bundle("m3-bf16-h200")["group_vars/all/bundle.yml"])
 
 
 @pytest.mark.parametrize("name", [name for name in KEPT_WHOLE if name != "quickstart"])

@@ -144,10 +144,10 @@ def _preflight(nodes, _deployment, hosts, *_, **__):
 @cache
 def playbook_step(name):
     """The operation that a real playbook runs when `m3deploy` gives it m3_args."""
-    (play,) = yaml.safe_load((data_folder("playbooks") / name).read_text())
-    (task,) = [it for it in play["tasks"] if "{{ m3_args" in str(it.get("vars", {}).get("m3_op_args"))]
-    assert task["ansible.builtin.import_tasks"] == "tasks/node.yml"
-    return task["vars"]["m3_op"]
+    play = yaml.safe_load((data_folder("playbooks") / name).read_text())[-1]
+    (task,) = [it["m3deploy"] for it in play["tasks"] if "alone" not in it.get("tags", [])]
+    assert task["arguments"].startswith("{{ m3_args")
+    return task["operation"]
 
 
 @lru_cache(1024)

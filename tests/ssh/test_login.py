@@ -11,37 +11,26 @@ import pytest
 from orchestrator.profile.load import load_profile
 from orchestrator.remote import cluster
 from orchestrator.remote.ssh import SshRoute, login_failure
-from orchestrator.spec.protocol import READY, python_command
+from orchestrator.spec.protocol import PYTHON_COMMAND, READY
 
 
-def test_the_oldest_python_is_ansibles_own():
-    ask = "from ansible.module_utils.basic import _PY_MIN; print(_PY_MIN)"
-    assert subprocess.check_output([sys.executable, "-c", ask], text=True) == f"{cluster.ansible_python()}\n"
-
-
-def test_a_python_that_is_too_old_for_ansible_is_passed_over_or_named(tmp_path):
+def test_a_python_that_is_too_old_is_passed_over_or_named(tmp_path):
     def install(name, version):
         program = f"\"import sys; sys.version_info = {version}; print('{name}'); $5\""
         (tmp_path / name).write_text(f"#!/bin/sh\nexec {sys.executable} -IS -c {program}\n")
         (tmp_path / name).chmod(0o755)
 
-    def start(oldest):
-        argv = ["/bin/sh", *python_command(oldest)[1:]]
+    def start():
+        argv = ["/bin/sh", *PYTHON_COMMAND[1:]]
         return subprocess.run(argv, env={"PATH": str(tmp_path)}, input="", capture_output=True, text=True)
 
     install("python3", (3, 8))
-    assert start((3, 8)).stdout == f"python3\n\n{READY}\n"
-    finding = login_failure("a", start((3, 9)).stderr)
-    assert (finding.code, finding.message) == ("python-version", "this node has no Python 3.9 or later")
+    assert start().stdout == f"python3\n\n{READY}\n"
+    install("python3", (3, 6))
+    finding = login_failure("a", start().stderr)
+    assert (finding.code, finding.message) == ("python-version", "this node has no Python 3.8 or later")
     install("python3.11", (3, 11))
-    assert start((3, 9)).stdout.endswith(f"python3.11\n\n{READY}\n")
-
-
-def test_preflight_refuses_a_node_that_ansible_cannot_run_on(cli, monkeypatch):
-    monkeypatch.setattr(cluster, "ansible_python", lambda: (3, 99))
-    result = cli("preflight", "quickstart")
-    assert result.exit_code == 1
-    assert "this node has no Python 3.99 or later" in result.output
+    assert start().stdout.endswith(f"python3.11\n\n{READY}\n")
 
 
 @pytest.mark.parametrize(
@@ -70,4 +59,4 @@ def test_the_password_helper_is_kept_off_a_noexec_mount(tmp_path, monkeypatch):
 
 
 def test_the_command_under_sudo_has_no_line_break_for_tcsh_to_refuse():
-    assert "\n" not in "".join([*cluster._ASKING_SUDO, *python_command()])
+    assert "\n" not in "".join([*cluster._ASKING_SUDO, *PYTHON_COMMAND])

@@ -10,6 +10,7 @@ from orchestrator.profile.layers import locate
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.render.targets import as_seen_by, rendered
 from orchestrator.resolve.combine import with_pool
+from orchestrator.resources import node_code
 
 
 @click.command()
@@ -71,7 +72,8 @@ def command(
         new = new._replace(deployment=with_pool(old.deployment if old else None, new.deployment, pool))
     patch = None
     if files:
-        patch = "".join(
-            offline.file_differences(rendered(target, *old) if old else {}, rendered(target, *new))
-        )
+        # Both sides have the same copy of the nodes' code, even where the old one has nothing else.
+        after = rendered(target, *new)
+        before = rendered(target, *old) if old else {path: after[path] for path in after.keys() & node_code()}
+        patch = "".join(offline.file_differences(before, after))
     return plans.planned(offline.changes_between(old, new), exit_code, patch)

@@ -13,28 +13,24 @@ from orchestrator.node.state import lock, record, secrets, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import Address, releases_to_keep
-from orchestrator.spec.findings import Fault
-from orchestrator.spec.record import Drain, HistoryEntry, Record, drain_text, in_force, kept_releases
+from orchestrator.spec.record import Drain, HistoryEntry, Record, kept_releases
 from orchestrator.spec.secrets import name_of
 
 MAX_HISTORY = 50
 
 
 @operation
-def install(node: Node, members: dict[str, Address] | None = None) -> dict[str, bool]:
+def install(node: Node, members: dict[str, Address] | None = None) -> None:
     """Receive a release. Every node learns of every other first, so that none can be forgotten."""
     with lock.step(node), record.editing(node) as changed:
-        if not node.token:
-            _refuse_drained(changed, node.host["host"])
         release = node.deployment["release"]
         # A running server is compared with the files that started it, whichever m3deploy rendered those.
-        if is_new := stored.find(node, release) is None:
+        if stored.find(node, release) is None:
             stored.store(node, dict(node.files), release)
         changed["members"].update({**(members or {}), **node.deployment["members"]})
         changed["installed"] = release
         damage.take_note(node)
         lifecycle.prepare_for_reboots(node)
-    return {"changed": is_new}
 
 
 @operation
@@ -92,13 +88,6 @@ def destroy(node: Node) -> dict[str, bool]:
         ownership.take_back(node, node.folder)
         shutil.rmtree(node.folder, ignore_errors=True)
     return {"changed": bool(names)}
-
-
-def _refuse_drained(own: Record, host: str) -> None:
-    """Keep the bundle alone, which asks no other node, from starting a drained one."""
-    if drain := in_force(own.get("drains", {})).get(host):
-        fix = f"Run `m3deploy resume`, or leave it out with --limit '!{host}'."
-        raise Fault("node-drained", drain_text(host, drain), fix)
 
 
 def _write_history(changed: Record, history: list[HistoryEntry], members: dict[str, Address]) -> None:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import time
-from typing import Iterable, Mapping, TypedDict
+from typing import Iterable, TypedDict
 
-from orchestrator.node.gateway import routes
 from orchestrator.node.ops import memory, releases
 from orchestrator.node.servers import health, lifecycle, logs, observe, probe, readiness
 from orchestrator.node.state import record
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.deployment import GATEWAY_POOL, ReplicaSpec, drain_seconds, pool_of
+from orchestrator.spec.deployment import ReplicaSpec, drain_seconds, pool_of
 from orchestrator.spec.findings import Fault, NodeFinding
-from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.observed import ObservedServer
 from orchestrator.spec.order import Phase, carries_requests, claims_of, is_sidecar, phase_of
 from orchestrator.spec.record import HistoryEntry
-from orchestrator.spec.routes import with_duty
 from orchestrator.spec.server import ServerSpec
 
 LOG_LINES = 40
@@ -29,6 +26,8 @@ class NodeSurvey(TypedDict):
 
     # Each replica whose part here has to change, with the running replicas that this interrupts.
     outdated: dict[str, list[str]]
+    # Those, and the replicas that have a server here which the release no longer has.
+    differing: list[str]
     down: list[str]
     failing: list[str]
     guarded: list[str]
@@ -60,6 +59,7 @@ def survey(node: Node) -> NodeSurvey:
     down = [seen for seen in running if not seen["proven"] or not seen["listening"] or seen["ejected"]]
     return NodeSurvey(
         outdated=outdated,
+        differing=sorted({*outdated, *_replicas(seen["spec"] for seen in _surplus(node, running))}),
         down=_interrupted(down),
         failing=_replicas(seen["spec"] for seen in running if _fails(seen)),
         guarded=_replicas(seen["spec"] for seen in running if seen["upstream"]),
@@ -113,11 +113,23 @@ def examine(node: Node, replica: str) -> Examination:
 
 
 @operation
+def drain(node: Node, replicas: list[str]) -> None:
+    """Wait until these replicas' engines here have no request left, or the time for that is over."""
+    running = observe.look(node)["servers"].values()
+    serving = [seen["spec"] for seen in running if seen["proven"] and not seen["drift"]]
+    heads = [server for server in serving if server["role"] == "engine" and server["port"]]
+    draining = [server["name"] for server in heads if server["replica"] in replicas]
+    longest = max((drain_seconds(node.deployment, replica) for replica in replicas), default=0)
+    deadline = time.monotonic() + longest
+    while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
+@operation
 def retire(node: Node, replica: str, keeps_core: bool) -> dict[str, bool]:
-    """Drain and stop what is in a replica's way. `keeps_core` is true only if it is on all of its nodes."""
-    running = observe.look(node)["servers"]
-    stops, _ = _turn(node, replica, list(running.values()), keeps_core)
-    return _drain_and_stop(node, stops, running)
+    """Stop what is in a replica's way. `keeps_core` is true only if it is on all of its nodes."""
+    stops, _ = _turn(node, replica, list(observe.look(node)["servers"].values()), keeps_core)
+    return _stop(node, stops)
 
 
 @operation
@@ -158,40 +170,6 @@ def prove(node: Node, replica: str) -> None:
 
 
 @operation
-def upstreams(node: Node) -> dict[str, Upstream]:
-    """Those of this node's replicas that are wholly as this release has them, and proven."""
-    running = observe.look(node)["servers"].values()
-    proven = [seen["spec"] for seen in running if seen["proven"]]
-    behind = _replicas(server for server in node.host["servers"] if server not in proven)
-    return {
-        seen["spec"]["replica"]: with_duty(seen["upstream"], node.deployment, seen["spec"]["replica"])
-        for seen in running
-        if seen["upstream"] and seen["spec"] in node.host["servers"] and seen["spec"]["replica"] not in behind
-    }
-
-
-@operation
-def reroute(node: Node, joining: dict[str, Upstream], leaving: list[str] | None) -> dict[str, bool]:
-    """Change this gateway's upstreams, and wait until that holds. With `leaving` None, all others go."""
-    routed = routes.current(node)
-    kept = {} if leaving is None else {name: routed[name] for name in routed if name not in leaving}
-    release = _gateway_release(node)
-    changed = routes.replace(node, release, {**kept, **joining})
-    deadline = time.monotonic() + node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
-    while (
-        any(routes.in_flight(node, release, name) for name in leaving or []) and time.monotonic() < deadline
-    ):
-        time.sleep(0.2)
-    deadline = time.monotonic() + 30
-    while not all(routes.reaches(node, release, name) for name in joining):
-        if time.monotonic() > deadline:
-            fix = "Check the firewall between this gateway and the nodes."
-            raise Fault("gateway-unreachable", f"the gateway does not reach {', '.join(joining)}", fix)
-        time.sleep(0.2)
-    return changed
-
-
-@operation
 def confirm(node: Node, replicas: list[str]) -> None:
     """Fail unless this node's part of these replicas still answers. One that is loading is waited for."""
     names = [server["name"] for server in node.host["servers"] if server["replica"] in replicas]
@@ -210,15 +188,15 @@ def confirm(node: Node, replicas: list[str]) -> None:
 @operation
 def finish(node: Node, by: str) -> dict[str, bool]:
     """Check that all still answer, stop what the release no longer has, and write the history."""
-    wanted = {server["name"] for server in node.host["servers"]}
     confirm(node, replicas=[server["replica"] for server in node.host["servers"]])
-    running = observe.look(node)["servers"]
-    stopped = _drain_and_stop(node, [seen for name, seen in running.items() if name not in wanted], running)
+    surplus = _surplus(node, observe.look(node)["servers"].values())
+    drain(node, _interrupted(surplus))
+    stopped = _stop(node, surplus)
     release = node.deployment["release"]
     own = record.read(node)
     assert own
     history = own["history"]
-    if is_new := own["release"] != release or not history or history[-1]["outcome"] == "unfinished":
+    if own["release"] != release or not history or history[-1]["outcome"] == "unfinished":
         entry = HistoryEntry(
             generation=own["generation"] + 1,
             release=release,
@@ -231,7 +209,7 @@ def finish(node: Node, by: str) -> dict[str, bool]:
         )
         history = [*history, entry]
     releases.finish(node, history, own["members"], release)
-    return {"changed": is_new or stopped["changed"]}
+    return stopped
 
 
 def _fails(seen: ObservedServer) -> bool:
@@ -244,6 +222,12 @@ def _is_sound(seen: ObservedServer) -> bool:
 
 def _wanted(node: Node, replica: str) -> list[ServerSpec]:
     return [server for server in node.host["servers"] if server["replica"] == replica]
+
+
+def _surplus(node: Node, running: Iterable[ObservedServer]) -> list[ObservedServer]:
+    """The servers that this release no longer has."""
+    wanted = {server["name"] for server in node.host["servers"]}
+    return [seen for seen in running if seen["spec"]["name"] not in wanted]
 
 
 def _in_this_release(node: Node, servers: Iterable[ServerSpec]) -> dict[str, str]:
@@ -287,26 +271,5 @@ def _turn(
     return stops, starts
 
 
-def _gateway_release(node: Node) -> str:
-    """The release whose settings the gateway uses. One that is yet to be replaced keeps its own."""
-    started = record.started(node)
-    running = observe.spec_of(node, started, "gateway")
-    is_outdated = running is not None and running not in node.host["servers"]
-    return started["gateway"]["release"] if is_outdated else node.deployment["release"]
-
-
-def _drain_and_stop(
-    node: Node, stops: list[ObservedServer], running: Mapping[str, ObservedServer]
-) -> dict[str, bool]:
-    if not stops:
-        return {"changed": False}
-    interrupted = _interrupted(stops)
-    serving = [seen["spec"] for seen in running.values() if seen["proven"] and not seen["drift"]]
-    heads = [server for server in serving if server["role"] == "engine" and server["port"]]
-    draining = [server["name"] for server in heads if server["replica"] in interrupted]
-    deadline = time.monotonic() + max(
-        drain_seconds(node.deployment, stop["spec"]["replica"]) for stop in stops
-    )
-    while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
-        time.sleep(0.5)
-    return lifecycle.stop(node, [seen["spec"]["name"] for seen in stops])
+def _stop(node: Node, servers: list[ObservedServer]) -> dict[str, bool]:
+    return lifecycle.stop(node, [seen["spec"]["name"] for seen in servers]) if servers else {"changed": False}

@@ -49,8 +49,10 @@ def holdings(node: Node) -> Holdings:
 
 
 @operation
-def deliver(node: Node, values: dict[str, str | bool], held: list[Holdings], fresh: str) -> dict[str, bool]:
-    """Write this node's secrets.
+def deliver(
+    node: Node, values: dict[str, str | bool], held: list[Holdings], fresh: str, only_compare: bool
+) -> dict[str, bool]:
+    """Write this node's secrets, and say whether any differed.
 
     One that is not set stays as it is. A generated one is what some node holds, or else `fresh`.
     """
@@ -70,7 +72,8 @@ def deliver(node: Node, values: dict[str, str | bool], held: list[Holdings], fre
         news[file] = version_for(REVOKED, known, fingerprint(file, fresh)[:32])
         own.update(dict.fromkeys(secrets.reveal(node, [file]), REVOKED))
     changed = secrets.reveal(node, list(own)) != own
-    secrets.deliver(node, own, news)
+    if not only_compare:
+        secrets.deliver(node, own, news)
     return {"changed": changed}
 
 

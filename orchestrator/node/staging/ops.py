@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway, needed_images
+from orchestrator.node.staging.absent import absent_images, absent_virtualenvs, lacks_gateway
 from orchestrator.node.staging.store import Revision, checkpoint_key, checkpoints
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
@@ -164,8 +164,6 @@ def begin(
     from orchestrator.node.staging import chain, control, job
     from orchestrator.node.state import lock
 
-    if orders is None:
-        require_pinned_images(node)
     orders = orders or chain.arrange(offers or {}, verify).get(node.host["host"])
     if orders is None:
         return {"changed": False, "started": False, "attached": False}
@@ -175,14 +173,6 @@ def begin(
         has_work = not is_complete(missing(node))
         attached = control.start(node, orders, verify, not has_work, job.run.given)
     return {"changed": has_work, "started": True, "attached": attached}
-
-
-def require_pinned_images(node: Node) -> None:
-    """Refuse an unpinned image under the bundle alone: a tag could mean another image on each node."""
-    for image in needed_images(node):
-        if "@" not in image and not image.startswith("sha256:"):
-            message = f"this bundle was rendered without a lock, so nothing pins {image}"
-            raise Fault("unpinned-image", message, "Run `m3deploy lock`, and render it again.")
 
 
 @operation

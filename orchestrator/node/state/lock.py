@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import os
 import signal
-import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,10 +43,10 @@ def flocked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 @operation
-def acquire(node: Node, token: str, by: str, action: str, since: str) -> dict[str, str]:
+def acquire(node: Node, token: str, by: str, action: str, since: str) -> str:
     """Take the lock until this session ends. A holder that has fallen silent is waited out.
 
-    Returns this Python and a file of this code, which playbook tasks then need not find or send.
+    Returns a file of this code, which playbook tasks then need not send.
     """
     path = node.folder / "lock"
     descriptor = _open(path)
@@ -72,7 +71,7 @@ def acquire(node: Node, token: str, by: str, action: str, since: str) -> dict[st
     with flocked(node.folder / "steps.lock"):
         write_json(node.folder / "code.json", dict(node.code))
     session.on_exit.append(lambda: _tidy(node, descriptor))
-    return {"code_file": str(node.folder / "code.json"), "python": sys.executable}
+    return str(node.folder / "code.json")
 
 
 def _tidy(node: Node, descriptor: int) -> None:

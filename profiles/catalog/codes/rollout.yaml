@@ -29,7 +29,7 @@ now-running: What serves, and what does not, after a change that failed.
 old-secret: A node or a server has missed a change of a secret.
 other-account: The deployment was made by another account on the node.
 playbook-failed: Ansible failed outside m3deploy's own code.
-python-version: The node has no Python that m3deploy and the installed ansible-core run on.
+python-version: The node has no Python 3.8 or later.
 rollout-failed: A change failed. The message says whether everything was put back.
 secret-put-back: A failed change has given a secret its old value back.
 secret-unset: A secret's variable or file is empty or missing.
