@@ -46,7 +46,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "name": variables["m3_name"],
             "op": self._task.args["operation"],
             "args": self._task.args.get("arguments", {}),
-            "files": {path.name: path.read_text(encoding="utf-8") for path in paths},
+            # As bytes, since reading text would turn a carriage return in a setting into a line break.
+            "files": {path.name: path.read_bytes().decode() for path in paths},
         }
         # `m3deploy apply` holds the lock, and has sent the same code along with it.
         if "m3_token" in own:
