@@ -58,6 +58,7 @@ def _value(subject: Subject, name: str) -> Any:
         "model": model and model.entry and model.entry.title,
         "architecture": model and model.architecture,
         "latent_attention": bool(subject.shape and subject.shape.latent_dim),
+        "heads_per_device": subject.shape and subject.shape.heads // profile.parallel.tensor,
         "format": model and model.quantization.format,
     }[name]
 

@@ -12,7 +12,14 @@ from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.deployment import Deployment
 
-_ABOUT_MEMORY = (*SHORTFALLS, "kv-cache-tight", "out-of-memory", "fit-unknown", "tp-divisibility")
+_ABOUT_MEMORY = (
+    *SHORTFALLS,
+    "kv-cache-tight",
+    "state-cache-too-small",
+    "out-of-memory",
+    "fit-unknown",
+    "tp-divisibility",
+)
 
 
 class Totals(NamedTuple):

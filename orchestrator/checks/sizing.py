@@ -11,6 +11,7 @@ from orchestrator.checks.hardware import hardware_findings
 from orchestrator.checks.memory import suggestions
 from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit, estimate
+from orchestrator.checks.memory.state_blocks import safe_sequences
 from orchestrator.checks.memory.suggestions import MOST_DEVICES, Suggestion, Trials
 from orchestrator.checks.memory.verdict import SHORTFALLS
 from orchestrator.checks.subject import Subject, subject
@@ -151,7 +152,7 @@ def _tuned(about: Subject, layout: Parallel, change: Suggestion, users: int) -> 
     change = suggestions.both(change, Suggestion("", sets))
     plain = _with(about, layout, about.profile.serving.max_sequences)
     fit = estimate(plain)
-    best = _option(plain, fit, change, users)
+    best = None if safe_sequences(plain, fit) else _option(plain, fit, change, users)
     if fit.full_requests is not None and engine_memory(about).PROFILES_AT_START:
         fit = estimate(_with(about, layout, _SEQUENCES[0]))
     wanted = min(fit.held_requests, ceil(users / layout.data))

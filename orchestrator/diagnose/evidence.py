@@ -1,11 +1,14 @@
 """Turn a log's bytes into lines that are safe to print."""
 
 import re
+from typing import NamedTuple
 
 from orchestrator.diagnose.signatures import pattern
 from orchestrator.spec.text import printable
 
 MAX_LINE_CHARS = 600
+LINES_BEFORE = 2
+LINES_AFTER = 3
 # How rsyslog, Docker's JSON files and `cat -v` write the escape that starts a colour.
 SPELLED_ESCAPE = re.compile(r"(?:#033|\\u001b|\^\[)(?=\[)")
 SECRET_NAME = r"(?:api[_-]?key|access[_-]?key|password|passwd|secret|(?<![a-z])token|signature|credential)"
@@ -18,6 +21,19 @@ SECRETS = [
     re.compile(r"(https?://)[^/\s:@]+(?=@)"),
     re.compile(r"()\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{12,}|ms-[0-9a-f-]{36})"),
 ]
+
+
+class Excerpt(NamedTuple):
+    """One line of a log, with the text on both sides of it."""
+
+    number: int
+    before: bytes
+    line: bytes
+    after: bytes
+
+    def shown(self) -> str:
+        lines = [*self.before.splitlines()[-LINES_BEFORE:], self.line, *self.after.splitlines()[:LINES_AFTER]]
+        return "\n".join(filter(None, map(shown_line, lines)))
 
 
 def masked(text: str) -> str:

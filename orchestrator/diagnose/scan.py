@@ -10,19 +10,19 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from orchestrator.diagnose.evidence import shown_line
+from orchestrator.diagnose.evidence import Excerpt
 from orchestrator.diagnose.signatures import Kind, Signature, catalog, pattern, words
 
 BLOCK_BYTES = 1 << 20
 # A block is read with this much of its neighbours, so that no phrase or context is cut at its edge.
-CONTEXT_BYTES = 8192
+CONTEXT_BYTES = 16384
+# What stands this far before a match is near it.
+NEAR_BYTES = 8192
 # Of a longer line, only this much on each side of a match counts.
 REACH_BYTES = 2048
 # In a block with no start and no request served, more repeats of one error than this add nothing.
 MAX_REPEATS = 100
 MAX_WORD_BYTES = 200
-LINES_BEFORE = 2
-LINES_AFTER = 3
 
 DIGITS = string.digits.encode()
 # Each of these starts with plain text, which `re` finds many times faster than a choice.
@@ -41,11 +41,20 @@ LEVEL = re.compile(
 # Of several matches on one line, the highest counts.
 SIGNATURE_PRIORITY = 3
 MARKER_PRIORITY = 2
-UNKNOWN_PRIORITIES = {Kind.EXCEPTION: 1, Kind.TROUBLE: 0}
+LOW_PRIORITIES = {Kind.EXCEPTION: 1, Kind.TROUBLE: 0}
 # The stronger comes first.
 SIGNS_OF_LIFE = (Kind.ANSWERING, Kind.SERVING)
 # These count at any log level. The rest are errors, and do not count where they are logged as less.
-AT_ANY_LEVEL = (Kind.PROGRESS, Kind.READY, Kind.STOPPING, Kind.HINT)
+AT_ANY_LEVEL = (Kind.STEP, Kind.PROGRESS, Kind.READY, Kind.STOPPING, Kind.HINT)
+
+
+def is_below_error_level(line: bytes) -> bool:
+    levels = list(LEVEL.finditer(line))
+    return bool(levels) and levels[-1]["error"] is None
+
+
+def is_exception(line: bytes) -> bool:
+    return any(wanted.search(line) for wanted in EXCEPTIONS)
 
 
 class Block(NamedTuple):
@@ -62,10 +71,6 @@ class Block(NamedTuple):
         end = self.text.find(b"\n", position, high)
         return start, high if end < 0 else end
 
-    def is_below_error_level(self, line_start: int, position: int) -> bool:
-        levels = list(LEVEL.finditer(self.text, line_start, position + 1))
-        return bool(levels) and levels[-1]["error"] is None
-
     def has(self, phrases: Iterable[str], start: int, end: int) -> bool:
         return any(pattern(phrase).search(self.lowered, max(start, 0), end) for phrase in phrases)
 
@@ -77,19 +82,17 @@ class Event(NamedTuple):
     position: int
     signature: Signature | None = None
 
-    def evidence(self) -> str:
+    def excerpt(self) -> Excerpt:
         text = self.block.text
         start, end = self.block.line_around(self.position)
-        before = text[max(start - CONTEXT_BYTES, 0) : start].splitlines()
+        before = text[max(start - CONTEXT_BYTES, 0) : start]
         if start > CONTEXT_BYTES:
             # The first piece may be part of a line, with a secret whose name was cut off.
-            before = before[1:]
-        after = text[end : end + CONTEXT_BYTES].splitlines()[1:]
+            before = before.partition(b"\n")[2]
         line = text[start:end] if end - start <= REACH_BYTES else text[max(start, self.position - 120) : end]
         if start and text[start - 1] not in b"\r\n":
-            before, line = [], b"... " + text[self.position : end]
-        lines = map(shown_line, [*before[-LINES_BEFORE:], line, *after[:LINES_AFTER]])
-        return "\n".join(filter(None, lines))
+            before, line = b"", b"... " + text[self.position : end]
+        return Excerpt(self.line, before, line, text[end : end + NEAR_BYTES].partition(b"\n")[2])
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
@@ -118,7 +121,7 @@ class Match(NamedTuple):
         """Rank this among the matches of its line. Of two signatures, the more specific one wins."""
         if self.signature:
             return SIGNATURE_PRIORITY, self.kind is Kind.CAUSE, bool(self.signature.near), len(self.phrase)
-        return (UNKNOWN_PRIORITIES.get(self.kind, MARKER_PRIORITY),)
+        return (LOW_PRIORITIES.get(self.kind, MARKER_PRIORITY),)
 
 
 def events(chunks: Iterable[bytes]) -> Iterator[Event]:
@@ -198,10 +201,10 @@ class BlockReader:
         if match.kind is Kind.STARTING:
             return True
         if match.kind not in AT_ANY_LEVEL and (
-            block.is_below_error_level(start, position) or block.has(self.harmless, start, end)
+            is_below_error_level(block.text[start : position + 1]) or block.has(self.harmless, start, end)
         ):
             return False
         if block.has(self.echoes, start, position):
             return False
         near = match.signature.near if match.signature else ()
-        return not near or block.has(near, position - CONTEXT_BYTES, position + REACH_BYTES)
+        return not near or block.has(near, position - NEAR_BYTES, position + REACH_BYTES)

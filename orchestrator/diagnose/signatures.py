@@ -1,6 +1,7 @@
 """The known wordings, read from profiles/catalog/signatures."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from orchestrator.resources import data_folder
+
+TOPICS = ("model", "network", "node", "settings")
 
 
 class Kind(Enum):
@@ -18,16 +21,20 @@ class Kind(Enum):
     CAUSE = "cause"
     SYMPTOM = "symptom"
     HINT = "hint"
-    # Errors that no signature matches: an exception, or any other line at error level.
+    # Errors that no signature matches: an exception, a native abort, or any other line at error level.
     EXCEPTION = "exception"
+    ABORT = "abort"
     TROUBLE = "trouble"
     # The markers of course.yaml.
     STARTING = "starting"
+    STEP = "step"
     PROGRESS = "progress"
     READY = "ready"
     ANSWERING = "answering"
     SERVING = "serving"
     STOPPING = "stopping"
+    CHAINED = "chained"
+    DYING = "dying"
     DEAD = "dead"
 
 
@@ -48,18 +55,22 @@ class Catalog(NamedTuple):
     markers: dict[Kind, list[str]]
     echoes: list[str]
     harmless: list[str]
+    aftermath: list[str]
+    complaints: list[str]
+
+
+@cache
+def data_file(name: str) -> Any:
+    path = data_folder("profiles") / "catalog" / "signatures" / f"{name}.yaml"
+    return yaml.load(path.read_bytes(), yaml.CSafeLoader)
 
 
 @cache
 def catalog() -> Catalog:
-    folder = data_folder("profiles") / "catalog" / "signatures"
-    files: dict[str, Any] = {
-        path.stem: yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in sorted(folder.glob("*.yaml"))
-    }
-    course = files.pop("course")
-    signatures = [_signature(entry) for entries in files.values() for entry in entries]
+    signatures = [_signature(entry) for topic in TOPICS for entry in data_file(topic)]
+    course = data_file("course")
     markers = {Kind(name): phrases for name, phrases in course["markers"].items()}
-    return Catalog(signatures, markers, course["echoes"], course["harmless"])
+    return Catalog(signatures, **course | {"markers": markers})
 
 
 def _signature(entry: dict[str, Any]) -> Signature:
@@ -76,6 +87,11 @@ def pattern(phrase: str) -> re.Pattern[bytes]:
     """Match a phrase in lower-cased text: * is a stretch of one line, and {} a value to keep."""
     source = re.escape(phrase.lower()).replace(r"\ \*\ ", r"[^\r\n]{0,300}?")
     return re.compile(source.replace(r"\{\}", r"([\w.+/-]{0,99}\w)").encode())
+
+
+def mentions(text: bytes, phrases: Iterable[str]) -> bool:
+    lowered = text.lower()
+    return any(pattern(phrase).search(lowered) for phrase in phrases)
 
 
 @cache

@@ -17,6 +17,8 @@ from orchestrator.spec.gateway import Upstream
 
 ROUND_SECONDS = 2
 LOG_END_LINES = 25
+# What a rank says when another one has failed.
+VICTIM_CODES = ("gloo", "nccl", "hccl", "rendezvous-timeout")
 Failures = Mapping[str, Mapping[str, NodeFinding]]
 
 
@@ -101,6 +103,7 @@ def explain(cluster: Cluster, replicas: Sequence[Replica], failed: Failures) -> 
                 shared = causes.setdefault(cause.code, [cause._replace(line=None)])
                 shared.append(shared[0]._replace(node=server.host))
     # Beside one rank's known cause, another's unknown end is its result. An error before the cause is not.
-    if len(causes) > 1 and "unknown-failure" in causes and causes["unknown-failure"][0].severity == "error":
+    errors = {code for code, found in causes.items() if found[0].severity == "error"}
+    if "unknown-failure" in errors and errors - {"unknown-failure", *VICTIM_CODES}:
         del causes["unknown-failure"]
     return [*symptoms, *(cause for found in causes.values() for cause in found[1:])]

@@ -4,6 +4,7 @@ import json
 
 from orchestrator import checks
 from orchestrator.checks.memory.estimate import estimate
+from orchestrator.checks.memory.state_blocks import safe_sequences
 from orchestrator.checks.sizing import SizeOption, size_options
 from orchestrator.checks.subject import Subject, subject
 from orchestrator.findings import Finding, Refusal
@@ -33,6 +34,10 @@ def choose_layout(starter: Starter) -> None:
     why = f"A round context that fits. The model takes {limit:,}, and `m3deploy fit` shows the room."
     why = "The model's longest context fits." if longest == limit else why
     starter.choose(why, f"serving.max_context={longest}")
+    about = subject(starter.load())
+    if sequences := safe_sequences(about, estimate(about)):
+        why = "Each sequence's state takes a block of the cache, which has too few for the default."
+        starter.choose(why, f"serving.max_sequences={sequences}")
 
 
 def _longest_with_room(about: Subject, limit: int, at_least: int) -> int:

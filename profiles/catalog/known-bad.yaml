@@ -1,7 +1,7 @@
 # An error is a start that must fail, or answers that must be wrong, in the versions that it names. Else it is a warning.
 # A rule applies when all of `when` holds. Its keys: engine, since and before (versions), runtime, platform, family,
 # accelerator, role, spans_nodes, tensor_spans_nodes, model (a catalog title), architecture, latent_attention, format,
-# args.FLAG[.KEY], env.NAME, serving.KEY and parallel.KEY.
+# heads_per_device, args.FLAG[.KEY], env.NAME, serving.KEY and parallel.KEY.
 # A list means any of these, null means not set, {not: ...} the opposite, and {has: TEXT} a part of the value.
 # The finding stands at the first key of `at` that the profile itself sets.
 # Rules that take arithmetic (memory, head counts, FP8 blocks, block size) are in orchestrator/checks.
@@ -80,6 +80,44 @@ rules:
     message: vLLM has kernels for this model's sparse attention only from compute capability 9 (Hopper) on
     fix: Use a later accelerator, or a model with dense attention, such as DeepSeek V3.1.
     source: vLLM 0.11.2 to 0.36.0, v1/attention/backends/mla/*_sparse.py
+  - code: model-unsupported
+    severity: error
+    when: {engine: vllm, before: 0.36.0, architecture: DeepseekV4ForCausalLM, family: [ada, ampere, turing]}
+    at: [hardware.accelerator, model.repo]
+    message: vLLM has kernels for DeepSeek V4's attention and hyper-connections only from compute capability 9 (Hopper) on
+    fix: Use a later accelerator, or a model with dense attention, such as DeepSeek V3.1.
+    source: vllm-project/vllm issue 40851; vLLM 0.32.0 and 0.35.0, models/deepseek_v4
+  - code: engine-too-old
+    severity: warning
+    when: {engine: vllm, before: 0.19.0, architecture: MiniMaxM2ForCausalLM, format: nvfp4}
+    at: [engine.version, model.repo]
+    message: this vLLM stops while loading an NVFP4 checkpoint of MiniMax-M2 that holds scales for the cache, as NVIDIA's do
+    fix: Use vLLM 0.19.0 or later, with its image.
+    source: vllm-project/vllm issue 38303 and pull request 37214; vLLM 0.18.1 and 0.19.0, models/minimax_m2.py
+  - code: kernel-head-count
+    severity: error
+    when:
+      {engine: vllm, since: 0.11.2, before: 0.18.0, platform: amd, latent_attention: true,
+       architecture: {not: [DeepseekV32ForCausalLM, GlmMoeDsaForCausalLM]}, heads_per_device: {not: [16, 128]},
+       env.VLLM_ROCM_USE_AITER: [1, true], env.VLLM_ROCM_USE_AITER_MLA: {not: [0, false]},
+       env.VLLM_MLA_DISABLE: {not: 1}, env.VLLM_ATTENTION_BACKEND: &aiter-mla [null, ROCM_AITER_MLA],
+       args.attention-backend: *aiter-mla, args.attention-config.backend: *aiter-mla}
+    at: [parallel.tensor, engine.env.VLLM_ROCM_USE_AITER]
+    message: in this vLLM, AITER's kernel for latent attention takes only 16 or 128 heads on each device
+    fix: >-
+      Use vLLM 0.18.0 or later, set parallel.tensor so that each device has 16 heads, or set
+      engine.env.VLLM_ROCM_USE_AITER_MLA to 0.
+    source: vllm-project/vllm issue 35641; vLLM 0.11.2 to 0.18.0, mla/rocm_aiter_mla.py
+  - code: known-bad-kernel
+    severity: warning
+    when:
+      {engine: vllm, since: 0.21.0, before: 0.22.0, family: gfx950, architecture: MiniMaxM2ForCausalLM, parallel.tensor: 8,
+       parallel.expert: true, env.VLLM_ROCM_USE_AITER: [1, true], env.VLLM_ROCM_USE_AITER_MOE: {not: [0, false]},
+       args.max-num-batched-tokens: {not: [1024, 2048, 4096, 4K]}}
+    at: [parallel.expert, engine.env.VLLM_ROCM_USE_AITER]
+    message: in this vLLM, AITER's kernel for the experts is reported to fault at the start, with this layout and the default batch
+    fix: Set engine.args.max-num-batched-tokens to 4096, or engine.env.VLLM_ROCM_USE_AITER_MOE to 0.
+    source: vllm-project/vllm issue 43605
   - code: model-unsupported
     severity: error
     when: {engine: sglang, model: MiniMax-M1}

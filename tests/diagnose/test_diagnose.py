@@ -108,7 +108,7 @@ def test_an_unknown_failure_says_so_and_shows_its_first_error():
 
 @pytest.mark.parametrize(
     "line",
-    ["ERROR 12-25 [core.py:1] the flux ran out", CASCADE[0], "Exception: flux", "NVMLError_Flux: gone"],
+    ["ERROR 12-25 [core.py:1] the flux ran out", CASCADE[0], "Exception: flux", "FluxError_Gone: gone"],
 )
 def test_an_error_of_any_form_is_a_failure(line):
     assert diagnosed([*STARTING, line]) == ["unknown-failure"]

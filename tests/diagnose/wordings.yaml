@@ -97,5 +97,13 @@ firewall:
   - "RuntimeError: Gloo connectFullMesh failed with [pair.cc:144] connect [192.0.2.4]:4: No route to host"
 kernel-compile:
   - "ERROR 12-25 10:00:00 [core.py:710] RuntimeError: PassManager::run failed"
+kernel-head-count:
+  - "AssertionError: Aiter MLA requires that num_heads be multiples or divisors of 16, but provided 12 number of heads."
+state-cache-too-small:
+  - "ValueError: max_num_seqs (256) exceeds available Mamba cache blocks (99). Each decode sequence requires one block."
+follower-not-headless:
+  - "RuntimeError: Remote engine 1 must use --headless unless in external or hybrid dp lb mode"
+library-version-mismatch:
+  - "NVSHMEM device library version does not match with NVSHMEM host library version"
 stale-mount:
   - "OSError: [Errno 116] Stale file handle"

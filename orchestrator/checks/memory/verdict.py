@@ -6,6 +6,7 @@ from orchestrator.checks.memory import overhead
 from orchestrator.checks.memory.engines import engine_memory
 from orchestrator.checks.memory.estimate import Fit
 from orchestrator.checks.memory.overhead import GIB
+from orchestrator.checks.memory.state_blocks import state_findings
 from orchestrator.checks.memory.workload import stated_context
 from orchestrator.checks.subject import Subject
 from orchestrator.findings import Finding, Severity
@@ -39,6 +40,7 @@ def memory_findings(subject: Subject, fit: Fit) -> Iterator[Finding]:
     if fit.work and fit.work.drafting.weights_bytes is None and fit.fits:
         message = "the draft's weights are not counted, as nothing gives their size"
         yield loaded.finding("fit-unknown", "serving.speculative", message, "Run `m3deploy lock`.", "note")
+    yield from state_findings(subject, fit)
     yield from _outside_fraction(subject, fit)
 
 

@@ -9,6 +9,12 @@ markers:
   ready:
     - Application startup complete
     - The server is fired up and ready to roll
+  # A step of the start begins, so an exception before it was caught.
+  step:
+    - "Initializing a V1 LLM engine"
+    - Starting to load model
+    - Init torch distributed begin
+    - Load weight begin
   # A step of the start is done, so an error before it was not the end.
   progress:
     - Model loading took
@@ -35,27 +41,85 @@ markers:
     - "[shutdown] API server: shutdown triggered"
     - "[shutdown] API server: stopping"
     - KeyboardInterrupt
+  # Errors whose type does not end in Error or Exception, and those of native code that a process can outlive.
+  exception:
+    - "torch._dynamo.exc. * : "
+    - "torch._inductor.exc. * : "
+    - "triton.runtime.errors. * : "
+    - "subprocess.TimeoutExpired: "
+    - "  Value error, "
+    - "  Assertion failed, "
+    - "Check failed: "
+    - "Assertion ` * failed."
+    - "Assertion failed: "
+    - "Failed: Cuda error "
+    - "Cuda error * .cu:"
+    - "CUDA error ( * .h:"
+    - "[AITER] * fail to call"
+    - "rocBLAS error: "
+    - "DeepEP * timeout * rank"
+    - "DeepEP * timeout, "
+  # Native code, or the parser of flags, ends the process and says why.
+  abort:
+    - "what():  "
+    - "LLVM ERROR: "
+    - "panicked at "
+    - "Fatal Python error: Floating"
+    - Segmentation fault
+    - Segfault encountered
+    - "*** SIGSEGV received"
+    - "Caught signal 11 "
+    - Floating point exception (core dumped)
+    - "free(): invalid "
+    - "free(): double free"
+    - double free or corruption
+    - "malloc(): * corrupt"
+    - corrupted size vs. prev_size
+    - corrupted double-linked list
+    - "munmap_chunk(): invalid pointer"
+    - stack smashing detected
+    - "aborting with error * HSA_STATUS"
+    - "Fatal glibc error: "
+    - "symbol lookup error: "
+    - "vllm * : error: "
+    - "sglang * : error: "
+    - ".py: error: "
+  # The exception above was caught, and the one below was raised in its place.
+  chained:
+    - During handling of the above exception
+    - The above exception was the direct cause
+  # The error that follows ends the server.
+  dying:
+    - EngineCore failed to start
+    - EngineCore encountered a fatal error
+    - EngineCore hit an exception
+    - WorkerProc failed to start
+    - WorkerProc hit an exception
+    - Scheduler hit an exception
+    - TpModelWorkerClient hit an exception
+    - Manager hit an exception
+    - Controller hit an exception
+    - Error executing method
+    - Exception in worker
+    - terminate called after throwing
+    - "Process SpawnProcess-"
+    - "Process EngineCore"
+    - "exceptions.RayTaskError"
   # The server is gone, and the line does not say why.
   dead:
     - Engine core initialization failed
     - Engine process failed to start
-    - EngineCore failed to start
-    - EngineCore encountered a fatal error
     - EngineCore encountered an issue
     - EngineDeadError
-    - WorkerProc failed to start
     - WorkerProc initialization failed
-    - WorkerProc hit an exception
     - died unexpectedly
     - died with exit code
+    - died during initialization
     - crashed with exit code
     - Background loop has errored already
     - ActorDiedError
     - RayActorError
     - ActorHandleNotFoundError
-    - Scheduler hit an exception
-    - Manager hit an exception
-    - Controller hit an exception
     - Received sigquit from a child process
     - SIGQUIT received
     - scheduler is dead
@@ -64,24 +128,37 @@ markers:
     - Application startup failed
     - ChildFailedError
     - Error response from daemon
-    - terminate called after throwing
-    - "Fatal Python error:"
-    - Segmentation fault
-    - Segfault encountered
+    - terminate called without an active exception
+    - "*** SIGABRT received"
     - ERR99999 UNKNOWN
     - "Worker * died, exit code"
-    - Error executing method
-    - Exception in worker
     - (core dumped)
-    - "panicked at "
     - "Main process exited, code=exited, status=1"
     - "Main process exited, code=exited, status=2"
     - Main process exited, code=dumped
     - Failed with result 'exit-code'
     - exited with code 1
-    - "vllm * : error: "
-    - "sglang * : error: "
-    - ".py: error: "
+    - "Fatal Python error:"
+
+# After a death, these exceptions are only its result.
+aftermath:
+  - EOFError
+  - BrokenPipeError
+  - ConnectionResetError
+  - ProcessLookupError
+  - "RuntimeError: cancelled"
+  - "RuntimeError: Executor failed"
+  - "RuntimeError: Event loop is closed"
+  - "ZMQError: * closed"
+  - "ZMQError: Socket operation on non-socket"
+  - "FileNotFoundError: * /psm_"
+  - "KeyError: '/psm_"
+  - "KeyError: '/mp-"
+
+# Where a server dies with no exception, the last lines before that with one of these are the reason.
+complaints:
+  [error, fail, fatal, abort, cannot, can't, could not, unable to, invalid, unsupported, not support, not found, not match,
+   mismatch, no such, timed out, denied, non-zero status, out of memory, assert, must be]
 
 # What follows these on a line is a user's text or a dump of settings.
 echoes:

@@ -311,6 +311,13 @@
     - "python: No module named"
     - Error while finding module specification
 
+- code: library-version-mismatch
+  message: The image holds two builds of a library, or of its parts, that do not belong together.
+  fix: Set engine.image to another release of the engine's own image, and remove mounts and library paths under engine.env that shadow its files.
+  phrases:
+    - device library version does not match
+    - "Error: * version * does not match flashinfer version"
+
 - code: kernel-compile
   message: Compiling a kernel for this accelerator failed.
   fix: >-

@@ -209,7 +209,6 @@
   fix: Remove block-size (SGLang, page-size) from engine.args, or set what the model needs. MiniMax-M3 needs 128.
   phrases:
     - Block size must be a multiple of
-    - No common block size
     - Unsupported block size
     - "Error: Invalid block size"
     - "Error: * block_size not supported"
@@ -226,6 +225,43 @@
     - "Error: * block_size must be"
     - "Error: * block size must be"
     - "Error: * kernel blocks * --block-size"
+
+- code: block-size
+  message: The model's attention backends have no block size in common with the cache.
+  fix: >-
+    Set block-size under engine.args to what the model needs: 128 for MiniMax-M3. If that fails too, this build lacks the
+    model's own attention code, so set engine.version and engine.image to a release that lists the architecture.
+  phrases: [No common block size]
+
+- code: kernel-head-count
+  message: The attention kernel does not take the number of heads that this parallel size leaves on each device.
+  fix: >-
+    Change parallel.tensor, raise engine.version, or choose another attention-backend under engine.args. On AMD,
+    VLLM_ROCM_USE_AITER_MLA set to "0" under engine.env avoids AITER's kernel.
+  advice:
+    "provided {} number of heads": Each device has {} heads.
+  phrases:
+    - "Error: * MLA * supports * number of heads"
+    - "Error: * MLA * supports * num_heads"
+    - "Error: * MLA requires * num_heads"
+    - "Error: * Unsupported h_q"
+
+- code: state-cache-too-small
+  message: This model needs a block of the cache for each sequence's state, and the cache has fewer blocks than sequences.
+  fix: Lower serving.max_sequences, or raise serving.memory_fraction.
+  advice:
+    "available Mamba cache blocks ({})": The engine has room for {} sequences.
+  phrases:
+    - exceeds available Mamba cache blocks
+
+- code: follower-not-headless
+  message: A node other than the replica's first started a whole engine, in place of only its workers.
+  fix: >-
+    Start it with `vllm serve --headless`, as m3deploy does for a replica that spans nodes. The module
+    vllm.entrypoints.openai.api_server accepts that flag and ignores it.
+  phrases:
+    - should not be called on follower node
+    - "Remote engine * must use --headless"
 
 - code: removed-flag
   message: This release of the engine does not know a flag that it was given.
