@@ -15,6 +15,8 @@ SOURCE_LINES = 8
 COMPLAINT_LINES = 30
 
 TYPE = re.compile(rb"\b(\w*(?:Error|Exception))\b")
+# vLLM starts each line with the file that logged it, which says nothing about the error.
+LOGGER = re.compile(rb"^.{0,200}?\.py:\d+\] ", re.MULTILINE)
 TRACEBACK = b"Traceback (most recent"
 FRAME = re.compile(rb'File \\?"[^"]+", line \d+')
 
@@ -28,11 +30,12 @@ class LoggedError(NamedTuple):
 
 
 def read_error(excerpt: Excerpt) -> LoggedError:
-    named = TYPE.search(excerpt.line)
+    line = LOGGER.sub(b"", excerpt.line)
+    named = TYPE.search(line)
     continued = takewhile(_continues_message, excerpt.after.splitlines()[:MESSAGE_LINES])
     # Pydantic follows its message with a dump of the settings.
-    message = b"\n".join([excerpt.line, *continued]).partition(b"[type=")[0]
-    origin = b"\n".join([*_origin(excerpt.before), excerpt.line])
+    message = LOGGER.sub(b"", b"\n".join([line, *continued])).partition(b"[type=")[0]
+    origin = b"\n".join([*_origin(excerpt.before), line])
     return LoggedError(named[1].decode() if named else "", message, origin, _phase(excerpt.before))
 
 

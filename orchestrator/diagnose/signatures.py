@@ -96,5 +96,5 @@ def mentions(text: bytes, phrases: Iterable[str]) -> bool:
 
 @cache
 def words(phrase: str) -> list[bytes]:
-    """What must be in a text for the phrase to match, the most telling word first."""
-    return sorted(re.findall(rb"[a-z]+", phrase.lower().encode()), key=len, reverse=True)
+    """What must be in a text without its digits for the phrase to match, the most telling word first."""
+    return sorted(re.findall(rb"[^\s\d*{}]+", phrase.lower().encode()), key=len, reverse=True)

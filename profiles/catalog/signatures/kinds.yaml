@@ -69,6 +69,8 @@ kinds:
                SetDevice, drvErr, Get GPU arch from rocminfo, nvidia-smi, rocm-smi, npu-smi]
       - origin: [in _lazy_init, in set_device, in get_device_properties, in get_device_capability, in device_count, pynvml, amdsmi,
                  in device_id_to_physical_device_id, _memory_capacity]
+      - {origin: [ray_utils.py], says: [placement group, resources, available]}
+      - says: [Not enough resources to allocate, Error computing device indices]
 
   - code: library-version-mismatch
     message: Two libraries of the engine's installation, or one and the checkpoint's own code, were not made for each other.
@@ -76,7 +78,7 @@ kinds:
       Use the engine's own image as engine.image, with nothing installed or mounted over it. A plugin such as vllm-ascend must be
       of the engine's release, and a checkpoint's own code may need another engine.version.
     rules:
-      - about: [version]
+      - about: [" version", _version]
         says: [mismatch, not match, incompatible, not compatible, too old, is required, "requires * but", please upgrade, or higher,
                or later, or newer, at least, "' not found", compiled with, different]
       - says: [undefined symbol, symbol lookup error, binary incompatibility, compiled using NumPy, _OpNamespace, "operator * does not exist",
@@ -117,7 +119,8 @@ kinds:
                KVTransferError, transfer engine, custom_all_reduce.cuh, SymmetricMemory, SymmDeviceMemory, symm_mem, IpcGetMemHandle, IpcOpenMemHandle]
         type: ["", RuntimeError, Exception, nixlBackendError, KVTransferError, AcceleratorError, TimeoutError]
       - type: [RuntimeError, Exception, TimeoutError]
-        origin: [deep_ep/, /mooncake, /nixl, /mori/, custom_all_reduce, quick_all_reduce, _symmetric_memory, flashinfer/comm/]
+        origin: [deep_ep/, /mooncake, /nixl, /mori/, custom_all_reduce, quick_all_reduce, _symmetric_memory, flashinfer/comm/,
+                 device_communicators/, /kv_connector/, /disaggregation/]
 
   - code: no-kernel
     message: A kernel needs more of the device than this accelerator has.
@@ -155,7 +158,7 @@ kinds:
     fix: Check model.path, or model.repo and model.revision, and run `m3deploy stage`. Any other file must come along in engine.files.
     rules:
       - type: [FileNotFoundError, NotADirectoryError, IsADirectoryError, OSError, EntryNotFoundError]
-        says: [.json, .safetensors, .gguf, .bin, .model]
+        says: [.json, .safetensors, .gguf, ".bin'", ".model'"]
       - says: [Weight files referenced in index but missing, No model weights found, Could not find checkpoint files]
 
   - code: checkpoint-mismatch
@@ -171,6 +174,9 @@ kinds:
       - {type: [KeyError], says: [.weight, .bias, _proj, _scale, qweight, .experts., layers.]}
       - phase: [loading]
         type: [KeyError, AssertionError, IndexError, AttributeError]
+      - type: [ValueError, KeyError, AssertionError]
+        origin: [model_loader/, layers/quantization/]
+        says: [checkpoint, quantization config, quant_config, QuantConfig]
       - phase: [loading]
         says: [shape, size of tensor, exceeds dimension size, dimension]
 
@@ -209,15 +215,15 @@ kinds:
                "Could not run ' * backend", "device_gemm", operator name is aclnn, "call aclnn * failed", "operator name is * Operation", EZ1001,
                "error code is 161", "error code is 561", tiling fail, No operator found for, cutlass, "GEMM * fail", cannot get heuristic kernel]
       - about: &kernel_matters
-          [head_dim, head dim, head_size, head size, headdim, heads, dtype, data type, scalar type, compute capability, arch, sm_, sm7, sm8, sm9, sm10, sm12, gfx,
-           hopper, blackwell, ampere, kernel, marlin, gemm, fp8, fp4, float8, float16, bf16, int8, shape, group_size, group size, size_k, size_n, tile, flash, GPU, NPU, ROCm, platform]
-        says: &unsupported [unsupported, not support, n't support, only support, supports only, not implemented, only available, not available, requires, divisible, multiple of]
+          [head_dim, head dim, head_size, head size, headdim, heads, dtype, data type, scalar type, compute capability, " arch", sm_, sm7, sm8, sm9, sm10, sm12, gfx,
+           hopper, blackwell, ampere, kernel, marlin, gemm, fp8, fp4, float8, float16, bf16, int8, shape, group_size, group size, size_k, size_n, " tile", flash, " GPU", " NPU", ROCm, platform]
+        says: &unsupported [unsupported, not yet support, incompatible, not support, n't support, only support, supports only, not implemented, only available, not available, requires, divisible, multiple of]
       - origin: &kernel_libraries
           [/flashinfer/, /aiter/, aiter_meta, /deep_gemm, deepgemm, flash_attn, flash_mla, flashmla, sgl_kernel/, _custom_ops.py, csrc/, /xformers/, torch_npu/, /tilelang/]
         type: ["", RuntimeError, ValueError, AssertionError, NotImplementedError, InternalError, Error]
         says: [unsupported, not support, n't support, only support, not implemented, invalid, must, expect, assert, check failed, requires]
       - origin: [attention/backends/, attention/ops/, layers/attention/, layers/quantization/, /fused_moe, layers/moe/, /kernels/]
-        type: [NotImplementedError, ValueError]
+        type: [NotImplementedError]
       - origin: [attention/backends/, attention/ops/, layers/attention/, layers/quantization/, /fused_moe, layers/moe/, /kernels/]
         says: *unsupported
 
@@ -227,9 +233,17 @@ kinds:
     rules:
       - {phase: [configuring], type: *refusals}
       - {type: *refusals, names_setting: true}
+      - {says: *unsupported, names_setting: true}
       - says: ["validation error * for * Config"]
-      - about: [speculative, lora, prefix caching, chunked prefill, parallel, async scheduling, sleep mode, cudagraph, cuda graph, quantization, eplb, V1]
+      - about: [speculative, lora, prefix caching, chunked prefill, parallel, async scheduling, sleep mode, cudagraph, cuda graph, quantization, eplb, " V1"]
         says: [unsupported, not support, n't support, only support, incompatible, not compatible, cannot be used, requires, must be]
+
+  - code: model-unsupported
+    message: The engine's code for this model refuses something in its config.json, or a feature that was asked of it.
+    fix: Set engine.version and engine.image to a release that the model's card names, and remove hf-overrides from engine.args.
+    rules:
+      - {origin: [/models/, layers/quantization/], type: *refusals, phase: [building]}
+      - {origin: [/models/], says: *unsupported}
 
   - code: rendezvous-timeout
     message: The replica's ranks could not set up their connections.
@@ -244,7 +258,7 @@ kinds:
       If it is always the same device, check `dmesg` and leave that node out with --exclude. If not, try another engine.version, or
       enforce-eager under engine.args to see the real operation.
     rules:
-      - says: [CUDA error, CUDA driver error, CUDA runtime error, CUDA_ERROR_, Cuda failure, HIP error, hipError, "Triton Error [", CUBLAS_STATUS_, HIPBLAS_STATUS_, rocBLAS error,
+      - says: [CUDA error, CUDART error, CUDA driver error, CUDA runtime error, CUDA_ERROR_, Cuda failure, HIP error, hipError, "Triton Error [", CUBLAS_STATUS_, HIPBLAS_STATUS_, rocBLAS error,
                CUDNN_STATUS_, NPU function error, ACL stream synchronize failed, call acl api failed, AcceleratorError]
 
   - code: native-crash
@@ -264,8 +278,7 @@ kinds:
       engine.args one at a time. Search the engine's issues for the line shown.
     rules:
       - type: [AssertionError, AttributeError, IndexError, KeyError, TypeError, UnboundLocalError, NameError, ZeroDivisionError, RecursionError, OverflowError,
-               NotImplementedError, RuntimeError, ValueError]
-        origin: [vllm/, sglang/, vllm_]
+               NotImplementedError, RuntimeError]
         phase: [building, warming, capturing, serving]
       - type: [AssertionError, AttributeError, IndexError, KeyError, TypeError, UnboundLocalError, NameError, ZeroDivisionError]
         origin: [vllm/, sglang/, vllm_]
