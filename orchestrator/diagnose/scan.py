@@ -1,7 +1,8 @@
 """Find the lines of a log that matter, a block at a time.
 
 Hundreds of phrases against every line would take minutes on a large log. A block's distinct words are few,
-so they are collected first, and only phrases whose words all occur are looked for.
+and so are its lines without their digits. They are collected first, and only phrases that they hold are
+looked for.
 """
 
 import re
@@ -11,7 +12,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from orchestrator.diagnose.evidence import Excerpt
-from orchestrator.diagnose.signatures import Kind, Signature, catalog, pattern, words
+from orchestrator.diagnose.signatures import Kind, Signature, catalog, pattern, pieces, words
 
 BLOCK_BYTES = 1 << 20
 # A block is read with this much of its neighbours, so that no phrase or context is cut at its edge.
@@ -138,10 +139,10 @@ def events(chunks: Iterable[bytes]) -> Iterator[Event]:
 class BlockReader:
     def __init__(self, block: Block) -> None:
         self.block = block
-        shapes = set(block.lowered.translate(None, DIGITS).split(b"\n"))
+        self.shapes = b"\n".join(set(block.lowered.translate(None, DIGITS).split(b"\n")))
         self.vocabulary = b" ".join(
             word if len(word) <= MAX_WORD_BYTES else word[:MAX_WORD_BYTES] + word[-MAX_WORD_BYTES:]
-            for word in set(b" ".join(shapes).split())
+            for word in set(self.shapes.split())
         )
         self.echoes = self.possible(catalog().echoes)
         self.harmless = self.possible(catalog().harmless)
@@ -151,7 +152,8 @@ class BlockReader:
         self.repeats = None if is_eventful else MAX_REPEATS
 
     def possible(self, phrases: list[str]) -> list[str]:
-        return [phrase for phrase in phrases if all(word in self.vocabulary for word in words(phrase))]
+        with_words = (it for it in phrases if all(word in self.vocabulary for word in words(it)))
+        return [it for it in with_words if all(piece in self.shapes for piece in pieces(it))]
 
     def search(self, wanted: re.Pattern[bytes], text: bytes, sought: Match) -> Iterator[Match]:
         """The first match in each line, where it counts."""

@@ -98,3 +98,9 @@ def mentions(text: bytes, phrases: Iterable[str]) -> bool:
 def words(phrase: str) -> list[bytes]:
     """What must be in a text without its digits for the phrase to match, the most telling word first."""
     return sorted(re.findall(rb"[^\s\d*{}]+", phrase.lower().encode()), key=len, reverse=True)
+
+
+@cache
+def pieces(phrase: str) -> list[bytes]:
+    """The stretches of a phrase that are fixed text, without their digits."""
+    return re.split(rb" \* |\{\}", re.sub(rb"\d", b"", phrase.lower().encode()))
