@@ -36,7 +36,7 @@ class Pod:
 
     def start(self, *step, **env):
         argv = [sys.executable, "-m", "m3pod", "m3pod/pod.json", *step]
-        env |= {"HOME": str(self.folder), "HF_HUB_DISABLE_TELEMETRY": "1", "M3_ENGINE_KEY": self.key}
+        env = {"HOME": str(self.folder), "HF_HUB_DISABLE_TELEMETRY": "1", "M3_ENGINE_KEY": self.key} | env
         return subprocess.Popen(argv, cwd=self.folder, env=env, stderr=subprocess.PIPE, text=True)
 
     def run(self, *step, **env):
@@ -113,7 +113,8 @@ def test_a_download_goes_through_the_proxy_and_trusts_the_private_authority(tmp_
     endpoint = f"model.endpoint={hub.url}"
     with Proxy([hub.name, hub.cdn.name]) as proxy:
         pod = Pod(tmp_path, profile, endpoint, f"network.ca={tmp_path}/ca.pem")
-        assert pod.run("download", https_proxy=proxy.url) == "ok"
+        image = {"HF_HUB_DISABLE_TELEMETRY": "0", "HF_HUB_OFFLINE": "1"}
+        assert pod.run("download", https_proxy=proxy.url, **image) == "ok"
     assert set(proxy.asked) == {hub.name, hub.cdn.name}
     assert pod.weights() == tiny_model()
 
