@@ -1,6 +1,7 @@
 """Errors that no signature matches: which line is the fatal one, and of what kind it is."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -8,6 +9,8 @@ import yaml
 from orchestrator import engines
 from orchestrator.diagnose import causes_in, diagnose
 from orchestrator.diagnose.signatures import data_file
+from orchestrator.rollout.proof import explain
+from orchestrator.spec.findings import Fault
 from tests.checks.cases import SGLANG, other
 from tests.diagnose.test_diagnose import CASCADE, OOM, PREFIXES, READY, SERVING, STARTING
 
@@ -116,3 +119,20 @@ def test_each_missed_field_report_is_named_at_its_line(field):
         if "log" in record:
             (finding,) = diagnose(record["log"].splitlines())
             assert (finding.code, finding.line) == expected.get(record["id"], (record["kind"], 3))
+
+
+def test_a_worker_that_is_interrupted_has_not_failed():
+    interrupted = ["Process EngineCore_DP0:", *traceback("vllm/core.py run_busy_loop", "KeyboardInterrupt")]
+    assert diagnose([*READY, *SERVING, *interrupted, "free(): invalid pointer"]) == []
+
+
+@pytest.mark.parametrize(
+    ("other_rank", "is_shown"), [("RuntimeError: Connection closed by peer", True), (OOM, False)]
+)
+def test_a_rank_s_unknown_error_gives_way_to_a_cause_but_not_to_its_victim(other_rank, is_shown):
+    logs = {"a": ["OddError: flux"], "b": [other_rank]}
+    servers = [SimpleNamespace(host=host, name="s", spec={"role": "engine"}) for host in logs]
+    replica = SimpleNamespace(ids={("a", "s")}, servers=servers)
+    cluster = SimpleNamespace(gather=lambda call, hosts: (logs, {}))
+    findings = explain(cluster, [replica], {"a": {"s": Fault("died", "it ended", "Read on.").finding}})
+    assert ("unknown-failure" in [finding.code for finding in findings]) is is_shown

@@ -31,6 +31,7 @@ markers:
   serving:
     - " 200 OK"
     - " 400 Bad Request"
+    - " 422 Unprocessable"
     - "Avg prompt throughput:"
     - "Prefill batch * #new-seq"
   stopping:
@@ -57,6 +58,7 @@ markers:
     - "CUDA error ( * .h:"
     - "[AITER] * fail to call"
     - "rocBLAS error: "
+    - "HSA_STATUS_ERROR_ * :"
     - "DeepEP * timeout * rank"
     - "DeepEP * timeout, "
   # Native code, or the parser of flags, ends the process and says why.
@@ -102,8 +104,6 @@ markers:
     - Error executing method
     - Exception in worker
     - terminate called after throwing
-    - "Process SpawnProcess-"
-    - "Process EngineCore"
     - "exceptions.RayTaskError"
   # The server is gone, and the line does not say why.
   dead:

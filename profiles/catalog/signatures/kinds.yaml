@@ -98,7 +98,7 @@ kinds:
       Use the engine's own image for this hardware as engine.image. Meanwhile enforce-eager under engine.args (SGLang: another
       attention-backend) avoids most compilation.
     rules:
-      - says: [torch._dynamo.exc, torch._inductor.exc, LLVM ERROR, ptxas, nvcc, nvrtc, hipcc, bisheng, ninja, "/gcc", "g++", CompilationError,
+      - says: [torch._dynamo.exc, torch._inductor.exc, LLVM ERROR, ptxas, nvcc, nvrtc, hipcc, bisheng, SetCompileopt, ninja, "/gcc", "g++", CompilationError,
                CompileError, compilation failed, failed to compile, error building extension, "build [ * failed", CUDA_HOME, ConstraintViolation]
       - origin: [triton/compiler/, triton/backends/, triton/runtime/build.py, torch/_inductor/compile, torch/_inductor/codecache,
                  torch/_dynamo/symbolic, torch/_dynamo/exc, cpp_extension.py, jit/cpp_ext.py, jit/compiler.hpp, cutlass/base_dsl/]
