@@ -55,5 +55,5 @@ def test_a_node_needs_only_the_standard_library():
                 yield from (name.partition(".")[0] for name in names)
 
     found = {path for path in node_code() if set(packages(path)) - {"orchestrator", *sys.stdlib_module_names}}
-    # That one runs in the engine's own Python.
-    assert found == {"node/staging/hub_client.py"}
+    # Those run in the engine's own Python, and in the router's.
+    assert found == {"node/staging/hub_client.py", "node/gateway/run_router.py"}

@@ -40,11 +40,14 @@ def replica_differences(deployment: str, before: Replica, after: Replica) -> lis
     found = []
     if before.hosts != after.hosts:
         found.append(Difference("nodes", ", ".join(before.hosts), ", ".join(after.hosts)))
-    if before.has_sidecars != after.has_sidecars:
-        what = "meter" if after.is_gateway else "behind the gateway"
-        found.append(Difference(what, before.has_sidecars or None, after.has_sidecars or None))
     old = {server.id: server.spec for server in before.servers}
     new = {server.id: server.spec for server in after.servers}
+    if after.is_gateway:
+        found += differences(*({name: True for _, name in side if name != "gateway"} for side in (old, new)))
+    elif before.has_sidecars != after.has_sidecars:
+        found.append(
+            Difference("behind the gateway", before.has_sidecars or None, after.has_sidecars or None)
+        )
     for server_id in sorted(old.keys() & new.keys()):
         found += _server_differences(deployment, old[server_id], new[server_id])
     # The watcher runs in the engine's image or environment, so what changes there is the engine's change.

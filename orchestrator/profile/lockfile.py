@@ -106,7 +106,7 @@ class ImagePin:
     archive: str | None = None
     # The processor that an archive's image is built for, in Docker's words.
     architecture: str | None = None
-    # "engine", "gateway" or "meter".
+    # "engine", "gateway", "meter" or "router".
     role: str = "engine"
 
     @property

@@ -12,6 +12,7 @@ from orchestrator.spec.addresses import EVERYWHERE, host_port
 from orchestrator.spec.deployment import engine_pools, pool_names
 from orchestrator.spec.gateway import METRICS_PATH
 from orchestrator.spec.meter import is_meter
+from orchestrator.spec.router import ROUTER
 from orchestrator.spec.server import ServerSpec
 
 
@@ -29,7 +30,7 @@ def _scrape_file(deployment: Deployment) -> str:
     roles = {"guard": "replicas", "gateway": "gateways"} if gateway else {"engine": "replicas"}
     targets: dict[str, list[dict[str, Any]]] = {"replicas": [], "gateways": [], "meters": []}
     for host, server in deployment.servers():
-        if server["role"] in roles and server["port"]:
+        if server["role"] in roles and server["port"] and server["name"] != ROUTER:
             kind = "meters" if is_meter(server) else roles[server["role"]]
             targets[kind].append(_target(deployment, host, server))
     addresses = [target["address"] for target in targets["replicas"]]

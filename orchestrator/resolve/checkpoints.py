@@ -11,7 +11,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import Lock, WeightsOrigin
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
-from orchestrator.profile.schema.gateway import METER_IMAGE
+from orchestrator.profile.schema.gateway import METER_IMAGE, ROUTER_IMAGE
 from orchestrator.profile.schema.model import COMMIT, REPO
 from orchestrator.spec.containers import registry_of
 from orchestrator.spec.digest import digest
@@ -22,7 +22,12 @@ from orchestrator.spec.staging import ADAPTER_PREFIX, UNPINNED, CheckpointSpec, 
 
 ENDPOINTS = {"huggingface": "https://huggingface.co", "modelscope": "https://modelscope.cn"}
 DEFAULT_BRANCHES = {"huggingface": "main", "modelscope": "master"}
-IMAGE_KEYS = {"engine": "engine.image", "gateway": "gateway.image", "meter": "gateway.meter_image"}
+IMAGE_KEYS = {
+    "engine": "engine.image",
+    "gateway": "gateway.image",
+    "meter": "gateway.meter_image",
+    "router": "gateway.router_image",
+}
 
 _HOST = r"(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -44,6 +49,8 @@ def images(loaded: LoadedProfile) -> dict[str, str]:
     named = {"engine": engine.image, "gateway": gateway.image if gateway else None}
     if gateway and gateway.keys:
         named["meter"] = gateway.meter_image or METER_IMAGE
+    if gateway and loaded.profile.role != "serve":
+        named["router"] = gateway.router_image or ROUTER_IMAGE
     return {role: reference for role, reference in named.items() if reference and engine.runtime != "process"}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator import engines
+from orchestrator.engines.common import has_role
 from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.hosts import Target, expand
@@ -16,11 +17,13 @@ from orchestrator.resolve import checkpoints
 from orchestrator.resolve.addresses import gateway_hosts
 from orchestrator.resolve.ledger import Ledger
 from orchestrator.resolve.meter import key_specs, meter_beside
+from orchestrator.resolve.router import ROUTER_PORT_OFFSET, routers_beside
 from orchestrator.resources import PACKAGE
 from orchestrator.spec.addresses import PRIVATE_NETWORKS, host_port
 from orchestrator.spec.deployment import GATEWAY_POOL, Address, Route, SecretSpec
 from orchestrator.spec.gateway import (
     CLIENT_KEYS,
+    FABRIC_VARIABLE,
     FALLBACK_KEY,
     GUARD_KEY,
     GUARD_KEY_VARIABLE,
@@ -37,7 +40,9 @@ from orchestrator.spec.gateway import (
 )
 from orchestrator.spec.layout import deployment_folder, server_folder
 from orchestrator.spec.meter import key_secret
+from orchestrator.spec.placeholders import FABRIC_ADDRESS
 from orchestrator.spec.server import Container, Mount, ServerSpec
+from orchestrator.spec.transfer import transfer_port
 
 GUARD_PORT_OFFSET = 100
 # An upper bound. Caddy's own wait is rollout.drain_seconds, which can thus change with no restart.
@@ -46,7 +51,7 @@ GATEWAY_STOP_SECONDS = 600
 
 class GatewayParts(NamedTuple):
     spec: GatewaySpec
-    # By pool: the gateways and their meters in their own, and each guard and watcher in its engine's.
+    # By pool: the gateways and their sidecars in their own, and each guard and watcher in its engine's.
     servers: dict[str, list[tuple[str, ServerSpec]]]
     members: dict[str, Address]
     secrets: dict[str, SecretSpec]
@@ -70,13 +75,18 @@ def gateway_parts(
         servers[pool.pool] = [(host, server) for host, engine in heads for server in maker.beside(engine)]
     # A gateway runs in a container if any pool does.
     like = next((pool for pool in loaded.pools if pool.profile.engine.runtime != "process"), loaded)
-    servers[GATEWAY_POOL] = [
-        (host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members
-    ]
+    gateways = [(host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members]
+    servers[GATEWAY_POOL] = list(gateways)
     if gateway.keys:
         spec["keys"] = key_specs(loaded, gateway, served)
+        servers[GATEWAY_POOL] += [(host, meter_beside(like, gateway, caddy)) for host, caddy in gateways]
+    with_roles = {pool.pool for pool in loaded.pools if has_role(pool)}
+    if paired := [route for route in served if with_roles & route["shares"].keys()]:
+        port = spec["router_port"] = gateway.router_port or _port(gateway) + ROUTER_PORT_OFFSET
         servers[GATEWAY_POOL] += [
-            (host, meter_beside(like, gateway, caddy)) for host, caddy in servers[GATEWAY_POOL]
+            (host, router)
+            for host, caddy in gateways
+            for router in routers_beside(like, gateway, caddy, port, paired)
         ]
     all_servers = [placed for own in servers.values() for placed in own]
     for host, server in all_servers:
@@ -198,6 +208,7 @@ class _GatewayServers:
         question = json.dumps(proven_task(loaded).smallest_request)
         self.watcher_files = watcher_files() | {"question.json": question + "\n"}
         engine = engines.engine(self.profile.engine.name)
+        self.transfer = engine.transfer(loaded) if has_role(loaded) else None
         self.health_path, self.progress_metrics = (
             engine.HEALTH_PATH,
             engine.traits(loaded)["progress_metrics"],
@@ -234,7 +245,11 @@ class _GatewayServers:
             health_path=self.health_path,
             verdict=engine["name"],
             scrapers=self.gateway.metrics_allow or list(PRIVATE_NETWORKS),
+            is_paired=self.transfer is not None,
         )
+        if self.transfer and self.transfer["has_bootstrap"]:
+            guard.add_relay(document, transfer_port(engine))
+            server["env"][FABRIC_VARIABLE] = FABRIC_ADDRESS
         server["files"]["caddy.json"] = json.dumps(document, sort_keys=True) + "\n"
         return server
 

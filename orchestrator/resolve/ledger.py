@@ -4,10 +4,11 @@ from orchestrator.findings import Refusal
 from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.addresses import ListedHost, Socket
-from orchestrator.spec.meter import METER, is_meter
+from orchestrator.spec.meter import METER
+from orchestrator.spec.router import ROUTERS
 from orchestrator.spec.server import ServerSpec
 
-# By a server's role: the finding's code, the key that sets its ports, and the fix.
+# By a server's name or else its role: the finding's code, the key that sets its ports, and the fix.
 _PORT_KEYS = {
     "engine": (
         "port-in-use",
@@ -17,6 +18,7 @@ _PORT_KEYS = {
     "guard": ("gateway-port", "gateway.guard_port", "Set another gateway.guard_port."),
     "gateway": ("gateway-port", "gateway.port", "Set another gateway.port."),
     METER: ("gateway-port", "gateway.meter_port", "Set another gateway.meter_port."),
+    **dict.fromkeys(ROUTERS, ("gateway-port", "gateway.router_port", "Set another gateway.router_port.")),
 }
 
 
@@ -47,7 +49,7 @@ class Ledger:
 
     def take_ports(self, pool: LoadedProfile, host: str, server: ServerSpec) -> None:
         """Reserve ports, or refuse: two Caddys on one port would both start, and share its connections."""
-        code, key, fix = _PORT_KEYS[METER if is_meter(server) else server["role"]]
+        code, key, fix = _PORT_KEYS.get(server["name"]) or _PORT_KEYS[server["role"]]
         for port in server["ports"]:
             owner = self._ports.setdefault((host, port), server["name"])
             if port > 65535 or owner != server["name"]:

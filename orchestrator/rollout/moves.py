@@ -103,7 +103,7 @@ class Moves:
     def _admit(self, replicas: Sequence[Replica], may_stop: bool, outgoing: Collection[str]) -> None:
         if not replicas:
             return
-        upstreams = prove(self.change, replicas, may_stop)
+        upstreams = prove(self.change, replicas, self.routes.upstreams, may_stop)
         joining = {name: upstream for name, upstream in upstreams.items() if name not in self.kept_out}
         new_gateways = _gateway_releases(replicas)
         self.routes.add_gateways(new_gateways)

@@ -9,6 +9,7 @@ from orchestrator.spec.digest import digest
 from orchestrator.spec.layout import deployment_folder
 from orchestrator.spec.meter import KeySpec, key_name
 from orchestrator.spec.placeholders import STATE
+from orchestrator.spec.transfer import PairRole
 
 # Secrets. Only the first is read as a server starts, so only it restarts anything.
 GUARD_KEY = "guard-key"
@@ -19,6 +20,7 @@ TLS_KEY = "tls-key"
 
 GUARD_KEY_VARIABLE = "M3DEPLOY_GUARD_KEY"
 LISTEN_VARIABLE = "M3DEPLOY_LISTEN"
+FABRIC_VARIABLE = "M3DEPLOY_FABRIC"
 # Names the replica that answered, or "fallback".
 REPLICA_HEADER = "M3deploy-Replica"
 # What a gateway's front tells its meter and its balancer. It drops a client's own headers of this kind.
@@ -59,6 +61,8 @@ class _OptionalSettings(TypedDict, total=False):
     routing: Literal["conversation"]
     origins: list[str]
     max_replica_requests: int
+    # With prefill and decode pools: the first of the routers' ports.
+    router_port: int
 
 
 class GatewaySpec(_OptionalSettings):
@@ -113,12 +117,22 @@ def model_token(name: str) -> str:
     return quote(name, safe="/:@")
 
 
+class Worker(TypedDict):
+    """What a router has to know of a prefiller or a decoder."""
+
+    role: PairRole
+    connector: str
+    bootstrap_port: int | None
+
+
 class _Duty(TypedDict, total=False):
     """What a replica serves, by the release that it runs. Absent if an older m3deploy routed it."""
 
     pool: str
     share: float | None
     model_names: list[str]
+    # Only for a replica that is reached through the router.
+    worker: Worker
 
 
 class Upstream(_Duty):

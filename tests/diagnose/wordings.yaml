@@ -107,3 +107,5 @@ library-version-mismatch:
   - "NVSHMEM device library version does not match with NVSHMEM host library version"
 stale-mount:
   - "OSError: [Errno 116] Stale file handle"
+transfer-mismatch:
+  - "RuntimeError: NIXL compatibility hash mismatch. Local: 0a1b, Remote: 2c3d. Prefill and decode instances have incompatible configurations."

@@ -1,4 +1,4 @@
-"""Real Caddy and HAProxy for the lab's hosts, and a steady streaming load to send through it."""
+"""Real Caddy, HAProxy and SMG for the lab's hosts, and a steady streaming load to send through it."""
 
 import hashlib
 import ipaddress
@@ -10,6 +10,7 @@ import subprocess
 import tarfile
 import threading
 import uuid
+import zipfile
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -21,9 +22,10 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from orchestrator.profile.schema.gateway import ROUTER_PACKAGES
 from orchestrator.spec.gateway import OLDEST_CADDY, REPLICA_HEADER
 from orchestrator.spec.meter import SYSTEM_PATH
-from tests.lab import images
+from tests.lab import images, real
 from tests.lab.cache import built, on_host
 from tests.lab.host import wait_until
 
@@ -71,12 +73,35 @@ def meter_image(name="lab/haproxy:1"):
     return images.make_image(name, [images.system_layer(), layer], user="99")
 
 
-def settings(lab, hosts, runtime="docker", **changes):
+@cache
+def router_wheels():
+    """A folder with SMG's own wheels, and one with what they hold."""
+
+    def build(folder):
+        assert real.pip("download", "--no-deps", "--dest", folder / "wheels", *ROUTER_PACKAGES)
+        for wheel in (folder / "wheels").iterdir():
+            zipfile.ZipFile(wheel).extractall(folder / "site")
+        with tarfile.open(folder / "smg.tar", "w") as tar:
+            tar.add(folder / "site", "usr/lib/python3/dist-packages")
+
+    return built("smg", ROUTER_PACKAGES, build) / "wheels"
+
+
+def router_image(name="lab/smg:1"):
+    """As SMG's own image, it has an entrypoint, and runs as an account other than root."""
+    layers = [images.system_layer(), router_wheels().with_name("smg.tar")]
+    return images.make_image(name, layers, entrypoint=("python3", "-m", "smg.launch_router"), user="65532")
+
+
+def settings(lab, hosts, runtime="docker", *, roles=False, **changes):
     """A profile's `gateway` section. Its clients use port 8443, or 8080 with tls="off"."""
     if runtime == "docker":
         source = {"image": lab.registry.push(image())}
         source |= {"meter_image": lab.registry.push(meter_image())} if changes.get("keys") else {}
+        source |= {"router_image": lab.registry.push(router_image())} if roles else {}
     else:
+        for wheel in router_wheels().iterdir() if roles else ():
+            shutil.copy(wheel, lab.shared / "wheels")
         checksum = archive().with_name("sha256").read_text()
         source = {"download": {"url": f"file://{on_host(archive())}", "checksum": checksum}}
     return {"hosts": [str(host) for host in hosts], **source, **changes}
@@ -120,9 +145,9 @@ class Load:
     Use as a context manager. `failures` lists each request that was refused, cut or answered wrongly.
     """
 
-    def __init__(self, lab, address, port, key, *, context=None, clients=4, tokens=25):
+    def __init__(self, lab, address, port, key, *, context=None, clients=4, tokens=25, model=None):
         self.lab, self.address, self.port, self.key = lab, address, port, key
-        self.context, self.tokens = context, tokens
+        self.context, self.tokens, self.model = context, tokens, model
         self.outcomes, self._done = [], threading.Event()
         self._threads = [threading.Thread(target=self._client, daemon=True) for _ in range(clients)]
 
@@ -167,6 +192,7 @@ class Load:
             "messages": [{"role": "user", "content": "Count."}],
             "max_tokens": self.tokens,
             "stream": True,
+            **({"model": self.model} if self.model else {}),
         }
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         headers["X-Session-Id"] = str(uuid.uuid4())

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Mapping, cast
 
 from orchestrator.node.gateway import certificates, client
+from orchestrator.node.gateway.router import Router
 from orchestrator.node.gateway.slots import Slots
 from orchestrator.node.state import key_table
 from orchestrator.node.system import network
@@ -25,6 +26,7 @@ from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import GatewaySpec, Upstream
 from orchestrator.spec.meter import is_meter
+from orchestrator.spec.router import ROUTERS
 from orchestrator.spec.routes import replica_limit
 from orchestrator.spec.server import ServerSpec
 
@@ -33,6 +35,10 @@ _routing = threading.Lock()
 
 def prepare(node: Node, server: ServerSpec) -> None:
     if is_meter(server):
+        return
+    if server["name"] in ROUTERS:
+        with _routing:
+            Router(node, server["name"]).prepare()
         return
     if server["role"] == "guard":
         verdicts = node.path(gateway.verdict_folder(node.name))
@@ -45,7 +51,7 @@ def prepare(node: Node, server: ServerSpec) -> None:
         return
     with _routing:
         slots = _open_slots(node)
-        _fill(node, slots, slots.upstreams())
+        _fill(node, slots, routed(node))
         (slots.folder / "addresses.json").unlink(missing_ok=True)
         write_json(slots.folder / "caddy.json", _configuration(node, slots))
 
@@ -92,10 +98,12 @@ def route(node: Node, upstreams: Mapping[str, Upstream]) -> None:
 
 
 def routed(node: Node) -> dict[str, Upstream]:
-    return Slots(_folder(node)).upstreams()
+    return {**Slots(_folder(node)).upstreams(), **Router(node).listed()}
 
 
 def reaches(node: Node, replica: str) -> bool:
+    if replica in (router := Router(node)).listed():
+        return router.reaches(replica)
     server = own_gateway(node.host)
     answer = server and client.get(server, is_secure(node), "/health", pinned_to(node, replica))
     return answer is not None and answer.status == 200 and answer.replica == replica
@@ -125,7 +133,9 @@ def in_flight(node: Node, replica: str) -> int:
     dials = set(map(lanes.slot_dial, slots.held_by(replica)))
     answer = client.admin(slots.folder, "/reverse_proxy/upstreams")
     entries = json.loads(answer.text) if answer else []
-    return sum(entry["num_requests"] for entry in entries if entry["address"] in dials)
+    direct = sum(entry["num_requests"] for entry in entries if entry["address"] in dials)
+    # Only the router knows which decoder has a request from a decoder's slot, and which prefiller.
+    return int(direct + Router(node).in_flight(replica))
 
 
 def ejected(node: Node, server: str) -> bool:
@@ -174,6 +184,7 @@ def _open_slots(node: Node) -> Slots:
 def _fill(node: Node, slots: Slots, upstreams: Mapping[str, Upstream]) -> None:
     routes = node.deployment["routes"]
     slots.fill(upstreams, routes, replica_limit(_settings(node), routes))
+    Router(node).route(slots.routed)
 
 
 def _configuration(node: Node, slots: Slots) -> Json:

@@ -27,7 +27,7 @@ def current(node: Node) -> dict[str, Upstream]:
     names = [main_route(own.deployment["routes"])["model_name"]]
     return {
         name: {"model_names": names, **slots.routed.get(name, place), **place}
-        for name, place in slots.upstreams().items()
+        for name, place in ops.routed(node).items()
     }
 
 

@@ -10,6 +10,7 @@ from orchestrator.spec.addresses import host_port
 from orchestrator.spec.caddy.lanes import TABLE_FILE, limit_file, slot_file
 from orchestrator.spec.deployment import Route
 from orchestrator.spec.gateway import Upstream
+from orchestrator.spec.router import ROUTER_SOCKET
 from orchestrator.spec.routes import Cohort, cohorts, table
 
 FORMAT = 1
@@ -17,6 +18,8 @@ FORMAT = 1
 FEWEST_SLOTS = 8
 # A socket that does not exist: the dial fails at once, and Caddy takes another upstream.
 VACANT = "unix/vacant"
+# In a decoder's slot, so that a pair counts for as many replicas as it has decoders.
+TO_ROUTER = f"unix/{ROUTER_SOCKET}"
 
 
 class Slots:
@@ -39,10 +42,10 @@ class Slots:
         return next((lane for lane, own in enumerate(self.lanes) if number in own), 0), number
 
     def upstreams(self) -> dict[str, Upstream]:
-        """The address of each replica that is routed to."""
+        """The address of each replica that Caddy itself routes to."""
         found = {}
         for number, holder in enumerate(self.holders):
-            if holder and self._is_live(number):
+            if holder and self._dial(number) not in (VACANT, TO_ROUTER):
                 host, _, port = self._dial(number).rpartition(":")
                 found[holder] = Upstream(address=host.strip("[]"), port=int(port))
         return found
@@ -57,18 +60,22 @@ class Slots:
     def fill(self, upstreams: Mapping[str, Upstream], routes: Sequence[Route], limit: int | None) -> None:
         """Route to these replicas. A kill leaves each slot with its own holder's address, or vacant."""
         # A replica that is given only by its address goes on serving what it did.
-        self.routed = {name: {**self.routed.get(name, given), **given} for name, given in upstreams.items()}
-        members = cohorts(routes, self.routed)
+        self.routed = {
+            name: given if "pool" in given else {**self.routed.get(name, given), **given}
+            for name, given in upstreams.items()
+        }
+        members = cohorts(routes, _with_slots(self.routed))
         lanes = self._lanes_for(members)
         wanted = {
-            number: upstreams[replica]
+            number: self.routed[replica]
             for cohort, replicas in members.items()
             for replica, number in self._seat(lanes[cohort], replicas).items()
         }
         self._save()
         # Those that join come first, so that the gateway is never needlessly empty.
         for number, upstream in wanted.items():
-            self._write(slot_file(number), host_port(upstream["address"], upstream["port"]))
+            dial = TO_ROUTER if "worker" in upstream else host_port(upstream["address"], upstream["port"])
+            self._write(slot_file(number), dial)
         if limit:
             for cohort, replicas in members.items():
                 self._write(limit_file(lanes[cohort]), str(limit * len(replicas)))
@@ -133,3 +140,14 @@ class Slots:
     def _save(self) -> None:
         record = {"format": FORMAT, "holders": self.holders, "lanes": self.lanes, "routed": self.routed}
         write_json(self.folder / "slots.json", record)
+
+
+def _with_slots(upstreams: Mapping[str, Upstream]) -> dict[str, Upstream]:
+    """Leave out the prefillers, and the decoders of a model that has no prefiller."""
+    roles = {name: each["worker"]["role"] for name, each in upstreams.items() if "worker" in each}
+    prefilled = [upstreams[name]["model_names"] for name, role in roles.items() if role == "prefill"]
+    return {
+        name: each
+        for name, each in upstreams.items()
+        if name not in roles or (roles[name] == "decode" and each["model_names"] in prefilled)
+    }

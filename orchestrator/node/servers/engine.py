@@ -82,9 +82,18 @@ class EngineClient:
                 raise Fault("wrong-answer", f"with the adapter {name}, {complaint}", fix)
 
     def check_answer(self, timeout_seconds: float) -> None:
-        if complaint := self._complaint(self.probe, timeout_seconds):
+        if "transfer" in self.pool and not self.pool["transfer"]["answers_alone"]:
+            self._check_token(timeout_seconds)
+        elif complaint := self._complaint(self.probe, timeout_seconds):
             fix = "Check the checkpoint against this engine and hardware, or set health's question."
             raise Fault("wrong-answer", complaint, fix)
+
+    def _check_token(self, timeout_seconds: float) -> None:
+        """Have an engine that takes questions only from a router make one token, as its /health does."""
+        reply = self.request("/health", timeout_seconds=timeout_seconds)
+        if reply.status != 200:
+            # It gives itself 20 s, which a long prompt of a client's can take.
+            raise Silence("no-answer", "the server fails /health, for which it makes one token", _SEE_LOG)
 
     def _complaint(self, question: Mapping[str, Any], timeout_seconds: float) -> str | None:
         """What is wrong with the answer to a question. Raises a Fault if there is no answer."""

@@ -16,11 +16,12 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
-from orchestrator.spec.gateway import Upstream, verdict_folder
+from orchestrator.spec.gateway import Upstream, Worker, verdict_folder
 from orchestrator.spec.observed import Instance, ObservedNode, ObservedServer, ServerVersion
 from orchestrator.spec.pairing import pair_part
 from orchestrator.spec.record import Started
 from orchestrator.spec.server import ServerSpec, own_address
+from orchestrator.spec.transfer import transfer_port
 
 
 @operation
@@ -70,6 +71,13 @@ def upstream(node: Node, server: ServerSpec) -> Upstream | None:
 
     replica = server["replica"]
     place = Upstream(address=network.fabric(node)["address"], port=upstream_port(node.host, replica))
+    pool = node.pool_of(server["name"])
+    if pool["role"] == "prefill" or pool["role"] == "decode":
+        transfer = pool["transfer"]
+        bootstrap_port = transfer_port(server) if transfer["has_bootstrap"] else None
+        place["worker"] = Worker(
+            role=pool["role"], connector=transfer["connector"], bootstrap_port=bootstrap_port
+        )
     return with_duty(place, node.deployment, replica)
 
 

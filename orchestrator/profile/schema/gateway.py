@@ -12,6 +12,9 @@ from orchestrator.profile.schema.nodes import Host
 from orchestrator.spec.gateway import BODY_SHARES
 
 METER_IMAGE = "haproxy:3.2.21-alpine"
+ROUTER_IMAGE = "lightseekorg/smg:1.13.0"
+# For the process runtime. SMG needs its other requirements only for gRPC.
+ROUTER_PACKAGES = ("setproctitle==1.3.8", "smg==1.13.0")
 
 _DNS_NAME = r"[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?"
 _PATH = r"(/[\w~-][\w.~-]*)+"
@@ -223,6 +226,10 @@ class Gateway(Section):
     """HAProxy's image, which runs only with `keys`. Default: haproxy:3.2.21-alpine. `lock` pins it."""
     meter_port: Port | None = None
     """Where Prometheus reads the keys' usage, if `metrics_allow` lets it. Default: `port` + 1000."""
+    router_image: Text | None = None
+    """SMG's image, which runs only with roles. Default: lightseekorg/smg:1.13.0. `lock` pins it."""
+    router_port: Port | None = None
+    """The first of the four ports that SMG takes on loopback. Default: `port` + 2000."""
 
     @model_validator(mode="after")
     def _holds_the_largest_body(self) -> Self:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from orchestrator.spec.addresses import host_port
 from orchestrator.spec.caddy import bodies, lanes, models
 from orchestrator.spec.caddy.handlers import (
+    CANNOT_CONNECT,
     FRESH_CONNECTIONS,
     IS_HEALTH,
     Json,
@@ -16,6 +17,7 @@ from orchestrator.spec.caddy.handlers import (
     error,
     invoke,
     is_among,
+    pause,
     remember,
     secret_file,
     steps,
@@ -37,10 +39,7 @@ BALANCE = invoke("balance")
 SENDINGS = 8
 # With no replica up, a request waits 3 s for one, or 0.2 s if it has somewhere else to go.
 WAITS, WAITS_BEFORE_FALLBACK = 30, 2
-# A proxy with no upstream fails after this long.
-_WAIT = {"handler": "reverse_proxy", "load_balancing": {"retries": 1, "try_interval": "100ms"}}
 _TRY = invoke("try")
-_CANNOT_CONNECT = "{http.error.message}.startsWith('dial ')"
 
 
 def named_routes(
@@ -94,7 +93,7 @@ def _try_next_lane(count: int, may_leave: str) -> Json:
     Caddy's own way to send a body again, `request_buffers`, keeps its buffers in one pool. There a small
     request takes over the buffer of a large one and holds it for a whole answer, so memory has no bound.
     """
-    is_empty = f"{{http.error.status_code}} == 503 || {_CANNOT_CONNECT}"
+    is_empty = f"{{http.error.status_code}} == 503 || {CANNOT_CONNECT}"
     hung_up = f"{{http.error.status_code}} == 502 && size({{http.vars.sendings}}) < {SENDINGS}"
     after_failure = [
         when(is_empty, remember(tried="{http.vars.tried},{http.vars.lane}"), _TRY),
@@ -114,7 +113,7 @@ def _try_next_lane(count: int, may_leave: str) -> Json:
     return steps(
         when(lanes.IS_PINNED, remember(table=f"{{http.vars.row}} g {lanes.PINNED_LANE}")),
         *each_lane,
-        when(may_wait, attempt(_WAIT, on_error=[start_over])),
+        when(may_wait, pause("100ms", then=start_over)),
         always({"handler": "error", "status_code": 503}),
     )
 

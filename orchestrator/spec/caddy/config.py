@@ -5,7 +5,7 @@ is not in the configuration: Caddy reads the upstreams, the shares and the keys 
 Paths are relative to the working folder, and so the same in a container and outside.
 
 A request passes the front (address, key, route, size, model), then the meter if its key has a name, then the
-balancer. With no meter, front and balancer are one server.
+balancer. With no meter, front and balancer are one server. A decoder's slot leads to the router.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from __future__ import annotations
 import json
 from typing import Sequence
 
-from orchestrator.spec.caddy import access, balancer, bodies, browsers, models, scraping
+from orchestrator.spec.caddy import access, balancer, bodies, browsers, models, router, scraping
 from orchestrator.spec.caddy.handlers import (
     HAS_GUARD_KEY,
     IS_HEALTH,
@@ -43,6 +43,7 @@ from orchestrator.spec.gateway import (
     TLS_KEY,
     GatewaySpec,
 )
+from orchestrator.spec.router import ROUTER_SOCKET
 
 ADMIN_SOCKET = "admin.sock"
 
@@ -102,6 +103,8 @@ def _servers(
             "routes": [always(bodies.KEEP, balancer.BALANCE)],
             "named_routes": balancing,
         }
+    if "router_port" in settings:
+        servers["router"] = router.server(_private(ROUTER_SOCKET), settings["router_port"])
     return servers
 
 

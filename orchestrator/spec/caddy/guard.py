@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from orchestrator.spec.caddy.handlers import (
+    CANNOT_CONNECT,
+    HANG_UP,
     HAS_GUARD_KEY,
+    IS_HEALTH,
     RAW_PATH,
     REQUEST_LINE,
     WITHIN_THE_CLUSTER,
@@ -15,11 +18,18 @@ from orchestrator.spec.caddy.handlers import (
     when,
 )
 from orchestrator.spec.caddy.logs import guard_logs
-from orchestrator.spec.gateway import REPLICA_HEADER, status_log
+from orchestrator.spec.gateway import FABRIC_VARIABLE, REPLICA_HEADER, status_log
 
 
 def configuration(
-    *, replica: str, port: int, engine_port: int, health_path: str, verdict: str, scrapers: list[str]
+    *,
+    replica: str,
+    port: int,
+    engine_port: int,
+    health_path: str,
+    verdict: str,
+    scrapers: list[str],
+    is_paired: bool = False,
 ) -> Json:
     """Let the gateways and Prometheus in to this node's engine, and no one else."""
     engine = {
@@ -32,21 +42,26 @@ def configuration(
             "response": {"set": {REPLICA_HEADER: [replica]}},
         },
     }
-    # With no answer at all, the gateway tries another replica.
-    hang_up = {"handler": "static_response", "abort": True}
+    for_routers = [
+        # A router's first probe has no key. It learns no more than that the port is open.
+        when(f"{IS_HEALTH} && !({HAS_GUARD_KEY})", {"handler": "static_response", "status_code": 200}),
+        # The proof reads the transfer's counters.
+        when(f"{REQUEST_LINE} == 'GET /metrics' && {HAS_GUARD_KEY}", engine),
+    ]
     routes = [
         when(
             f"{{http.request.method}} != 'POST' || !({HAS_GUARD_KEY})", {"handler": "vars", "log_skip": True}
         ),
         when(f"{REQUEST_LINE} == 'GET /metrics' && {comes_from(scrapers)}", engine),
+        *(for_routers if is_paired else []),
         when(f"!({HAS_GUARD_KEY})", error(401, "This replica is reached through its gateway.")),
-        {"match": [{"file": {"root": ".", "try_files": [verdict]}}], "handle": [hang_up]},
+        {"match": [{"file": {"root": ".", "try_files": [verdict]}}], "handle": [HANG_UP]},
         when(f"{RAW_PATH} == '/health'", {**engine, "rewrite": {"uri": health_path}}),
         when(f"{RAW_PATH}.startsWith('/v1/')", engine),
         always(error(404, "No such route.")),
     ]
     errors = [
-        when("{http.error.message}.startsWith('dial ')", hang_up),
+        when(CANNOT_CONNECT, HANG_UP),
         # Not tried again: a request that killed this engine would kill the next.
         always(error(502, "The replica failed while it had the request.")),
     ]
@@ -59,3 +74,18 @@ def configuration(
         "enable_full_duplex": True,
     }
     return document({"main": server}, guard_logs(status_log(verdict)))
+
+
+def add_relay(config: Json, port: int) -> None:
+    """Have a guard pass a port of the fabric on to the same on loopback. Decoders have no key to show."""
+    engine = {
+        "handler": "reverse_proxy",
+        "upstreams": [{"dial": f"127.0.0.1:{port}"}],
+        "transport": WITHIN_THE_CLUSTER,
+    }
+    config["apps"]["http"]["servers"]["relay"] = {
+        "listen": [f"[{{env.{FABRIC_VARIABLE}}}]:{port}"],
+        "routes": [always(engine)],
+        "automatic_https": {"disable": True},
+        "protocols": ["h1"],
+    }

@@ -18,6 +18,9 @@ HAS_GUARD_KEY = (
 RAW_PATH = "{http.request.orig_uri}.split('?')[0]"
 REQUEST_LINE = f"({{http.request.method}} + ' ' + {RAW_PATH})"
 IS_HEALTH = f"{REQUEST_LINE} == 'GET /health'"
+CANNOT_CONNECT = "{http.error.message}.startsWith('dial ')"
+# With no answer at all, the gateway tries another replica.
+HANG_UP = {"handler": "static_response", "abort": True}
 
 # A kept connection can be closed, or lead to a dead node, just as a request is sent on it.
 FRESH_CONNECTIONS = {
@@ -40,6 +43,12 @@ def always(*handlers: Json) -> Json:
 def attempt(*handlers: Json, on_error: list[Json]) -> Json:
     """Run the handlers, and if they fail, these routes. If none of those answers, the request goes on."""
     return {"handler": "subroute", "routes": [always(*handlers)], "errors": {"routes": on_error}}
+
+
+def pause(duration: str, then: Json) -> Json:
+    """Wait, and then run a route. A proxy with no upstream fails after that long."""
+    wait = {"handler": "reverse_proxy", "load_balancing": {"retries": 1, "try_interval": duration}}
+    return attempt(wait, on_error=[then])
 
 
 def steps(*routes: Json) -> Json:

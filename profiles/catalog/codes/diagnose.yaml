@@ -31,4 +31,5 @@ rendezvous-timeout: The ranks of a replica never all met.
 stale-mount: A network file system no longer knows a file that the server had open.
 state-cache-too-small: The cache has fewer blocks than a model with states needs for its sequences.
 tokenizer: The tokenizer could not be loaded.
+transfer-mismatch: A decoder refuses a prefiller's cache, since the two engines differ.
 unknown-failure: The log shows a failure that matches no signature and no kind.

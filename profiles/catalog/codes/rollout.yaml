@@ -1,3 +1,4 @@
+cache-not-moved: A new prefiller and decoder answer correctly, but the decoder computes the prompt itself.
 change-in-progress: Someone holds the deployment's lock, and is changing it.
 change-unfinished: A change was cut short, or some replicas run another release than was last applied.
 confirmation-needed: The command would disturb what runs, there is no terminal, and `--yes` was not given.
@@ -39,6 +40,7 @@ start-failed: A new server could not be started, or died before it was proven.
 state-damaged: The record or a release on a node is missing or unreadable.
 stop-failed: A server does not end, even when it is killed.
 sudo-denied: sudo refused, or asked for a password that was not given.
+transfer-failed: A request through the router fails, as the cache does not get from the prefiller to the decoder.
 unknown-replica: No replica of that name runs.
 unreachable: A node cannot be reached, or stopped answering.
 wrong-answer: A server's answer to the known question is wrong.

@@ -227,3 +227,11 @@
     - "DistNetworkError * Connection"
     - monitoredBarrier
     - "Error: * failed to recv, got 0 bytes"
+
+- code: transfer-mismatch
+  message: The decoder refuses the prefiller's cache, since the two engines differ.
+  fix: >-
+    Give both pools the same build of the engine, the same weights at the same path, and the same data type, cache
+    type and attention backend. On unlike accelerators the engine may choose these differently.
+  phrases:
+    - NIXL compatibility hash mismatch

@@ -1,6 +1,7 @@
 """The few flags that the stand-in acts on, in both engines' spellings."""
 
 import argparse
+import json
 import os
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def parse(engine, argv):
     parser.add_argument("--data-parallel-size-local", type=int)
     parser.add_argument("--data-parallel-address")
     parser.add_argument("--data-parallel-rpc-port", type=int, default=29550)
+    parser.add_argument("--kv-transfer-config", type=json.loads, default={})
+    parser.add_argument("--disaggregation-mode")
+    parser.add_argument("--disaggregation-bootstrap-port", type=int)
     if argv[:1] == ["serve"]:
         argv = argv[1:]
     if argv and not argv[0].startswith("-"):
@@ -41,6 +45,8 @@ def parse(engine, argv):
     options.engine = engine
     options.adapters = dict(word.split("=", 1) for word in options.lora_modules)
     options.served_model_name, *options.aliases = options.served_model_name or [options.model]
+    roles = {"kv_producer": "prefill", "kv_consumer": "decode"}
+    options.role = options.disaggregation_mode or roles.get(options.kv_transfer_config.get("kv_role"))
     options.is_head = not options.headless and options.node_rank == 0
     return options
 

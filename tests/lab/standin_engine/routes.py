@@ -12,6 +12,7 @@ from socketserver import TCPServer
 
 from .counters import Counters
 from .dialects import DIALECTS
+from .transfer import Transfer, TransferError
 
 KV_TOKENS = 123_456
 INFERENCE = ("/v1/chat/completions", "/v1/completions", "/invocations", *DIALECTS)
@@ -41,6 +42,7 @@ class Server(ThreadingHTTPServer):
         self.options, self.peers = options, peers
         self.running, self.served, self.draining = set(), 0, False
         self.ready_at, self.counters = time.time(), Counters(options.engine)
+        self.transfer = Transfer(options, self.counters) if options.role and options.is_head else None
 
     server_bind = TCPServer.server_bind
 
@@ -63,6 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/standin":
             os.environ.update({f"STANDIN_{name.upper()}": str(value) for name, value in request.items()})
             state = {"argv": sys.argv, "env": dict(os.environ), "pid": os.getpid(), "uid": os.getuid()}
+            state |= server.transfer.state() if server.transfer else {}
             self.reply(200, state | {"served": server.served, "ready_at": server.ready_at})
             crash_if_told("crash")
         elif self.needs_key(path) and self.headers.get("Authorization") != f"Bearer {options.api_key}":
@@ -75,6 +78,7 @@ class Handler(BaseHTTPRequestHandler):
             model = {
                 "id": options.served_model_name,
                 "object": "model",
+                "owned_by": options.engine,
                 "max_model_len": options.max_model_len,
             }
             self.reply(200, {"object": "list", "data": [model, *({"id": name} for name in options.adapters)]})
@@ -113,6 +117,9 @@ class Handler(BaseHTTPRequestHandler):
             "sglang": {"num_running_reqs": running, "num_queue_reqs": 0, "max_total_num_tokens": KV_TOKENS},
         }
         gauges["sglang"]["token_usage"] = 0
+        if transfer := self.server.transfer:
+            gauges["vllm"]["kv_cache_usage_perc"] = transfer.held / 1000
+            gauges["sglang"]["num_prefill_inflight_queue_reqs"] = transfer.held
         engine, model = self.server.options.engine, self.server.options.served_model_name
         # Escaped, as by Prometheus's client: a line break would end the sample.
         labels = f'{{engine="0",model_name={json.dumps(model, ensure_ascii=False)}}}'
@@ -147,10 +154,17 @@ class Handler(BaseHTTPRequestHandler):
         prompt_tokens = len(json.dumps(request.get("messages", request.get("prompt"))).split())
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(pieces)}
         usage["total_tokens"] = sum(usage.values())
+        try:
+            offer = self.server.transfer.take_part(request, prompt_tokens) if self.server.transfer else {}
+        except TransferError as error:
+            print(f"ERROR {error}")
+            if options.engine == "vllm" and request.get("stream"):
+                return self.stream([])
+            return self.reply(error.status, {"error": {"message": "Internal server error"}})
 
         if dialect := DIALECTS.get(self.path):
             whole, events = dialect(model, [value for _, value in pieces], usage)
-            return self.stream(events) if request.get("stream") else self.reply(200, whole)
+            return self.stream(events) if request.get("stream") else self.reply(200, whole | offer)
 
         def document(kind, part, finish):
             choice = {kind: part} if is_chat else {"text": part.get("content") or ""}
@@ -167,7 +181,7 @@ class Handler(BaseHTTPRequestHandler):
             for field, value in pieces:
                 message[field] = message[field] + value if field in message else value
             message = {"role": "assistant", "content": None, **message}
-            self.reply(200, document("message", message, finish) | {"usage": usage})
+            self.reply(200, document("message", message, finish) | {"usage": usage} | offer)
         self.server.served += 1
         return None
 

@@ -1,0 +1,86 @@
+"""The gateway's way to its router: a private server, which is to the router what a guard is to an engine.
+
+The router never sends a request twice, as it would also repeat one that has killed an engine. Where it could
+not reach a replica, this server hangs up, and the balancer sends the request again as it does past a guard.
+"""
+
+from __future__ import annotations
+
+from orchestrator.spec.caddy import bodies
+from orchestrator.spec.caddy.handlers import (
+    CANNOT_CONNECT,
+    HANG_UP,
+    IS_HEALTH,
+    WITHIN_THE_CLUSTER,
+    Json,
+    always,
+    attempt,
+    error,
+    pause,
+    steps,
+    when,
+)
+
+# The codes with which SMG says that a replica did not answer at all, or that it has none of a role.
+_NOT_REACHED = [
+    "prefill_request_failed",
+    "decode_request_failed",
+    "PD disaggregation request failed",
+    "no_available_workers",
+]
+# With these fields a client could have an engine connect anywhere, or read another request's cache.
+# vLLM also takes them from within `vllm_xargs`, so the fields of each object at the top are looked at too.
+_TEMPLATE = """
+{{- $body := placeholder "http.vars.body" | fromJson }}
+{{- if kindIs "map" $body }}
+  {{- $names := keys $body }}
+  {{- range $body }}{{ if kindIs "map" . }}{{ $names = concat $names (keys .) }}{{ end }}{{ end }}
+  {{- if not (regexMatch "(?m)^((kv|ec)_transfer_params$|bootstrap_|disagg_)" (join "\\n" $names)) }}
+    {{- $.RespHeader.Set "Accepted" "yes" }}
+  {{- end }}
+{{- end }}
+{{- httpError 500 }}"""
+_REFUSAL = error(
+    400, "The body must be a JSON object with no kv_transfer_params, bootstrap_* or disagg_* field."
+)
+
+
+def server(listen: str, port: int) -> Json:
+    """`port` is the router's, on loopback."""
+    # Long enough, over the balancer's sendings, for the router's own health check to find the cause.
+    not_reached = {
+        "match": {"headers": {"X-Smg-Error-Code": _NOT_REACHED}},
+        "routes": [always(pause("300ms", then=always(HANG_UP)))],
+    }
+    router = {
+        "handler": "reverse_proxy",
+        "upstreams": [{"dial": f"127.0.0.1:{port}"}],
+        "transport": WITHIN_THE_CLUSTER,
+        "headers": {"request": {"delete": ["X-Smg-*"]}},
+        "handle_response": [not_reached],
+    }
+    routes = [
+        # Its /health passes with no replica at all.
+        when(IS_HEALTH, {**router, "rewrite": {"uri": "/readiness"}}),
+        when("{http.request.method} != 'GET'", bodies.KEEP, _refuse_transfer_fields(), bodies.REWIND),
+        # They would tell clients the replicas' addresses.
+        always({"handler": "headers", "response": {"deferred": True, "delete": ["X-Smg-*"]}}, router),
+    ]
+    errors = [
+        when(CANNOT_CONNECT, HANG_UP),
+        always(error(502, "The router failed while it had the request.")),
+    ]
+    return {"listen": [listen], "routes": routes, "errors": {"routes": errors}}
+
+
+def _refuse_transfer_fields() -> Json:
+    """Parse the body, as `reading.py` does. What cannot be parsed is refused."""
+    source = {"handler": "static_response", "headers": {"Content-Type": ["text/plain"]}, "body": _TEMPLATE}
+    return attempt(
+        steps(*bodies.few_at_once({"handler": "templates"}, source)),
+        on_error=[
+            when("{http.error.status_code} == 503", bodies.no_room()),
+            when("{http.response.header.Accepted} != 'yes'", _REFUSAL),
+            always({"handler": "headers", "response": {"delete": ["Accepted", "Content-Type"]}}),
+        ],
+    )
