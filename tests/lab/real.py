@@ -41,6 +41,11 @@ SGLANG_SETTINGS = {
     },
 }
 COMMANDS = {"vllm": "vllm.entrypoints.cli.main:main", "sglang": "sglang.cli.main:main"}
+# What moves the cache between a prefiller and a decoder. Neither needs CUDA.
+CONNECTORS = {
+    "vllm": ["nixl==1.5.2", "nixl-cu12==1.5.2"],
+    "sglang": ["mooncake-transfer-engine-non-cuda==0.3.13.post1"],
+}
 SGLANG_SHIMS = Path(__file__).with_name("sglang_shims.py")
 
 
@@ -121,6 +126,21 @@ def sglang_site():
         subprocess.run([vllm_python(), "-c", f"import {modules}"], env=env, check=True)
 
     return built("sglang", (SGLANG_PACKAGES, SGLANG_SHIMS.read_bytes(), vllm_python()), build)
+
+
+def connector_site(engine):
+    def build(folder):
+        assert pip("install", "--no-deps", "--no-compile", "--target", folder, *CONNECTORS[engine])
+
+    return built(f"{engine}-connector", CONNECTORS[engine], build)
+
+
+def connector_package(lab, engine):
+    """The pin of a wheel that adds the engine's connector to the process runtime's environment."""
+    files = {"connector.pth": f"{on_host(connector_site(engine))}\nimport mooncake_shim\n"}
+    files["mooncake_shim.py"] = Path(__file__).with_name("mooncake_shim.py").read_text()
+    images.write_wheel(lab.shared / "wheels", "linked_connector", files)
+    return "linked-connector==1.0"
 
 
 def link(engine):

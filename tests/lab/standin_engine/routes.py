@@ -79,7 +79,7 @@ class Handler(BaseHTTPRequestHandler):
                 "id": options.served_model_name,
                 "object": "model",
                 "owned_by": options.engine,
-                "max_model_len": options.max_model_len,
+                "max_model_len": int(options.max_model_len),
             }
             self.reply(200, {"object": "list", "data": [model, *({"id": name} for name in options.adapters)]})
         elif path in inference and options.is_head and self.command == "POST":
