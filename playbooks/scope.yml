@@ -19,6 +19,12 @@
       any_errors_fatal: true
       when: m3_destroying is not defined
 
+    - name: Refuse prefill and decode pools
+      m3deploy:
+        operation: ops.site_scope.refuse_roles
+      any_errors_fatal: true
+      when: m3_destroying is not defined
+
     - name: Read the node's record
       m3deploy:
         operation: ops.site_scope.describe

@@ -48,14 +48,14 @@ def test_a_first_deployment_is_proven_too_and_site_yml_refuses_it(lab):
     pair.write()
     pair.run("render", "--out", "bundle")
     alone = lab.run(["ansible-playbook", "site.yml"], cwd=lab.home / "bundle")
-    assert alone.returncode and "site.yml cannot deploy prefill and decode pools" in alone.stdout
+    assert alone.returncode and "cannot deploy prefill and decode pools" in alone.stdout
 
     pair.apply()
     require_moved(pair)
     key = pair.decoder.read("/var/lib/m3deploy/deployments/demo/secrets/guard-key").strip()
     assert key not in pair.decoder.run(["ps", "-eww", "-o", "args"]).stdout
     assert json.loads(pair.run("status", "--format=json").stdout)["healthy"]
-    pair.run("plan", "--detailed-exitcode")
+    pair.run("plan", "--exit-code")
     pair.run("destroy", "--yes")
     assert "smg" not in pair.decoder.run(["ps", "-e", "-o", "args"]).stdout
 

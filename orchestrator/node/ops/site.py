@@ -48,15 +48,7 @@ class Examination(TypedDict):
 
 
 @operation
-def refuse_roles(node: Node) -> None:
-    if any("transfer" in pool for pool in node.deployment["pools"].values()):
-        message = "site.yml cannot deploy prefill and decode pools: it would not prove that the cache moves"
-        raise Fault("not-built", message, "Run `m3deploy apply` with the profile.")
-
-
-@operation
 def survey(node: Node) -> NodeSurvey:
-    refuse_roles(node)
     observed = health.examine(node)
     running = list(observed["servers"].values())
     outdated = {}

@@ -42,6 +42,13 @@ class RunScope(TypedDict):
 
 
 @operation
+def refuse_roles(node: Node) -> None:
+    if any("transfer" in pool for pool in node.deployment["pools"].values()):
+        message = "the bundle alone cannot deploy prefill and decode pools, or prove that the cache moves"
+        raise Fault("not-built", message, "Run `m3deploy apply` with the profile.")
+
+
+@operation
 def require_pins(node: Node) -> None:
     """Refuse weights or an image that nothing pins: a name could mean other bytes on each node."""
     message = "this bundle was rendered without a lock, so nothing pins"
