@@ -6,6 +6,7 @@
 set -eu
 
 : "${M3_STATE:=/var/lib/m3deploy}"
+: "${M3_FABRIC_ADDRESS:?the node fills this in}"
 
 # After a reboot, an empty folder may lie where a mount is yet to come. Whatever runs this script tries again.
 if [ -s "${0%/*}/.mounted" ]; then
@@ -23,6 +24,7 @@ ulimit -n "$(ulimit -H -n)" || true
 M3DEPLOY_GUARD_KEY=$(cat "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/secrets/guard-key)
 export M3DEPLOY_GUARD_KEY
 
+export M3DEPLOY_FABRIC="$M3_FABRIC_ADDRESS"
 
 exec sh -c 'cd "$0" && exec "$@"' "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/hung caddy run \
   --config "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/servers/guard-0/caddy.json
