@@ -6,8 +6,8 @@ It runs alone, in the router's image or environment. On the command line, any ac
 import os
 import sys
 
-from smg.launch_router import launch_router, parse_router_args
-
 if __name__ == "__main__":
+    from smg.launch_router import launch_router, parse_router_args
+
     key_variable, *flags = sys.argv[1:]
     launch_router(parse_router_args([*flags, f"--api-key={os.environ[key_variable]}"]))
