@@ -6,16 +6,25 @@ from typing import Literal, NamedTuple
 from orchestrator.findings import Finding, has_errors, waived
 from orchestrator.monitor.site import Site
 from orchestrator.node.preflight import ops
-from orchestrator.node.preflight.judge import Verdict, is_supplied, judge, privacy, replica_of
+from orchestrator.node.preflight.judge import (
+    Verdict,
+    is_supplied,
+    judge,
+    partners_of,
+    peers,
+    peers_of,
+    privacy,
+)
 from orchestrator.node.preflight.judge.verdict import TIMEOUT, UNKNOWN
 from orchestrator.node.staging import archives
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.spec.deployment import part_of
+from orchestrator.spec.deployment import part_of, partner_hosts
 from orchestrator.spec.facts import CHECKS, Calls, Device, Facts
 from orchestrator.spec.network import is_staging_secret
 from orchestrator.spec.staging import can_give
 
+HANG_UP_SECONDS = 60
 State = Literal["ok", "warning", "failed", "waived", "unknown"]
 _WORST_FIRST: tuple[State, ...] = ("failed", "warning", "unknown", "waived", "ok")
 
@@ -25,6 +34,16 @@ class _Judged(NamedTuple):
 
     verdict: Verdict
     waive: Mapping[str, str]
+
+
+class _Surveyed(NamedTuple):
+    # The hosts that are to be checked. Others may be surveyed as their partners.
+    asked: set[str]
+    # By host, then by pool.
+    surveys: dict[str, dict[str, Facts]]
+    # By pool, then by host.
+    calls: dict[str, dict[str, Calls]]
+    findings: list[Finding]
 
 
 class NodeReport(NamedTuple):
@@ -66,9 +85,14 @@ def preflight(
     asked = sorted({host for own in hosts.values() for host in own})
     findings = [cluster.unreachable[host] for host in asked if host in cluster.unreachable]
     judged: dict[str, list[_Judged]] = {host: [] for host in asked if host not in cluster.unreachable}
+    reached = {
+        pool: [host for host in hosts.get(pool, ()) if host in judged] for pool in deployment.spec["pools"]
+    }
+    surveyed = _survey(cluster, deployment, reached, for_staging)
+    findings += surveyed.findings
     for pool in deployment.spec["pools"]:
-        own = [host for host in hosts.get(pool, ()) if host in judged]
-        verdicts, found = _check_pool(cluster, deployment, pool, own, for_staging, offline)
+        own = [host for host in reached[pool] if host in judged]
+        verdicts, found = _check_pool(cluster, deployment, pool, own, surveyed, for_staging, offline)
         findings += found
         for host in own:
             if host in verdicts:
@@ -78,29 +102,59 @@ def preflight(
     return PreflightReport(list(dict.fromkeys(findings)), list(_node_reports(asked, judged)))
 
 
+def _survey(
+    cluster: Cluster, deployment: Deployment, asked: Mapping[str, list[str]], for_staging: bool
+) -> _Surveyed:
+    """Read each pool's hosts, and have them call their peers while those listen."""
+    spec, found = deployment.spec, _Surveyed({host for hosts in asked.values() for host in hosts}, {}, {}, [])
+    # A prefiller or decoder that is to start has to talk to those of the other role that already run.
+    partners = {
+        partner
+        for pool, hosts in ({} if for_staging else asked).items()
+        for host in hosts
+        for partner in partner_hosts(spec, pool, host).items()
+    }
+    for pool, hosts in asked.items():
+        running = [host for host in cluster.hosts if (host, pool) in partners and host not in hosts]
+        call = ops.survey.given(pool, listen=not for_staging)
+        surveys, lost = cluster.gather(call, [*hosts, *running], _limit_seconds(deployment, pool))
+        found.findings.extend(failure for failure in lost if failure.node not in running)
+        for host, facts in surveys.items():
+            found.surveys.setdefault(host, {})[pool] = facts
+    for pool in asked:
+        to_peers = {
+            host: ops.call_peers.given(
+                pool, peers_of(spec, part_of(spec, deployment.hosts[host], pool), found.surveys)
+            )
+            for host, by_pool in found.surveys.items()
+            if "listening" in by_pool.get(pool, {})
+        }
+        found.calls[pool], lost = cluster.gather(to_peers, timeout_seconds=_limit_seconds(deployment, pool))
+        found.findings.extend(failure for failure in lost if failure.node in found.asked)
+    listening = sorted({host for calls in found.calls.values() for host in calls})
+    found.findings.extend(cluster.gather(ops.hang_up.given(), listening, HANG_UP_SECONDS)[1])
+    return found
+
+
+def _limit_seconds(deployment: Deployment, pool: str) -> int:
+    """More than the node's own limits add up to, so that it is the node that names what hung."""
+    return 3 * deployment.spec["pools"][pool]["requirements"]["tool_timeout_seconds"] + 10
+
+
 def _check_pool(
     cluster: Cluster,
     deployment: Deployment,
     pool: str,
     hosts: Sequence[str],
+    found: _Surveyed,
     for_staging: bool,
     offline: bool,
 ) -> tuple[dict[str, Verdict], list[Finding]]:
     spec, waive = deployment.spec, cluster.loaded.waivers(pool)
     parts = {host: part_of(spec, deployment.hosts[host], pool) for host in hosts}
-    # More than the node's own limits add up to, so that it is the node that names what hung.
-    limit_seconds = 3 * spec["pools"][pool]["requirements"]["tool_timeout_seconds"] + 10
-    surveys, findings = cluster.gather(ops.survey.given(pool, listen=not for_staging), hosts, limit_seconds)
-    calls: dict[str, Calls] = {}
-    if listening := [host for host, facts in surveys.items() if "listening" in facts]:
-
-        def replica(host: str) -> dict[str, Facts]:
-            return {name: surveys[name] for name in replica_of(spec, parts[host]) if name in surveys}
-
-        to_peers = {host: ops.call_peers.given(pool, replica(host)) for host in listening}
-        calls, lost = cluster.gather(to_peers, timeout_seconds=limit_seconds)
-        findings += lost
-        findings += cluster.gather(ops.hang_up.given(), list(calls), limit_seconds)[1]
+    limit_seconds = _limit_seconds(deployment, pool)
+    surveys = {host: found.surveys[host][pool] for host in hosts if pool in found.surveys.get(host, {})}
+    findings: list[Finding] = []
     # A node that is left out because it needs no change already holds the weights.
     others = [host for host in deployment.pool_hosts[pool] if host in cluster.hosts and host not in hosts]
     absent = _absent_images(surveys)
@@ -115,6 +169,7 @@ def _check_pool(
     if not supplied:
         findings += _ask_hub(cluster, pool, surveys, limit_seconds)
         supplied = is_supplied(surveys)
+    calls = found.calls[pool]
     verdicts = {
         host: judge(
             spec, parts[host], surveys, calls.get(host), supplied, for_staging, deployment.hosts[host]
@@ -122,8 +177,18 @@ def _check_pool(
         for host in hosts
         if host in surveys
     }
-    for host, verdict in verdicts.items():
-        findings += waived((finding(host, found) for _, found in verdict.findings), waive)
+    # Of the other hosts, only the way to those that are checked matters.
+    callers = {
+        host: Verdict(spec, part_of(spec, deployment.hosts[host], pool), found.surveys[host][pool])
+        for host in calls
+        if host not in hosts
+    }
+    for host, verdict in (verdicts | callers).items():
+        partners = {} if for_staging else partners_of(spec, verdict.host, found.surveys)
+        if host in callers:
+            partners = {name: facts for name, facts in partners.items() if name in found.asked}
+        peers.check_transfer(verdict, partners, calls.get(host))
+        findings += waived((finding(host, each) for _, each in verdict.findings), waive)
     return verdicts, findings
 
 

@@ -217,6 +217,24 @@ def pool_of(deployment: DeploymentSpec, replica: str) -> PoolSpec:
     return deployment["pools"][pool_names(deployment)[replica]]
 
 
+def partner_hosts(deployment: DeploymentSpec, pool: str, host: str) -> dict[str, str]:
+    """The other hosts with which a prefill or decode pool on this one moves caches, each with its pool."""
+    own = deployment["pools"][pool]
+    partners = {
+        name
+        for name, other in deployment["pools"].items()
+        if {own["role"], other["role"]} == {"prefill", "decode"}
+        and own["probe"]["model_name"] == other["probe"]["model_name"]
+    }
+    return {
+        other: replica["pool"]
+        for replica in (deployment["replicas"] if partners else [])
+        if replica["pool"] in partners
+        for other in replica["hosts"]
+        if other != host
+    }
+
+
 def pools_on(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
     """The pools that have a server on a host, engines' before the gateway's."""
     names = pool_names(deployment)

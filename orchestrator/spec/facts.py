@@ -207,7 +207,7 @@ class FabricFacts(TypedDict):
 class Flow(TypedDict):
     """Traffic that is not encrypted, and the address that it is dialled at."""
 
-    kind: Literal["ranks", "guard", "weights", "archives", "clients", "gateway", "hub", "fallback"]
+    kind: Literal["ranks", "cache", "guard", "weights", "archives", "clients", "gateway", "hub", "fallback"]
     address: str
 
 
@@ -257,4 +257,5 @@ CHECKS = (
     "privacy",
     "fabric",
     "peers",
+    "transfer",
 )

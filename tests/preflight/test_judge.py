@@ -5,7 +5,7 @@ import copy
 import pytest
 import yaml
 
-from orchestrator.node.preflight.judge import judge
+from orchestrator.node.preflight.judge import Verdict, judge, peers
 from orchestrator.node.preflight.read import hccn, rdma
 from orchestrator.node.preflight.read.tools import read_devices
 from orchestrator.profile.load import load_profile
@@ -383,3 +383,27 @@ def test_a_server_that_would_not_wait_for_its_devices_at_boot_is_a_warning(site,
     node.facts["machine"].update(has_systemd=has_systemd, keeps_units=False)
     assert (node.outcome(), said in node.words()) == (["warning no-wait-at-boot"], True)
     assert node.outcome(for_staging=True) == []
+
+
+@pytest.mark.parametrize(
+    ("profile", "setting", "outcome"),
+    [
+        ("m3-mxfp8-b200-pd", "engine.env.UCX_NET_DEVICES=all", []),
+        ("m3-mxfp8-b200-pd", "engine.env.UCX_NET_DEVICES=mlx5_0:1,mlx5_99:1", ["warning"]),
+        ("m3-bf16-h200-sglang-pd", "engine.args.disaggregation-ib-device=mlx5_0", []),
+        ("m3-bf16-h200-sglang-pd", "engine.args.disaggregation-ib-device=mlx5_98,mlx5_99", ["error"]),
+    ],
+)
+def test_the_adapters_that_are_named_for_the_cache_must_exist(profile, setting, outcome):
+    deployment = resolve(load_profile(profile, [setting]))
+    fabric = {
+        "fault": None,
+        "address": "192.0.2.1",
+        "interface": "bond0",
+        "interfaces": {"lo": ["127.0.0.1"], "bond0": ["192.0.2.1"]},
+        "hostname_addresses": ["192.0.2.1"],
+        "rdma": [{"adapter": "mlx5_0", "state": "Active"}],
+    }
+    verdict = Verdict(deployment.spec, deployment.hosts["prefill-node-1"], {**SOUND, "fabric": fabric})
+    peers.check_fabric(verdict)
+    assert [finding["severity"] for _, finding in verdict.findings] == outcome

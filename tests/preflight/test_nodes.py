@@ -12,6 +12,7 @@ import yaml
 from tests.lab import images, models, vendors
 from tests.lab.host import wait_until
 from tests.lab.registry import GUARDED, OPEN, reference
+from tests.rollout.support import behind_gateway
 
 pytestmark = pytest.mark.lab
 
@@ -368,3 +369,28 @@ def test_the_bundle_alone_calls_between_nodes_and_closes_its_ports(lab):
     hosts[1].write("/root/.bashrc", "exit 255\n")
     unreachable = play()
     assert unreachable.returncode and "preflight.ops.hang_up" in unreachable.stdout, unreachable.stdout
+
+
+@pytest.mark.slow
+def test_a_wall_between_prefill_and_decode_is_found_from_either_pool(lab):
+    prefiller, decoder = nodes(lab, 2)
+    pools = {
+        "prefill": {"role": "prefill", "nodes": [str(prefiller)]},
+        "decode": {"role": "decode", "nodes": [str(decoder)]},
+    }
+    profile = lab.profile([], **H200, replicas=1, pools=pools, **behind_gateway(lab, [decoder]))
+    sound = states(preflight(lab, profile))
+    assert [sound[str(host)]["transfer"] for host in (prefiller, decoder)] == ["ok", "ok"]
+
+    rule = f"ip saddr {decoder.address} tcp dport 8200 reject with icmp type admin-prohibited"
+    prefiller.run(
+        "nft -f -", input=f"table ip wall {{ chain in {{ type filter hook input priority 0; {rule}\n}}\n}}"
+    )
+    # Only the decoder's call shows it, even where only the prefiller is new.
+    for options in ([], ["--pool=prefill"], ["--pool=decode"]):
+        report = preflight(lab, profile, *options)
+        assert (str(decoder), "firewall") in distinct_node_codes(report), options
+        assert f"{prefiller} at {prefiller.address} on port 8200:" in message(report, "firewall")
+    lab.m3deploy("render", profile, "--out", lab.home / "bundle")
+    alone = lab.run(["ansible-playbook", "preflight.yml"], cwd=lab.home / "bundle")
+    assert alone.returncode and f"cannot connect to {prefiller}" in alone.stdout, alone.stdout + alone.stderr

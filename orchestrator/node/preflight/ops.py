@@ -15,6 +15,7 @@ from orchestrator.node.state import record
 from orchestrator.node.system.operations import operation
 from orchestrator.node.system.tools import ask, text_of, together, transcript
 from orchestrator.spec.containers import CONTAINER_RUNTIMES
+from orchestrator.spec.deployment import partner_hosts
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.record import Claim
 
@@ -29,7 +30,7 @@ DESCRIBING_COMMANDS = ("uname -srvm", "lscpu", "lspci -nn", "ibstat", "nvidia-sm
 
 @operation
 def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False) -> Facts:
-    """Read all that one pool needs, at once. With `listen`, the rendezvous ports stay open until `hang_up`.
+    """Read all that one pool needs, at once. With `listen`, the ports for peers stay open until `hang_up`.
 
     `in_playbook`: a playbook runs this, in a process of its own, and no `ask_hub` or `ask_registry` follows.
     """
@@ -38,7 +39,8 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     patience = needs["tool_timeout_seconds"]
     servers = node.host["servers"]
     engines = [server for server in servers if server["role"] == "engine"]
-    spanning = [server for server in engines if server["group"]]
+    has_partners = bool(partner_hosts(node.deployment, pool, node.host["host"]))
+    on_fabric = [server for server in engines if server["group"] or has_partners]
     sharers = whole if engines else node
     readers: dict[str, Callable[[], object]] = {
         "machine": partial(machine.read, node),
@@ -53,10 +55,10 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     if images := needed_images(node):
         runtime = runtimes.reader(node.container_runtime)
         readers["docker"] = partial(runtime.read, images, patience, ask_registry=in_playbook)
-    if spanning:
+    if on_fabric:
         from orchestrator.node.preflight.read import fabric
 
-        readers["fabric"] = partial(fabric.read, node, spanning[0]["devices"], patience)
+        readers["fabric"] = partial(fabric.read, node, on_fabric[0]["devices"], patience)
     # A reader may run two tools, one after the other.
     parts, unread = together(readers, 2 * patience + 2)
     facts = cast("Facts", {**parts, "unread": unread})
@@ -66,7 +68,7 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     }
     unread.update(together(followers, patience)[1])
     if listen and "fabric" in facts:
-        ports = [port for server in spanning for port in server["ports"] if port != server["port"]]
+        ports = [port for server in on_fabric for port in server["ports"] if port != server["port"]]
         fabric.listen(facts, ports, detach=in_playbook)
     if in_playbook and "supplies" in facts:
         facts["hub"] = ask_hub(node, pool, facts["supplies"]["hub_urls"])
@@ -146,11 +148,11 @@ def ask_registry(node: Node, pool: str, images: list[str]) -> dict[str, ImageFac
 
 
 @operation
-def call_peers(node: Node, pool: str, replica: dict[str, Facts]) -> Calls:
+def call_peers(node: Node, pool: str, peers: dict[str, Facts]) -> Calls:
     from orchestrator.node.preflight.read import fabric
 
     patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
-    return fabric.call(node.host["host"], replica, patience)
+    return fabric.call(node.host["host"], peers, patience)
 
 
 @operation
@@ -163,15 +165,16 @@ def hang_up(node: Node, keeper_pids: Sequence[int] = ()) -> None:
 @operation
 def conclude(node: Node, surveys: dict[str, dict[str, Facts]]) -> dict[str, Any]:
     """Judge this node by every host's surveys: a Fault that lists its errors, or else its warnings."""
-    from orchestrator.node.preflight.judge import is_supplied, judge, replica_of
+    from orchestrator.node.preflight.judge import is_supplied, judge, partners_of, peers, peers_of
 
     findings = []
     for pool in node.pools:
         part = node.in_pool(pool)
         own = {host: by_pool[pool] for host, by_pool in surveys.items() if pool in by_pool}
-        replica = {name: own[name] for name in replica_of(node.deployment, part.host) if name in own}
-        calls = call_peers(node, pool, replica) if len(replica) > 1 else None
+        called = peers_of(node.deployment, part.host, surveys)
+        calls = call_peers(node, pool, called) if len(called) > 1 else None
         verdict = judge(node.deployment, part.host, own, calls, is_supplied(own), whole=node.host)
+        peers.check_transfer(verdict, partners_of(node.deployment, part.host, surveys), calls)
         findings += [
             finding for _, finding in verdict.findings if finding["code"] not in verdict.needs["waive"]
         ]

@@ -1,4 +1,4 @@
-"""A replica that spans nodes: each node's own end of the fabric, and what lies between them."""
+"""Nodes whose engines talk to each other: each one's own end of the fabric, and what lies between them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from orchestrator.spec.placeholders import NODE_FACT
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Calls, FabricFacts, Facts
 
-CHOOSE = "Set the node's fabric_address or fabric_interface to the network that the replica's nodes share."
+CHOOSE = "Set the node's fabric_address or fabric_interface to the network that the engines' nodes share."
 
 
 def check_fabric(verdict: Verdict) -> None:
@@ -20,12 +20,13 @@ def check_fabric(verdict: Verdict) -> None:
     if fabric["fault"]:
         verdict.include("fabric", [fabric["fault"]])
     elif _is_loopback(fabric["address"]):
-        message = f"the fabric address is {fabric['address']}, so other ranks would dial themselves"
+        message = f"the fabric address is {fabric['address']}, so other nodes would dial themselves"
         verdict.add("fabric", "network-interface", message, CHOOSE)
     elif fabric["address"] not in fabric["interfaces"].get(fabric["interface"], []):
         message = f"{fabric['interface']} does not carry the fabric address {fabric['address']}"
         verdict.add("fabric", "network-interface", message, CHOOSE)
-    _check_names(verdict, fabric)
+    if verdict.spans_nodes:
+        _check_names(verdict, fabric)
     if verdict.vendor["network"] == "hccn":
         _check_chips(verdict, fabric)
     elif verdict.vendor["network"] == "rdma":
@@ -63,19 +64,36 @@ def _check_rdma(verdict: Verdict, fabric: FabricFacts) -> None:
         verdict.unknown("fabric", "ibstat gave no answer")
         return
     if not ports:
-        message = "the node has no RDMA adapter, so ranks will talk over TCP"
+        message = "the node has no RDMA adapter, so it will talk to other nodes over TCP"
         verdict.add("fabric", "rdma-link", message, "Expect low throughput, or load its driver.", "warning")
         return
     env = verdict.engines[0]["env"]
+    for_cache = _adapters_for_cache(verdict)
+    if absent := sorted(set(for_cache) - {port["adapter"] for port in ports}):
+        message = f"the cache is to move through {', '.join(absent)}, which this node does not have"
+        fix = f"Choose among {', '.join(sorted({port['adapter'] for port in ports}))}."
+        verdict.add(
+            "fabric", "rdma-link", message, fix, "error" if len(absent) == len(for_cache) else "warning"
+        )
     down = [port for port in ports if port["state"] != "Active"]
     if down and env.get("NCCL_IB_DISABLE") != "1":
         choice = env.get("NCCL_IB_HCA", "")
-        chosen = [] if choice.startswith("^") else re.findall(r"(?:^=?|,)(\w+)", choice)
+        chosen = for_cache + ([] if choice.startswith("^") else re.findall(r"(?:^=?|,)(\w+)", choice))
         needed = len(down) == len(ports) or any(port["adapter"] in chosen for port in down)
         states = ", ".join(f"{port['adapter']} ({port['physical_state']})" for port in down)
         message = f"{len(down)} of {len(ports)} RDMA ports are not active: {states}"
         fix = "Check the cables, the switch and the subnet manager, unless those ports are unused."
         verdict.add("fabric", "rdma-link", message, fix, "error" if needed else "warning")
+
+
+def _adapters_for_cache(verdict: Verdict) -> list[str]:
+    """The RDMA adapters that the profile names for the connector: as NAME:PORT for NIXL, or as a list."""
+    if "transfer" not in verdict.pool:
+        return []
+    if verdict.pool["transfer"]["connector"].lower().startswith("nixl"):
+        return re.findall(r"(?:^|,)(\w+):\d", verdict.engines[0]["env"].get("UCX_NET_DEVICES", ""))
+    names = str(verdict.pool["settings"].get("engine.args.disaggregation-ib-device", ""))
+    return names.split(",") if re.fullmatch(r"[\w,]+", names) else []
 
 
 def _check_chips(verdict: Verdict, fabric: FabricFacts) -> None:
@@ -99,28 +117,43 @@ def _check_chips(verdict: Verdict, fabric: FabricFacts) -> None:
 
 
 def check_peers(verdict: Verdict, replica: Mapping[str, Facts | None], calls: Calls | None) -> None:
-    verdict.begin("peers")
     others = {name: facts for name, facts in replica.items() if name != verdict.host["host"]}
-    if deaf := [name for name, facts in others.items() if not (facts and facts.get("listening"))]:
-        verdict.unknown("peers", f"{', '.join(deaf)} could not be called", "Mend that node first.")
+    fix = "Allow all TCP between a replica's nodes, as ranks use random ports; or correct fabric_address."
+    _check_connections(verdict, "peers", others, calls, fix)
     _check_likeness(verdict, {name: facts for name, facts in others.items() if facts})
-    if calls is None:
-        verdict.mark("peers", decided=False)
-        return
-    failures: dict[str, dict[int, str]] = {}
-    for peer, port, reason in calls["failed"]:
-        failures.setdefault(peer, {})[port] = reason
-    for peer, reasons in failures.items():
-        facts = others[peer]
-        assert facts
-        ports = [f"{port} (a random one)" if port == facts["listening"][-1] else port for port in reasons]
-        message = (
-            f"cannot connect to {peer} at {facts['fabric']['address']} on {listed('port', ports)}: "
-            + next(iter(reasons.values()))
+    if calls:
+        _check_pings(verdict, calls)
+
+
+def check_transfer(verdict: Verdict, partners: Mapping[str, Facts | None], calls: Calls | None) -> None:
+    """Check the way from a prefill or decode node to those of the other role, if there are any."""
+    if partners and verdict.begin("transfer", "fabric"):
+        fix = (
+            "Allow all TCP between the prefill and the decode nodes, both ways, as the connector also uses "
+            "random ports; or correct fabric_address."
         )
-        fix = "Allow all TCP between a replica's nodes, as ranks use random ports; or correct fabric_address."
-        verdict.add("peers", "firewall", message, fix)
-    _check_pings(verdict, calls)
+        _check_connections(verdict, "transfer", partners, calls, fix)
+
+
+def _check_connections(
+    verdict: Verdict, check: str, others: Mapping[str, Facts | None], calls: Calls | None, fix: str
+) -> None:
+    verdict.begin(check)
+    if deaf := [name for name, facts in others.items() if not (facts and facts.get("listening"))]:
+        verdict.unknown(check, f"{', '.join(deaf)} could not be called", "Mend that node first.")
+    if calls is None:
+        verdict.mark(check, decided=False)
+    address = verdict.facts["fabric"]["address"]
+    for peer, facts in others.items():
+        if not facts or "fabric" not in facts:
+            continue
+        # Only the later of two nodes reports what they share.
+        if address and facts["fabric"]["address"] == address and peer < verdict.host["host"]:
+            verdict.add(check, "network-interface", f"{peer} has the same fabric address, {address}", CHOOSE)
+        if reasons := {port: why for name, port, why in (calls["failed"] if calls else []) if name == peer}:
+            ports = [f"{port} (a random one)" if port == facts["listening"][-1] else port for port in reasons]
+            where = f"{peer} at {facts['fabric']['address']} on {listed('port', ports)}"
+            verdict.add(check, "firewall", f"cannot connect to {where}: {next(iter(reasons.values()))}", fix)
 
 
 def _check_likeness(verdict: Verdict, others: Mapping[str, Facts]) -> None:
@@ -135,12 +168,6 @@ def _check_likeness(verdict: Verdict, others: Mapping[str, Facts]) -> None:
             )
             fix = "Make the nodes of one replica alike, or group them otherwise."
             verdict.add("peers", "node-mismatch", message, fix, "warning" if "RDMA" in trait else "error")
-    address = verdict.facts["fabric"]["address"]
-    for name in earlier:
-        if address and "fabric" in others[name] and others[name]["fabric"]["address"] == address:
-            verdict.add(
-                "peers", "network-interface", f"{name} has the same fabric address, {address}", CHOOSE
-            )
 
 
 def _traits(facts: Facts) -> dict[str, object]:

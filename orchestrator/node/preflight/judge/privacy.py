@@ -17,6 +17,7 @@ _PRIVATE_FABRIC = "Set the node's fabric_address or fabric_interface to a privat
 # For each kind of flow: what it carries, and how to keep that private.
 _FLOWS = {
     "ranks": ("prompts between ranks", _PRIVATE_FABRIC),
+    "cache": ("prompts' caches between prefill and decode", _PRIVATE_FABRIC),
     "guard": ("prompts and a key from the gateway", _PRIVATE_FABRIC),
     "weights": ("weights between nodes", _PRIVATE_FABRIC),
     "archives": ("image archives between nodes", _PRIVATE_FABRIC),

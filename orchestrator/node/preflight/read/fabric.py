@@ -1,4 +1,4 @@
-"""Between the nodes of one replica. Imported only where a replica spans nodes."""
+"""Between the nodes of one replica, or of a prefill and a decode pool. Imported only where there are such."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
 
 
 def listen(facts: Facts, ports: list[int], detach: bool) -> None:
-    """Open the rendezvous ports and a random one, such as collectives use.
+    """Open the ports that peers dial and a random one, such as collectives use.
 
     Nothing has to accept: the kernel completes a connection by itself. A port that is in use, as by the
     server about to be replaced, is left alone.

@@ -47,6 +47,9 @@ def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
     }
     if any(server["group"] for server in servers):
         yield {"kind": "ranks", "address": FABRIC_ADDRESS}
+    # The connector listens there even if the other role is on this node.
+    if any("transfer" in node.deployment["pools"][pool] for pool in node.pools):
+        yield {"kind": "cache", "address": FABRIC_ADDRESS}
     if "engine" in roles and "guard" in roles and "gateway" in elsewhere:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
     if (
