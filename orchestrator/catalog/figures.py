@@ -12,12 +12,24 @@ class Threshold(NamedTuple):
     samples: int
 
 
+class Limit(NamedTuple):
+    above: float
+    samples: int
+    # Of the warning in `status`, and of the alert.
+    code: str
+    alert: str
+    says: str
+    fix: str
+
+
 class Figure(NamedTuple):
     title: str
     heading: str
-    kind: Literal["sum", "max", "ratio", "median"]
+    kind: Literal["sum", "max", "count", "ratio", "rest", "median"]
     unit: Literal["requests", "seconds", "share"]
     stands_out: Threshold | None = None
+    # Only the figures of prefill and decode pools have one.
+    limit: Limit | None = None
 
     def text(self, value: float) -> str:
         if self.unit == "seconds":
@@ -27,7 +39,8 @@ class Figure(NamedTuple):
 
 @cache
 def figures() -> dict[str, Figure]:
+    parts = {"stands_out": Threshold, "limit": Limit}
     return {
-        name: Figure(**entry | {"stands_out": entry.get("stands_out") and Threshold(**entry["stands_out"])})
+        name: Figure(**entry | {key: kind(**entry[key]) for key, kind in parts.items() if key in entry})
         for name, entry in document("figures.yaml").items()
     }

@@ -7,14 +7,24 @@ from typing import cast
 from orchestrator.engines.base import Engine
 from orchestrator.engines.common import model_name
 from orchestrator.profile.schema.engine import ENGINE_NAMES
+from orchestrator.spec.deployment import PoolSpec
 
-__all__ = ["NAMES", "engine", "model_name", "size"]
+__all__ = ["NAMES", "engine", "metrics", "model_name", "size"]
 
 NAMES = ENGINE_NAMES
 
 
 def engine(name: str) -> Engine:
     return cast(Engine, import_module(f"{__name__}.{name}"))
+
+
+def metrics(pool: PoolSpec) -> dict[str, list[str]]:
+    """What each of a pool's figures is read from."""
+    own = engine(pool["engine"])
+    if "transfer" not in pool:
+        return own.METRICS
+    failures = {"failed_transfers": pool["transfer"]["counters"]["failed"]}
+    return own.METRICS | own.ROLE_METRICS.get(pool["role"], {}) | failures
 
 
 def size(name: str, word: str) -> int | None:

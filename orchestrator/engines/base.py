@@ -81,9 +81,11 @@ class Engine(Protocol):
     # Gauges that add up to the requests running, and to those waiting.
     RUNNING_GAUGE: str
     WAITING_GAUGE: str
-    # What each figure of figures.yaml is read from: a selector of Prometheus's, or two for a ratio.
+    # What each figure of figures.yaml is read from: selectors of Prometheus's; for a ratio, just two.
     # A selector matches labels with =~ only.
     METRICS: dict[str, list[str]]
+    # What a prefill or decode pool has beside these, or in their place.
+    ROLE_METRICS: dict[str, dict[str, list[str]]]
     # The secret that holds serving.api_key.
     KEY_SECRET: str
     # None if the engine reads that secret's file as it is; else the key under which the file holds it.

@@ -17,9 +17,10 @@ TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"
 WAITING_GAUGE = "sglang:num_queue_reqs"
+# Each stage of a pipeline counts the same queue, and each priority a part of it.
+_ONCE = '{pp_rank=~"0|",priority=~""}'
 METRICS = {
-    # Each stage of a pipeline counts the same queue, and each priority a part of it.
-    "queue": [WAITING_GAUGE + '{pp_rank=~"0|",priority=~""}'],
+    "queue": [WAITING_GAUGE + _ONCE],
     "time_to_first_token_seconds": ["sglang:time_to_first_token_seconds_bucket"],
     "time_between_tokens_seconds": [
         "sglang:inter_token_latency_seconds_sum",
@@ -31,6 +32,11 @@ METRICS = {
         'sglang:http_responses_total{method=~"POST",status_code=~"5.."}',
         'sglang:http_responses_total{method=~"POST"}',
     ],
+}
+# A request waits for the other role, or for a decoder's memory, in a queue of its own.
+ROLE_METRICS = {
+    "prefill": {"queue": [*METRICS["queue"], "sglang:num_prefill_bootstrap_queue_reqs" + _ONCE]},
+    "decode": {"queue": [*METRICS["queue"], "sglang:num_decode_prealloc_queue_reqs" + _ONCE]},
 }
 # No variable holds its key, and it reads a config file only if the name ends in .yaml.
 KEY_SECRET = f"{API_KEY}.yaml"

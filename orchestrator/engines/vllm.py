@@ -37,6 +37,15 @@ METRICS = {
         'http_requests_total{method=~"POST"}',
     ],
 }
+ROLE_METRICS = {
+    "decode": {
+        # Of the requests for one answer, those for which it computed little. The router prefills no others.
+        "own_prompts": [
+            'vllm:request_prefill_kv_computed_tokens_bucket{le=~"500|500[.]0"}',
+            'vllm:request_params_n_bucket{le=~"1|1[.]0"}',
+        ],
+    },
+}
 KEY_SECRET = API_KEY
 KEY_IN_CONFIG: str | None = None
 SIZE_SUFFIXES = SizeSuffixes(decimal=("k", "m", "g", "t"), binary=("K", "M", "G", "T"))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor.listeners import Listeners, serving
+from orchestrator.monitor.listeners import HostListener, Listeners, serving
+from orchestrator.monitor.pairs import is_paired, running_pairs
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.ops import root_certificate
 from orchestrator.node.ops.bench import run
@@ -80,11 +81,12 @@ class Sweep(NamedTuple):
 
 
 def max_context(site: Site, replica: str | None) -> int | None:
-    """That of the pool which --pool or --replica names, or of the only one."""
+    """That of the pool which --pool or --replica names, or of the only one. A pair counts as its decoders."""
     listed = [entry for entry in site.deployment.spec["replicas"] if entry["role"] == "engine"]
     named = next((entry["pool"] for entry in listed if replica in (entry["name"], entry["hosts"][0])), None)
     pools = {pool.pool: pool for pool in site.loaded.pools}
-    return pools[only(list(pools), site.pool or named, "bench")].profile.serving.max_context
+    answering = [name for name, pool in pools.items() if pool.profile.role != "prefill"]
+    return pools[site.pool or named or only(answering, None, "bench")].profile.serving.max_context
 
 
 def bench(
@@ -100,6 +102,10 @@ def bench(
     with site.reading(partial=True) as cluster:
         running = serving(cluster)
         host, listener = running.engine(replica)
+        # Neither a prefiller nor a decoder serves alone.
+        if is_paired(cluster.deployment.spec, listener["pool"]):
+            through_gateway = True
+            host, listener = running.engine(replica) if replica else _sender(cluster, listener["pool"])
         gateway = _gateway(cluster, running, host) if through_gateway else None
         endpoint = f"{gateway['url']}/v1" if gateway else None
         for workload in workloads:
@@ -113,6 +119,17 @@ def bench(
                 return reports, refusal.findings
             reports.append(report(listener["replica"], measured, workload, price)._replace(endpoint=endpoint))
     return reports, []
+
+
+def _sender(cluster: Cluster, pool: str) -> HostListener:
+    """The engine of a pool's pair whose node sends the load: a gateway's if possible, as loopback needs."""
+    running, document = serving(cluster, any_pool=True), cluster.deployment.spec
+    pair = next((each for each in running_pairs(document, running) if pool in each.pools), None)
+    if pair is None:
+        message = f"the pool {pool} has no running replica of the other role to serve with"
+        raise Refusal(Finding("not-serving", message, "Run `m3deploy apply`, or look at `m3deploy status`."))
+    beside = {gateway.host for gateway in running.gateways}
+    return max([*pair.engines["decode"], *pair.engines["prefill"]], key=lambda engine: engine.host in beside)
 
 
 def _gateway(cluster: Cluster, running: Listeners, sender: str) -> BenchGateway:

@@ -22,8 +22,9 @@ def drain_findings(cluster: Cluster, fleet: Fleet, document: DeploymentSpec) -> 
             yield Finding("node-drained", f"it is drained, and yet has {listed(names)}", fix, node=host)
 
     def service(replica: ReplicaSpec) -> str:
-        model = document["pools"][replica["pool"]]["probe"]["model_name"]
-        return "gateway" if replica["role"] == "gateway" else f"replica of {model}"
+        pool = document["pools"][replica["pool"]]
+        noun = {"prefill": "prefiller", "decode": "decoder"}.get(pool["role"], "replica")
+        return "gateway" if replica["role"] == "gateway" else f"{noun} of {pool['probe']['model_name']}"
 
     left = [
         replica for replica in document["replicas"] if cluster.drained.keys().isdisjoint(replica["hosts"])

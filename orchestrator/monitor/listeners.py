@@ -32,8 +32,8 @@ class Listeners(NamedTuple):
         raise Refusal(Finding("not-serving", f"{replica!r} is not one running replica", fix))
 
 
-def serving(cluster: Cluster) -> Listeners:
-    """What runs. With --pool, the gateways and only that pool's engines."""
+def serving(cluster: Cluster, any_pool: bool = False) -> Listeners:
+    """What runs. With --pool, the gateways and only that pool's engines, unless `any_pool`."""
     results, findings = cluster.gather(find.given())
     found = [HostListener(host, listener) for host in sorted(results) for listener in results[host]]
     if not found and (reasons := [*findings, *cluster.unreachable.values()]):
@@ -41,7 +41,7 @@ def serving(cluster: Cluster) -> Listeners:
     engines = [
         each
         for each in found
-        if each.listener["role"] == "engine" and cluster.pool in (None, each.listener["pool"])
+        if each.listener["role"] == "engine" and (any_pool or cluster.pool in (None, each.listener["pool"]))
     ]
     return Listeners(
         gateways=[each for each in found if each.listener["role"] == "gateway"],

@@ -31,7 +31,11 @@ class Recent(NamedTuple):
         values = {name: round(found.value, 4) for name, found in self.measures.items()}
         return {
             "seconds": round(self.seconds, 1),
-            **{name: values.get(name) for name in figures()},
+            **{
+                name: values.get(name)
+                for name, figure in figures().items()
+                if name in values or not figure.limit
+            },
             "stands_out": list(self.stands_out),
         }
 
@@ -50,12 +54,12 @@ def recent(
         for replica in replicas
         if fleet.pool_of(replica) in pools and fleet.seen(replica)[0]["health"]
     ]
-    metrics = {name: engines.engine(pool["engine"]).METRICS for name, pool in pools.items()}
+    metrics = {name: engines.metrics(pool) for name, pool in pools.items()}
     wanted: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for replica in asked:
         selectors = [selector for own in metrics[fleet.pool_of(replica)].values() for selector in own]
         wanted[replica.head.host][replica.head.name] = list(map(metric_name, selectors))
-    wait = window_seconds or (WINDOW_SECONDS if any(_is_busy(fleet, replica) for replica in asked) else 0)
+    wait = window_seconds or (WINDOW_SECONDS if any(is_busy(fleet, replica) for replica in asked) else 0)
     calls = {host: readings.metrics.given(own, wait, window_seconds is None) for host, own in wanted.items()}
     replies, _ = cluster.gather(calls, timeout_seconds=wait + 30)
 
@@ -67,7 +71,7 @@ def recent(
     return {name: own for peers in by_pool.values() for name, own in compared(peers).items()}
 
 
-def _is_busy(fleet: Fleet, replica: Replica) -> bool:
+def is_busy(fleet: Fleet, replica: Replica) -> bool:
     health = fleet.seen(replica)[0]["health"]
     return bool(health and (health["running"] or health["waiting"]))
 
@@ -93,6 +97,15 @@ def compared(pool: Mapping[str, Recent]) -> dict[str, Recent]:
             if value > max(usual * threshold.times, usual + threshold.margin):
                 stands_out[replica][name] = usual
     return {replica: own._replace(stands_out=stands_out[replica]) for replica, own in pool.items()}
+
+
+def over_limits(by_replica: Mapping[str, Recent]) -> Iterator[Finding]:
+    for replica, own in sorted(by_replica.items()):
+        for name, found in own.measures.items():
+            figure = figures()[name]
+            if (limit := figure.limit) and found.value > limit.above and found.samples >= limit.samples:
+                message = f"{replica} {limit.says}: its {figure.title} is {figure.text(found.value)}"
+                yield Finding(limit.code, message, limit.fix, "warning")
 
 
 def outliers(by_replica: Mapping[str, Recent]) -> Iterator[Finding]:

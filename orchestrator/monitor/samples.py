@@ -31,8 +31,18 @@ def measure(figure: Figure, selectors: Sequence[str], readings: Readings) -> Mea
     if figure.kind == "ratio":
         part, whole = (sum(_growth(selector, readings).values()) for selector in selectors)
         return Measure(part / whole, whole) if whole else None
-    values = [value for _, value in _series(selectors[0], readings["later"])]
+    if figure.kind == "rest":
+        ratio = measure(figure._replace(kind="ratio"), selectors, readings)
+        is_given = bool(_growth(selectors[0], readings))
+        return ratio._replace(value=max(0, 1 - ratio.value)) if ratio and is_given else None
+    if figure.kind == "count":
+        return Measure(sum(sum(_growth(selector, readings).values()) for selector in selectors), 0)
+    values = [value for selector in selectors for _, value in _series(selector, readings["later"])]
     return Measure(max(values) if figure.kind == "max" else sum(values), 0) if values else None
+
+
+def total(selector: str, lines: Sequence[str]) -> float:
+    return sum(value for _, value in _series(selector, lines))
 
 
 def _series(selector: str, lines: Sequence[str]) -> Iterator[tuple[str, float]]:

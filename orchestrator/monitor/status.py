@@ -7,7 +7,8 @@ from orchestrator.findings import Finding, has_errors
 from orchestrator.monitor import warning_signs
 from orchestrator.monitor.drains import drain_findings
 from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
-from orchestrator.monitor.recent import Recent, outliers, recent
+from orchestrator.monitor.pairs import pair_problems
+from orchestrator.monitor.recent import Recent, outliers, over_limits, recent
 from orchestrator.monitor.survey import examine, stored_release
 from orchestrator.monitor.traffic import PoolTraffic, traffic
 from orchestrator.node.servers import logs
@@ -124,7 +125,11 @@ def status(cluster: Cluster, timeout_seconds: float, window_seconds: float | Non
     ]
     figures = recent(cluster, fleet, running, document, window_seconds)
     rows = {name: row._replace(recent=figures.get(name)) for name, row in rows.items()}
-    findings += [*outliers(figures), *_warning_signs(cluster, fleet, running, rows.values(), document)]
+    findings += [*outliers(figures), *over_limits(figures)]
+    findings += _warning_signs(cluster, fleet, running, rows.values(), document)
+    unpaired = list(pair_problems(cluster, fleet, document, timeout_seconds))
+    findings += [problem for _, problem in unpaired]
+    broken = {pool for pair, problem in unpaired if problem.severity == "error" for pool in pair.pools}
     heads = sorted(running, key=lambda replica: rows[replica.name].state != "healthy")
     addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
     addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
@@ -136,7 +141,7 @@ def status(cluster: Cluster, timeout_seconds: float, window_seconds: float | Non
             name=name,
             role=document["pools"][name]["role"],
             model_name=document["pools"][name]["probe"]["model_name"],
-            healthy=_are_healthy([row for row in replicas if row.pool == name]),
+            healthy=name not in broken and _are_healthy([row for row in replicas if row.pool == name]),
             endpoint=where,
             share=document["pools"][name].get("share"),
             traffic=requests.get(name),

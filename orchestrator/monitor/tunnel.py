@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import HostListener, serving
+from orchestrator.monitor.pairs import is_paired
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.client import connection
 from orchestrator.remote.ssh import SshRoute
@@ -43,18 +44,20 @@ def hold_open(
 ) -> None:
     """Open a tunnel, and wait until it is lost. `announce` gets its base URL, and a remark."""
     with site.reading(partial=True) as cluster:
-        running = serving(cluster)
-        to_gateway = running.gateways and not (replica or site.pool)
+        running, document = serving(cluster), cluster.deployment.spec
+        to_gateway = running.gateways and not replica and (not site.pool or is_paired(document, site.pool))
         found = running.gateways[0] if to_gateway else running.engine(replica)
         address, listener = cluster.addresses[found.host], found.listener
+    half = " It is one half of a pair: asked straight, it moves no cache, or refuses."
+    caveat = half if is_paired(document, listener["pool"]) else ""
     if address["local"]:
         url = base_url(found, listener["address"], listener["port"])
-        announce(url, "It runs on this machine, so it needs no tunnel.")
+        announce(url, f"It runs on this machine, so it needs no tunnel.{caveat}")
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with suppress(KeyboardInterrupt), opened(SshRoute(site.loaded), address, found, port) as tunnel:
         url = base_url(found, "127.0.0.1", tunnel.port)
-        announce(url, f"This leads to {listener['replica']}. Ctrl-C closes it.")
+        announce(url, f"This leads to {listener['replica']}.{caveat} Ctrl-C closes it.")
         tunnel.wait()
 
 

@@ -8,6 +8,7 @@ from orchestrator import catalog
 from orchestrator.engines.common import has_named_keys
 from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor import pairs
 from orchestrator.monitor.listeners import serving
 from orchestrator.monitor.site import Site
 from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
@@ -110,6 +111,12 @@ def _ask_replicas(
     ]
     replicas = [first.listener["replica"]] if only else sorted({*expected, *running.engines})
     pools = pool_names(deployment.spec)
+    # A request cannot be sent to one prefiller or decoder, so each pair is asked once, as a whole.
+    in_pairs = [
+        name
+        for name in replicas
+        if name in running.engines and pairs.is_paired(deployment.spec, pools.get(name))
+    ]
 
     def ask(turn: int, replica: str) -> list[CheckResult]:
         if replica not in running.engines:
@@ -120,11 +127,42 @@ def _ask_replicas(
         # One that the profile no longer lists is asked as the pool in which it runs, or else as any.
         pool = pools.get(replica, running.engines[replica].listener["pool"])
         script = scripts.get(pool) or next(iter(scripts.values()))
-        requests = MOST_REQUESTS_PER_CHECK * len(script["checks"]) + len(questions(script["probe"]))
-        limit_seconds = script["timeout_seconds"] * requests
         endpoints = running.gateways or [running.engines[replica]]
         host, listener = endpoints[turn % len(endpoints)]
-        return cluster.one(host, run.given(listener, replica, script), limit_seconds)
+        return cluster.one(host, run.given(listener, replica, script), _limit_seconds(script))
 
+    alone = [name for name in replicas if name not in in_pairs]
     with ThreadPoolExecutor(REPLICAS_AT_ONCE) as pool:
-        return [result for results in pool.map(ask, range(len(replicas)), replicas) for result in results]
+        results = [result for own in pool.map(ask, range(len(alone)), alone) for result in own]
+    return results + _ask_pairs(cluster, deployment, {pools[name]: scripts[pools[name]] for name in in_pairs})
+
+
+def _ask_pairs(
+    cluster: Cluster, deployment: Deployment, scripts: dict[str, VerifyScript]
+) -> list[CheckResult]:
+    """Ask the pair of each of these pools through every gateway, since each has a router of its own."""
+    if not scripts:
+        return []
+    running = serving(cluster, any_pool=True)
+    whole = [
+        pair for pair in pairs.running_pairs(deployment.spec, running) if scripts.keys() & pair.pools.keys()
+    ]
+    results = [
+        CheckResult(
+            replica=pool, check="transfer", ok=False, seconds=0, detail="the other role is not running"
+        )
+        for pool in scripts
+        if not any(pool in pair.pools for pair in whole)
+    ]
+    for pair in whole:
+        script = scripts.get(pair.decode_pool) or next(
+            scripts[pool] for pool in pair.pools if pool in scripts
+        )
+        for gateway in running.gateways:
+            results += pairs.ask(cluster, pair, gateway, script, _limit_seconds(script))
+    return results
+
+
+def _limit_seconds(script: VerifyScript) -> float:
+    requests = MOST_REQUESTS_PER_CHECK * len(script["checks"]) + len(questions(script["probe"]))
+    return script["timeout_seconds"] * requests

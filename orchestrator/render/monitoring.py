@@ -1,6 +1,8 @@
 """The bundle's files for Prometheus and Grafana."""
 
-from functools import cache
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 from orchestrator import engines
@@ -9,7 +11,7 @@ from orchestrator.render.templates import render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import EVERYWHERE, host_port
-from orchestrator.spec.deployment import engine_pools, pool_names
+from orchestrator.spec.deployment import PoolSpec, engine_pools, pool_names
 from orchestrator.spec.gateway import METRICS_PATH
 from orchestrator.spec.meter import is_meter
 from orchestrator.spec.router import ROUTER
@@ -53,24 +55,48 @@ def _target(deployment: Deployment, host: str, server: ServerSpec) -> dict[str, 
 
 
 def _rules(deployment: Deployment) -> str:
-    job = f'job="m3deploy-{deployment.name}"'
-
-    def in_job(selector: str) -> str:
-        name, _, matchers = selector.partition("{")
-        return f"{name}{{{job},{matchers}" if matchers else f"{name}{{{job}}}"
-
-    pools = engine_pools(deployment.spec).values()
+    pools = engine_pools(deployment.spec)
+    # A watcher keeps an idle engine's counters moving, unless that engine answers only a router.
+    watched = [
+        name for name, pool in pools.items() if "transfer" not in pool or pool["transfer"]["answers_alone"]
+    ]
     return render_template(
         "prometheus/rules.yml.j2",
         name=deployment.name,
         figures=figures(),
-        metrics={name: engines.engine(name).METRICS for name in sorted({pool["engine"] for pool in pools})},
-        progress=sorted({name for pool in pools for name in pool["engine_traits"]["progress_metrics"]}),
-        busy=sorted({name for pool in pools for name in pool["rollout"]["busy_gauges"]}),
+        sources=_sources(pools),
+        progress=sorted(
+            {name for pool in pools.values() for name in pool["engine_traits"]["progress_metrics"]}
+        ),
+        busy=sorted({name for pool in pools.values() for name in pool["rollout"]["busy_gauges"]}),
+        watched=watched if deployment.spec["gateway"] else [],
         has_gateway=bool(deployment.spec["gateway"]),
         hang_seconds=deployment.spec["settings"].get("gateway.hang_seconds") or 0,
-        in_job=in_job,
+        in_job=partial(_matching, matcher=f'job="m3deploy-{deployment.name}"'),
+        matching=_matching,
     )
+
+
+def _sources(pools: Mapping[str, PoolSpec]) -> list[tuple[dict[str, str], dict[str, list[str]]]]:
+    """For each engine in each role: the labels of its recorded figures, and what each is read from."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, pool in pools.items():
+        groups[pool["engine"], pool["role"]].append(name)
+    sources = []
+    for (engine, role), names in sorted(groups.items()):
+        in_pools = f'pool=~"{"|".join(names)}"'
+        table = {
+            figure: [_matching(selector, in_pools) for selector in selectors]
+            for figure, selectors in engines.metrics(pools[names[0]]).items()
+        }
+        sources.append(({"engine": engine} | ({} if role == "serve" else {"role": role}), table))
+    return sources
+
+
+def _matching(selector: str, matcher: str) -> str:
+    """A selector with one more matcher of labels."""
+    name, _, matchers = selector.partition("{")
+    return f"{name}{{{matcher},{matchers}" if matchers else f"{name}{{{matcher}}}"
 
 
 @cache

@@ -30,6 +30,8 @@ KEY_HEADER, MODEL_HEADER, CONVERSATION_HEADER = "M3deploy-Key", "M3deploy-Model"
 SESSION_HEADER = "X-Session-Id"
 # Where a gateway answers Prometheus.
 METRICS_PATH = "/m3deploy/metrics"
+# In the gateway's folder: the drained replicas, as Prometheus's text.
+DRAINED_FILE = "drained.prom"
 # In the gateway's folder.
 METER_SOCKET, BALANCER_SOCKET = "meter.sock", "balancer.sock"
 # The release whose retries and file placeholders the configuration relies on.

@@ -1,8 +1,10 @@
 # The figures of a replica, for `status`, the alert rules and the dashboard. An engine's METRICS says what each is
 # read from, and `kind` how:
 #
-#   sum, max   of one gauge, now
+#   sum, max   of gauges, now
+#   count      the growth of counters
 #   ratio      the growth of one counter over that of another, which counts the samples
+#   rest       what such a ratio leaves of 1
 #   median     of a histogram's new samples
 #
 # A figure stands out if it is more than `times` that of the pool's other replicas, and above it by more than
@@ -43,3 +45,29 @@ error_rate:
   kind: ratio
   unit: share
   stands_out: {times: 3, margin: 0.1, samples: 20}
+# Only prefill and decode pools have the rest, and they are wrong in themselves above `limit`.
+# A short prompt is not counted, since the watcher and `status` put theirs straight to a decoder.
+own_prompts:
+  title: share of long prompts that were not prefilled
+  heading: OWN PROMPTS
+  kind: rest
+  unit: share
+  limit:
+    above: 0.1
+    samples: 10
+    code: decoder-prefills
+    alert: DecoderComputesPrompts
+    says: computes prompts itself
+    fix: It gets requests without a prefiller's cache. Read both roles' `m3deploy logs`.
+failed_transfers:
+  title: count of failed transfers
+  heading: FAILED TRANSFERS
+  kind: count
+  unit: requests
+  limit:
+    above: 2
+    samples: 0
+    code: transfers-failing
+    alert: TransfersFailing
+    says: fails to move caches
+    fix: A stream whose transfer fails can end empty, with status 200. Run `m3deploy preflight`, and read the logs.

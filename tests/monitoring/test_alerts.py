@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from orchestrator.profile.load import load_profile
 from orchestrator.render import monitoring
 from orchestrator.resolve.build import resolve
 from tests.gateway.rig import loaded
@@ -46,6 +47,7 @@ HEALTHY = {
 }
 GATEWAY = {
     "gateway up": ("up{", "1x60"),
+    "drained": ('m3deploy_drained{name="node:0",', "_x60"),
     "start": ("m3deploy_certificate_start_seconds{", f"{-80 * DAY}x60"),
     "end": ("m3deploy_certificate_end_seconds{", f"{20 * DAY}x60"),
 }
@@ -62,15 +64,43 @@ FAULTS = [
     ({"cache": "0.99x60"}, "CacheFull"),
     ({"bad": "0+9x60"}, "Errors"),
 ]
-GATEWAY_FAULTS = [({"gateway up": "0x60"}, "GatewayDown"), ({"end": f"{10 * DAY}x60"}, "CertificateEnding")]
+GATEWAY_FAULTS = [
+    ({"gateway up": "0x60"}, "GatewayDown"),
+    ({"end": f"{10 * DAY}x60"}, "CertificateEnding"),
+    ({"up": "1x10 0x50", "gateway up": "1x10 0x50", "drained": "_x11 1x49"}, None),
+]
+# What a healthy decoder has besides.
+DECODER = {
+    "single": ('vllm:request_params_n_bucket{le="1.0",', "unused{", "0+50x60"),
+    "any n": ('vllm:request_params_n_bucket{le="+Inf",', 'unused{n="any",', "0+50x60"),
+    "prefilled": ('vllm:request_prefill_kv_computed_tokens_bucket{le="500.0",', "unused_too{", "0+50x60"),
+    "failed": ("vllm:nixl_num_failed_transfers_total{", "sglang:num_transfer_failed_reqs_total{", "1x60"),
+    "not met": ("unused{", "sglang:num_bootstrap_failed_reqs_total{", "0x60"),
+    "held": ("unused_too{", "sglang:num_decode_prealloc_queue_reqs{", "0x60"),
+}
+PAIR_FAULTS = {
+    "vllm": [
+        ({}, None),
+        ({"any n": "0+500x60"}, None),
+        ({"prefilled": "0+20x60"}, "DecoderComputesPrompts"),
+        ({"failed": "0+2x60"}, "TransfersFailing"),
+        ({"tokens": "7x60", "running": "0x60", "queue": "0x60"}, "ReplicaHung"),
+    ],
+    "sglang": [
+        ({"tokens": "7x60", "running": "0x60", "queue": "0x60"}, None),
+        ({"tokens": "7x60"}, "ReplicaHung"),
+        ({"not met": "0+2x60"}, "TransfersFailing"),
+        ({"held": "0+3x60"}, "QueueGrowing"),
+    ],
+}
 IDLE = {"tokens": "7x60", "running": "0x60", "queue": "0x60"}
 
 
-def case(engine, changes, alert):
+def case(engine, changes, alert, pool="main"):
     series = {}
     for number in range(3):
-        labels = f'job="m3deploy-demo",deployment="demo",pool="main",replica="node:{number}"}}'
-        for what, (vllm, sglang, values) in HEALTHY.items():
+        labels = f'job="m3deploy-demo",deployment="demo",pool="{pool}",replica="node:{number}"}}'
+        for what, (vllm, sglang, values) in (HEALTHY | (DECODER if pool == "decode" else {})).items():
             name = vllm if engine == "vllm" else sglang
             series[name + labels] = values if number else changes.get(what, values)
     for what, (name, values) in GATEWAY.items():
@@ -91,12 +121,26 @@ def test_each_fault_fires_its_alert_and_no_other(engine, has_gateway, tmp_path, 
         unavailable("needs Prometheus: run scripts/install-lab")
     changes = {} if has_gateway else {"gateway": None, "engine": {"name": engine, "version": "1.0.1"}}
     files = monitoring.files(resolve(loaded(tmp_path, **changes)))
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
     faults = [*FAULTS, *(GATEWAY_FAULTS if has_gateway else [(IDLE, None)])]
     rules = yaml.safe_load(files["prometheus-rules.yml"])["groups"][1]["rules"]
     assert {rule["alert"] for rule in rules} == {f"M3deploy{alert}" for _, alert in faults if alert}
-    tests = {"rule_files": ["prometheus-rules.yml"], "tests": [case(engine, *fault) for fault in faults]}
+    require_passed(files, [case(engine, *fault) for fault in faults], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("engine", "name"), [("vllm", "m3-mxfp8-b200-pd"), ("sglang", "m3-bf16-h200-sglang-pd")]
+)
+def test_a_decoder_has_alerts_of_its_own(engine, name, tmp_path, unavailable):
+    if not shutil.which("promtool"):
+        unavailable("needs Prometheus: run scripts/install-lab")
+    files = monitoring.files(resolve(load_profile(name, ["name=demo"])))
+    require_passed(files, [case(engine, *fault, pool="decode") for fault in PAIR_FAULTS[engine]], tmp_path)
+
+
+def require_passed(files, cases, tmp_path):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    tests = {"rule_files": ["prometheus-rules.yml"], "tests": cases}
     (tmp_path / "tests.yml").write_text(yaml.safe_dump(tests))
     for command in (
         "check config prometheus.yml",

@@ -8,7 +8,7 @@ import pytest
 from orchestrator import engines
 from orchestrator.catalog.figures import figures
 from orchestrator.monitor import warning_signs
-from orchestrator.monitor.recent import Recent, compared, measured, outliers
+from orchestrator.monitor.recent import Recent, compared, measured, outliers, over_limits
 from orchestrator.monitor.samples import Measure
 from orchestrator.node.gateway import watch
 from orchestrator.node.ops import readings
@@ -54,7 +54,32 @@ def values(earlier, later):
 
 @pytest.mark.parametrize("name", engines.NAMES)
 def test_each_engine_has_every_figure(name):
-    assert engines.engine(name).METRICS.keys() == figures().keys()
+    assert engines.engine(name).METRICS.keys() == {name for name, it in figures().items() if not it.limit}
+
+
+def warnings_of_decoder(computed_tokens, n=1, failed=0):
+    """What `status` says of a decoder that has computed so many tokens for each of these requests."""
+    little = n * sum(tokens <= 500 for tokens in computed_tokens)
+    later = [
+        f'vllm:request_prefill_kv_computed_tokens_bucket{{le="500.0"}} {little}',
+        f'vllm:request_prefill_kv_computed_tokens_bucket{{le="5000.0"}} {n * len(computed_tokens)}',
+        f'vllm:request_params_n_bucket{{le="1.0"}} {len(computed_tokens) if n == 1 else 0}',
+        f'vllm:request_params_n_bucket{{le="10.0"}} {len(computed_tokens)}',
+        f"vllm:nixl_num_failed_transfers_total {failed}",
+    ]
+    transfer = {"counters": {"failed": ["vllm:nixl_num_failed_transfers_total"]}}
+    metrics = engines.metrics({"engine": "vllm", "role": "decode", "transfer": transfer})
+    recent = measured(metrics, {"earlier": [], "later": later, "seconds": 60})
+    return [finding.code for finding in over_limits({"d:0": recent})]
+
+
+def test_a_decoder_that_computes_prompts_is_told_from_one_that_only_seems_to():
+    prefilled_or_cached, watcher, probes = [0] * 40, [1] * 40, [190] * 40
+    for harmless in (prefilled_or_cached, watcher, probes, [2000]):
+        assert warnings_of_decoder(harmless) == []
+    assert warnings_of_decoder([2000] * 40, n=2) == []
+    assert warnings_of_decoder([2000] * 20 + watcher + probes) == ["decoder-prefills"]
+    assert warnings_of_decoder(prefilled_or_cached, failed=3) == ["transfers-failing"]
 
 
 def test_figures_cover_only_the_time_between_the_readings():

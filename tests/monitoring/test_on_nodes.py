@@ -15,6 +15,8 @@ from tests.monitoring.prometheus import panels, scraping
 
 pytestmark = pytest.mark.lab
 ENV = {"KEY": "sk-monitoring-5c1e07a9b3d4"}
+# Those of a pool with no role.
+FIGURES = [name for name, figure in figures().items() if not figure.limit]
 
 
 def test_status_names_the_slow_one_of_three(lab, caddy):
@@ -111,7 +113,7 @@ def test_every_panel_has_data_for_both_engines(lab, caddy, tmp_path, kind):
 
     def has_all_figures():
         ask()
-        return all(len(query(f"m3deploy:{name}")) == 2 for name in figures())
+        return all(len(query(f"m3deploy:{name}")) == 2 for name in FIGURES)
 
     hosts = lab.add_hosts(2, preload=kind != "real")
     pair = gateway.certificate(["gpu-01", hosts[0].address], days=(-80, 5))
@@ -138,12 +140,13 @@ def test_every_panel_has_data_for_both_engines(lab, caddy, tmp_path, kind):
     with scraping(lab, tmp_path / "bundle") as query:
         wait_until(has_all_figures, "each figure of both engines", timeout=120, interval=1)
         assert [series["value"][1] for series in query("up")] == ["1"] * 4
-        assert [title for title, text in panels(tmp_path / "bundle", "demo").items() if not query(text)] == []
+        empty = [title for title, text in panels(tmp_path / "bundle", "demo").items() if not query(text)]
+        assert empty == [figure.title.capitalize() for figure in figures().values() if figure.limit]
         firing = query('ALERTS{alertstate="firing"}')
         assert [series["metric"]["alertname"] for series in firing] == ["M3deployCertificateEnding"]
 
     report = json.loads(lab.m3deploy("status", profile, "--format=json").stdout)
     recent = [row["recent"] for row in report["replicas"] if row["role"] == "engine"]
-    assert [[name for name in figures() if own[name] is None] for own in recent] == [[], []]
+    assert [[name for name in FIGURES if own[name] is None] for own in recent] == [[], []]
     assert "certificate-expiring" in [finding["code"] for finding in report["findings"]]
     print(lab.m3deploy("status", profile).stdout)

@@ -29,7 +29,8 @@ def command(source: Source, timeout: float, window: float | None) -> Result:
 
     Each replica is asked the known-answer question. Exits with 0 only if all are healthy. LOAD is requests
     running+waiting; CACHE is in tokens, or in GiB for a hybrid cache, beside the estimate of `fit`.
-    A figure with a ! stands out from the rest of its pool.
+    A figure with a ! stands out from the rest of its pool. Prefill and decode pools are also asked together,
+    and the cache has to move.
 
     \b
     Example:
@@ -43,8 +44,15 @@ def command(source: Source, timeout: float, window: float | None) -> Result:
 
 
 def _text(found: "Status") -> Text:
-    if len(found.pools) > 1:
-        yield from output.table(["POOL", *HEADER], ([row.pool, *_cells(row)] for row in found.replicas))
+    # A pool's name often says its role already.
+    titles = {
+        pool.name: f"{pool.name} ({pool.role})"
+        for pool in found.pools
+        if pool.role not in ("serve", pool.name)
+    }
+    if len(found.pools) > 1 or titles:
+        rows = ([titles.get(row.pool, row.pool), *_cells(row)] for row in found.replicas)
+        yield from output.table(["POOL", *HEADER], rows)
     else:
         yield from output.table(HEADER, map(_cells, found.replicas))
     yield from _figures(found.replicas)
@@ -80,16 +88,18 @@ def _traffic_cells(pool: "PoolStatus", traffic: "PoolTraffic") -> list[str]:
 def _figures(replicas: "list[ReplicaStatus]") -> Text:
     from orchestrator.catalog.figures import figures
 
+    measured = {name for replica in replicas if replica.recent for name in replica.recent.measures}
+    shown = {name: figure for name, figure in figures().items() if name in measured or not figure.limit}
     rows = []
     for replica in replicas:
         if recent := replica.recent:
             cells = {name: figures()[name].text(found.value) for name, found in recent.measures.items()}
             cells |= {name: f"{cells[name]} !" for name in recent.stands_out}
             period = duration_text(recent.seconds) if recent.seconds >= 1 else "now"
-            rows.append([replica.name, period, *(cells.get(name, "-") for name in figures())])
+            rows.append([replica.name, period, *(cells.get(name, "-") for name in shown)])
     if rows:
         yield ""
-        yield from output.table(["REPLICA", "OVER", *(figure.heading for figure in figures().values())], rows)
+        yield from output.table(["REPLICA", "OVER", *(figure.heading for figure in shown.values())], rows)
 
 
 def _cache(replica: "ReplicaStatus") -> str:

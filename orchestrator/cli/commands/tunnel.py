@@ -17,7 +17,7 @@ def command(source: Source, port: int | None, replica: str | None) -> Result:
     """Bring the endpoint to this machine's loopback, over SSH.
 
     Prints the base URL once it answers, and stays open until Ctrl-C. It leads to a gateway if there is one,
-    and else, or with --pool, to the first running replica.
+    and else, or with --pool, to the first running replica. A pool with a role is reached by its gateway.
 
     \b
     Example:

@@ -29,8 +29,8 @@ def command(source: Source, replica: str | None, chosen: tuple[str, ...], long_t
     """Send each replica real requests, for all that the profile turns on.
 
     For chat: a known answer, streaming, a tool call, reasoning, an image, a long prompt, each adapter, and a
-    request with no key. The other tasks have their own. They go through the gateway if there is one. Exits
-    with 1 if a check fails.
+    request with no key. The other tasks have their own. They go through the gateway if there is one. Prefill
+    and decode pools are asked together, and the cache has to move. Exits with 1 if a check fails.
 
     \b
     Example:

@@ -6,7 +6,7 @@ import json
 import socket
 from contextlib import closing, contextmanager
 from http.client import HTTPException, HTTPResponse
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from orchestrator.node.gateway import client, ops
 from orchestrator.node.ops.listeners import Listener
@@ -20,9 +20,18 @@ class CheckFailure(Exception):
 
 
 class Chat:
-    def __init__(self, node: Node, listener: Listener, replica: str, timeout_seconds: float) -> None:
-        self.listener, self.replica, self.timeout_seconds = listener, replica, timeout_seconds
+    def __init__(
+        self,
+        node: Node,
+        listener: Listener,
+        replica: str,
+        timeout_seconds: float,
+        answerers: Sequence[str] = (),
+    ) -> None:
+        """`answerers` are the replicas that may answer, where a router stands behind this one's place."""
+        self.listener, self.timeout_seconds = listener, timeout_seconds
         self.through_gateway = listener["role"] == "gateway"
+        self.answerers = answerers or [replica]
         # What every request carries, and what a client's key adds.
         self.headers = {"Content-Type": "application/json"}
         if self.through_gateway:
@@ -54,10 +63,10 @@ class Chat:
         with self.open(path, body) as response:
             if response.status != 200:
                 raise CheckFailure(f"HTTP {response.status}: {response.read(300).decode(errors='replace')}")
-            if self.through_gateway and response.getheader(gateway.REPLICA_HEADER) != self.replica:
+            if self.through_gateway and response.getheader(gateway.REPLICA_HEADER) not in self.answerers:
                 raise CheckFailure("the gateway does not route to this replica")
             yield response
 
-    def complete(self, path: str, request: dict[str, Any]) -> Any:
+    def complete(self, path: str, request: dict[str, Any] | None = None) -> Any:
         with self.answer(path, request) as response:
             return json.load(response)

@@ -11,9 +11,11 @@ from orchestrator.node.servers import lifecycle
 from orchestrator.node.staging import damage
 from orchestrator.node.state import lock, record, secrets, stored
 from orchestrator.node.system.context import Node
+from orchestrator.node.system.files import write_file
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.deployment import Address, releases_to_keep
-from orchestrator.spec.record import Drain, HistoryEntry, Record, kept_releases
+from orchestrator.spec.gateway import DRAINED_FILE, gateway_folder
+from orchestrator.spec.record import Drain, HistoryEntry, Record, in_force, kept_releases
 from orchestrator.spec.secrets import name_of
 
 MAX_HISTORY = 50
@@ -64,6 +66,7 @@ def finish(
                     if proven == history[-1]["release"] and name not in changed["servers"]:
                         del changed["last_proven"][name]
         damage.take_note(node)
+        _tell_prometheus(node, changed)
         _forget_what_is_old(node, changed)
 
 
@@ -88,6 +91,16 @@ def destroy(node: Node) -> dict[str, bool]:
         ownership.take_back(node, node.folder)
         shutil.rmtree(node.folder, ignore_errors=True)
     return {"changed": bool(names)}
+
+
+def _tell_prometheus(node: Node, own: Record) -> None:
+    """Have this node's gateway name the drained replicas, so that no alert calls them down."""
+    gateway = own["servers"].get("gateway")
+    if version := gateway and stored.find(node, gateway["release"]):
+        drained = in_force(own.get("drains", {})).keys()
+        names = [each["name"] for each in version.deployment["replicas"] if drained & set(each["hosts"])]
+        text = "".join(f'm3deploy_drained{{name="{name}"}} 1\n' for name in names)
+        write_file(node.path(gateway_folder(node.name)) / DRAINED_FILE, text)
 
 
 def _write_history(changed: Record, history: list[HistoryEntry], members: dict[str, Address]) -> None:

@@ -32,7 +32,14 @@ WEATHER_TOOL = {
 }
 
 
-class VerifyScript(TypedDict):
+class _OfPairs(TypedDict, total=False):
+    # The prefillers and decoders, among which the router chooses.
+    answerers: list[str]
+    # The longest request that both roles take. The router does not say.
+    context: int
+
+
+class VerifyScript(_OfPairs):
     checks: list[str]
     probe: Probe
     # The chat template's arguments that turn thinking on.
@@ -52,7 +59,8 @@ class CheckResult(TypedDict):
 @operation
 def run(node: Node, listener: Listener, replica: str, script: VerifyScript) -> list[CheckResult]:
     """Run the checks on one replica. A wrong answer ends them, since all others would fail likewise."""
-    chat, mask = Chat(node, listener, replica, script["timeout_seconds"]), secrets.masker(node)
+    chat = Chat(node, listener, replica, script["timeout_seconds"], script.get("answerers", ()))
+    mask = secrets.masker(node)
     results = []
     for name in script["checks"]:
         started = time.monotonic()
@@ -141,8 +149,7 @@ def _long_prompt(chat: Chat, script: VerifyScript) -> str:
     def tokens(sentences: int) -> int:
         return int(chat.complete(task.path, {**padded(sentences), "max_tokens": 1})["usage"]["prompt_tokens"])
 
-    with chat.answer("/v1/models") as response:
-        context = int(json.load(response)["data"][0]["max_model_len"])
+    context = script.get("context") or int(chat.complete("/v1/models")["data"][0]["max_model_len"])
     answer_tokens = min(probe["request"]["max_tokens"], context // 8)
     if (script["long_tokens"] or 0) > context:
         raise CheckFailure(f"{script['long_tokens']:,} tokens were asked for, but the context is {context:,}")

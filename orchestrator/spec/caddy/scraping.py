@@ -1,10 +1,10 @@
-"""What a gateway tells Prometheus. It is no more than any client learns from a TLS handshake."""
+"""What a gateway tells Prometheus. It is what any client learns from a TLS handshake, and what is drained."""
 
 from __future__ import annotations
 
 from orchestrator.spec.addresses import PRIVATE_NETWORKS
 from orchestrator.spec.caddy.handlers import REQUEST_LINE, Json, comes_from, when
-from orchestrator.spec.gateway import METRICS_PATH, GatewaySpec
+from orchestrator.spec.gateway import DRAINED_FILE, METRICS_PATH, GatewaySpec
 
 
 def route(settings: GatewaySpec, validity: tuple[float, float] | None) -> Json:
@@ -12,10 +12,12 @@ def route(settings: GatewaySpec, validity: tuple[float, float] | None) -> Json:
     gauges: dict[str, float] = {"m3deploy_gateway_info": 1}
     if validity:
         gauges["m3deploy_certificate_start_seconds"], gauges["m3deploy_certificate_end_seconds"] = validity
+    text = "".join(f"# TYPE {name} gauge\n{name} {value:.0f}\n" for name, value in gauges.items())
     answer = {
         "handler": "static_response",
         "headers": {"Content-Type": ["text/plain; version=0.0.4"]},
-        "body": "".join(f"# TYPE {name} gauge\n{name} {value:.0f}\n" for name, value in gauges.items()),
+        # The file is read at each scrape, so that a drain needs no reload.
+        "body": f"{text}{{file.{DRAINED_FILE}}}\n",
     }
     # Not gateway.metrics_allow: changing that would reload the gateway, which closes connections.
     scrapers = settings["allow"] and [*PRIVATE_NETWORKS, *settings["allow"]]
