@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import time
 import urllib.request
 from pathlib import Path
@@ -12,8 +13,9 @@ for flag in ("base-url", "served-model-name", "result-filename", "num-prompts"):
     parser.add_argument(f"--{flag}", required=True)
 options = parser.parse_known_args()[0]
 body = {"model": options.served_model_name, "messages": [{"role": "user", "content": "Count"}]}
+headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('OPENAI_API_KEY')}"}
 request = urllib.request.Request(
-    f"{options.base_url}/v1/chat/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
+    f"{options.base_url}/v1/chat/completions", json.dumps(body).encode(), headers
 )
 began = time.monotonic()
 usages = [json.load(urllib.request.urlopen(request))["usage"] for _ in range(int(options.num_prompts))]
