@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import HostListener, Listeners, serving
-from orchestrator.monitor.pairs import is_paired, running_pairs
+from orchestrator.monitor.pairs import Pair, pairs_of
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.ops import root_certificate
 from orchestrator.node.ops.bench import run
@@ -102,10 +102,11 @@ def bench(
     with site.reading(partial=True) as cluster:
         running = serving(cluster)
         host, listener = running.engine(replica)
-        # Neither a prefiller nor a decoder serves alone.
-        if is_paired(cluster.deployment.spec, listener["pool"]):
-            through_gateway = True
-            host, listener = running.engine(replica) if replica else _sender(cluster, listener["pool"])
+        for pair in pairs_of(cluster, cluster.deployment.spec):
+            # Neither a prefiller nor a decoder serves alone.
+            if listener["pool"] in pair.pools:
+                through_gateway = True
+                host, listener = running.engine(replica) if replica else _sender(pair)
         gateway = _gateway(cluster, running, host) if through_gateway else None
         endpoint = f"{gateway['url']}/v1" if gateway else None
         for workload in workloads:
@@ -121,14 +122,9 @@ def bench(
     return reports, []
 
 
-def _sender(cluster: Cluster, pool: str) -> HostListener:
-    """The engine of a pool's pair whose node sends the load: a gateway's if possible, as loopback needs."""
-    running, document = serving(cluster, any_pool=True), cluster.deployment.spec
-    pair = next((each for each in running_pairs(document, running) if pool in each.pools), None)
-    if pair is None:
-        message = f"the pool {pool} has no running replica of the other role to serve with"
-        raise Refusal(Finding("not-serving", message, "Run `m3deploy apply`, or look at `m3deploy status`."))
-    beside = {gateway.host for gateway in running.gateways}
+def _sender(pair: Pair) -> HostListener:
+    """The engine whose node sends a pair's load: a gateway's if possible, as one on loopback needs."""
+    beside = {gateway.host for gateway in pair.gateways}
     return max([*pair.engines["decode"], *pair.engines["prefill"]], key=lambda engine: engine.host in beside)
 
 

@@ -3,11 +3,10 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from orchestrator.findings import Finding, Severity
-from orchestrator.monitor.listeners import HostListener, Listeners, serving
+from orchestrator.findings import Finding
+from orchestrator.monitor.listeners import HostListener, serving
 from orchestrator.monitor.recent import is_busy
 from orchestrator.monitor.samples import metric_name, total
 from orchestrator.node.ops import readings, verify
@@ -18,127 +17,118 @@ from orchestrator.spec.deployment import DeploymentSpec, PoolSpec
 
 # An engine may count a transfer a moment after it has answered.
 COUNT_SECONDS = 5
+TRANSFER = "transfer"
 
 
-class Pair(NamedTuple):
-    """The prefill and decode pools of one model, and their running engines."""
+class Pair:
+    """The prefill and decode pools of one model, and what runs of them."""
 
-    pools: dict[str, PoolSpec]
-    # By role.
-    engines: dict[str, list[HostListener]]
+    def __init__(self, cluster: Cluster, document: DeploymentSpec, pools: dict[str, PoolSpec]) -> None:
+        self.cluster, self.pools = cluster, pools
+        self.name = "+".join(sorted(pools, key=lambda pool: pools[pool]["role"] == "decode"))
+        self.replicas = [replica["name"] for replica in document["replicas"] if replica["pool"] in pools]
+        self.decode = next(pool for pool in pools.values() if pool["role"] == "decode")
+        self.gateways, running = serving(cluster, any_pool=True)
+        self.engines: dict[str, list[HostListener]] = {"decode": [], "prefill": []}
+        for engine in running.values():
+            if pool := pools.get(engine.listener["pool"]):
+                self.engines[pool["role"]].append(engine)
 
-    @property
-    def name(self) -> str:
-        return "+".join(sorted(self.pools, key=lambda pool: self.pools[pool]["role"] == "decode"))
+    def ask(self, gateway: HostListener, script: VerifyScript, limit_seconds: float) -> list[CheckResult]:
+        """Run the checks through a gateway, and then one more: that a cache has moved meanwhile."""
+        if not all(self.engines.values()):
+            return [self._transfer(False, "one of the two roles is not running")]
+        before = self._moved()
+        # Any decoder's place at the gateway leads to the router.
+        call = verify.run.given(
+            gateway.listener, self.engines["decode"][0].listener["replica"], self._own(script)
+        )
+        results = [
+            each | {"replica": self.name} for each in self.cluster.one(gateway.host, call, limit_seconds)
+        ]
+        if not any(result["ok"] for result in results if result["check"] != "key"):
+            return results
+        deadline = time.monotonic() + COUNT_SECONDS
+        while not any(count > before.get(engine, count) for engine, count in self._moved().items()):
+            if time.monotonic() > deadline:
+                return [
+                    *results,
+                    self._transfer(False, "no cache moved: the decoder computed the prompt itself"),
+                ]
+            time.sleep(0.5)
+        return [*results, self._transfer(True, "the cache moved")]
 
-    @property
-    def decode_pool(self) -> str:
-        return next(name for name, pool in self.pools.items() if pool["role"] == "decode")
+    def _own(self, script: VerifyScript) -> VerifyScript:
+        # With a salt of its own, no prompt is found in a decoder's prefix cache.
+        request = {**script["probe"]["request"], "cache_salt": secrets.token_hex()}
+        contexts = (pool["settings"].get("serving.max_context") for pool in self.pools.values())
+        context = min(filter(None, contexts), default=0)
+        return {
+            **script,
+            "probe": {**script["probe"], "request": request},
+            "answerers": self.replicas,
+            "context": context,
+        }
 
-    @property
-    def way_in(self) -> str:
-        """The replica whose place at a gateway leads to the router."""
-        return self.engines["decode"][0].listener["replica"]
+    def _transfer(self, ok: bool, detail: str) -> CheckResult:
+        return CheckResult(replica=self.name, check=TRANSFER, ok=ok, seconds=0, detail=detail)
+
+    def _moved(self) -> dict[tuple[str, str], float]:
+        """Each engine's count of what has been transferred."""
+        counters = self.decode["transfer"]["counters"]
+        wanted: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for host, listener in self.engines[counters["moved_on"]]:
+            wanted[host][listener["server"]] = [metric_name(counters["moved"])]
+        calls = {host: readings.metrics.given(own, 0, False) for host, own in wanted.items()}
+        return {
+            (host, server): total(counters["moved"], read["later"])
+            for host, own in self.cluster.gather(calls)[0].items()
+            for server, read in own.items()
+        }
+
+
+def pairs_of(cluster: Cluster, document: DeploymentSpec) -> list[Pair]:
+    """A deployment's pairs. With --pool, only that pool's."""
+    by_model: dict[str, dict[str, PoolSpec]] = defaultdict(dict)
+    for name, pool in document["pools"].items():
+        if "transfer" in pool:
+            by_model[pool["probe"]["model_name"]][name] = pool
+    return [Pair(cluster, document, pools) for pools in by_model.values() if cluster.pool in (None, *pools)]
 
 
 def is_paired(document: DeploymentSpec, pool: str | None) -> bool:
     return pool in document["pools"] and "transfer" in document["pools"][pool]
 
 
-def running_pairs(document: DeploymentSpec, running: Listeners) -> list[Pair]:
-    """The pairs that have a running engine of each role."""
-    pairs: dict[str, Pair] = defaultdict(lambda: Pair({}, defaultdict(list)))
-    for engine in running.engines.values():
-        pool = document["pools"].get(engine.listener["pool"])
-        if pool and "transfer" in pool:
-            pair = pairs[pool["probe"]["model_name"]]
-            pair.pools[engine.listener["pool"]] = pool
-            pair.engines[pool["role"]].append(engine)
-    return [pair for pair in pairs.values() if len(pair.engines) == 2]
-
-
-def ask(
-    cluster: Cluster, pair: Pair, gateway: HostListener, script: VerifyScript, limit_seconds: float
-) -> list[CheckResult]:
-    """Run the checks through a gateway. After the last comes one more: that a cache has moved meanwhile."""
-    before, probe = _moved(cluster, pair), script["probe"]
-    script = {
-        **script,
-        "answerers": [each.listener["replica"] for side in pair.engines.values() for each in side],
-    }
-    if contexts := [
-        limit for pool in pair.pools.values() if (limit := pool["settings"].get("serving.max_context"))
-    ]:
-        script["context"] = min(contexts)
-    # With a salt of its own, no prompt is found in a decoder's prefix cache.
-    script["probe"] = {**probe, "request": {**probe["request"], "cache_salt": secrets.token_hex()}}
-    results = cluster.one(
-        gateway.host, verify.run.given(gateway.listener, pair.way_in, script), limit_seconds
-    )
-    results = [result | {"replica": pair.name} for result in results]
-    if not any(result["ok"] for result in results if result["check"] != "key"):
-        return results
-    began = time.monotonic()
-    while not (has_moved := _has_moved(cluster, pair, before)) and time.monotonic() < began + COUNT_SECONDS:
-        time.sleep(0.5)
-    detail = "the cache moved" if has_moved else "no cache moved, so the decoder computed the prompt itself"
-    seconds = round(time.monotonic() - began, 2)
-    return [
-        *results,
-        CheckResult(replica=pair.name, check="transfer", ok=has_moved, seconds=seconds, detail=detail),
-    ]
-
-
-def _has_moved(cluster: Cluster, pair: Pair, before: Mapping[tuple[str, str], float]) -> bool:
-    return any(count > before.get(engine, count) for engine, count in _moved(cluster, pair).items())
-
-
-def _moved(cluster: Cluster, pair: Pair) -> dict[tuple[str, str], float]:
-    """Each engine's count of what has been transferred."""
-    counters = pair.pools[pair.decode_pool]["transfer"]["counters"]
-    wanted: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for host, listener in pair.engines[counters["moved_on"]]:
-        wanted[host][listener["server"]] = [metric_name(counters["moved"])]
-    replies, _ = cluster.gather({host: readings.metrics.given(own, 0, False) for host, own in wanted.items()})
-    return {
-        (host, name): total(counters["moved"], read["later"])
-        for host, own in replies.items()
-        for name, read in own.items()
-    }
-
-
 def pair_problems(
     cluster: Cluster, fleet: Fleet, document: DeploymentSpec, timeout: float
 ) -> Iterator[tuple[Pair, Finding]]:
     """For `status`: what goes wrong as each gateway asks each pair. Not while a change moves their routes."""
-    if (
-        fleet.holder
-        or not fleet.serving
-        or not any("transfer" in pool for pool in document["pools"].values())
-    ):
-        return
-    running = serving(cluster, any_pool=True)
-    engines = {name: engine for name, engine in running.engines.items() if name in fleet.serving}
-    for pair in running_pairs(document, running._replace(engines=engines)):
-        if cluster.pool not in (None, *pair.pools):
-            continue
-        probe = pair.pools[pair.decode_pool]["probe"]
-        checks = [probe.get("task", "chat")]
+    for pair in pairs_of(cluster, document) if fleet.serving and not fleet.holder else ():
+        serves = (
+            any(each.listener["replica"] in fleet.serving for each in side) for side in pair.engines.values()
+        )
+        # A role that is down has findings of its own.
+        gateways = pair.gateways if all(serves) else []
+        probe = pair.decode["probe"]
         script = VerifyScript(
-            checks=checks, probe=probe, thinking=None, long_tokens=None, timeout_seconds=timeout
+            checks=[probe.get("task", "chat")],
+            probe=probe,
+            thinking=None,
+            long_tokens=None,
+            timeout_seconds=timeout,
         )
         has_load = any(is_busy(fleet, replica) for pool in pair.pools for replica in fleet.in_pool(pool))
-        for gateway in running.gateways:
-            for result in ask(cluster, pair, gateway, script, timeout + 30):
+        for gateway in gateways:
+            for result in pair.ask(gateway, script, timeout + 30):
                 if not result["ok"]:
-                    yield pair, _problem(pair, result, has_load)._replace(node=gateway.host)
+                    yield pair, _problem(result, has_load)._replace(node=gateway.host)
 
 
-def _problem(pair: Pair, failed: CheckResult, has_load: bool) -> Finding:
+def _problem(failed: CheckResult, has_load: bool) -> Finding:
     fix = "Read both roles' `m3deploy logs`. `m3deploy restart` starts them anew, and proves the transfer."
-    if failed["check"] == "transfer":
-        message = f"{pair.name} answers, but no cache moves: the decoders compute every prompt themselves"
-        return Finding("cache-not-moved", message, fix)
+    if failed["check"] == TRANSFER:
+        return Finding("cache-not-moved", f"{failed['replica']} answers, but {failed['detail']}", fix)
+    message = f"{failed['replica']} fails as a pair: {failed['detail']}"
     # Under load, one more request may time out or find no room.
-    severity: Severity = "warning" if has_load else "error"
-    return Finding("transfer-failed", f"{pair.name} fails as a pair: {failed['detail']}", fix, severity)
+    return Finding("transfer-failed", message, fix, "warning" if has_load else "error")

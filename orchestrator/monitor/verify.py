@@ -8,8 +8,8 @@ from orchestrator import catalog
 from orchestrator.engines.common import has_named_keys
 from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor import pairs
 from orchestrator.monitor.listeners import serving
+from orchestrator.monitor.pairs import is_paired, pairs_of
 from orchestrator.monitor.site import Site
 from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
 from orchestrator.profile.loaded import LoadedProfile
@@ -112,10 +112,8 @@ def _ask_replicas(
     replicas = [first.listener["replica"]] if only else sorted({*expected, *running.engines})
     pools = pool_names(deployment.spec)
     # A request cannot be sent to one prefiller or decoder, so each pair is asked once, as a whole.
-    in_pairs = [
-        name
-        for name in replicas
-        if name in running.engines and pairs.is_paired(deployment.spec, pools.get(name))
+    paired = [
+        name for name in replicas if name in running.engines and is_paired(deployment.spec, pools.get(name))
     ]
 
     def ask(turn: int, replica: str) -> list[CheckResult]:
@@ -131,35 +129,15 @@ def _ask_replicas(
         host, listener = endpoints[turn % len(endpoints)]
         return cluster.one(host, run.given(listener, replica, script), _limit_seconds(script))
 
-    alone = [name for name in replicas if name not in in_pairs]
+    alone = [name for name in replicas if name not in paired]
     with ThreadPoolExecutor(REPLICAS_AT_ONCE) as pool:
         results = [result for own in pool.map(ask, range(len(alone)), alone) for result in own]
-    return results + _ask_pairs(cluster, deployment, {pools[name]: scripts[pools[name]] for name in in_pairs})
-
-
-def _ask_pairs(
-    cluster: Cluster, deployment: Deployment, scripts: dict[str, VerifyScript]
-) -> list[CheckResult]:
-    """Ask the pair of each of these pools through every gateway, since each has a router of its own."""
-    if not scripts:
-        return []
-    running = serving(cluster, any_pool=True)
-    whole = [
-        pair for pair in pairs.running_pairs(deployment.spec, running) if scripts.keys() & pair.pools.keys()
-    ]
-    results = [
-        CheckResult(
-            replica=pool, check="transfer", ok=False, seconds=0, detail="the other role is not running"
-        )
-        for pool in scripts
-        if not any(pool in pair.pools for pair in whole)
-    ]
-    for pair in whole:
-        script = scripts.get(pair.decode_pool) or next(
-            scripts[pool] for pool in pair.pools if pool in scripts
-        )
-        for gateway in running.gateways:
-            results += pairs.ask(cluster, pair, gateway, script, _limit_seconds(script))
+    for pair in pairs_of(cluster, deployment.spec):
+        if own := next((scripts[pools[name]] for name in paired if name in pair.replicas), None):
+            # Each gateway has a router of its own.
+            results += [
+                each for gateway in pair.gateways for each in pair.ask(gateway, own, _limit_seconds(own))
+            ]
     return results
 
 

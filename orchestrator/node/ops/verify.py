@@ -35,7 +35,7 @@ WEATHER_TOOL = {
 class _OfPairs(TypedDict, total=False):
     # The prefillers and decoders, among which the router chooses.
     answerers: list[str]
-    # The longest request that both roles take. The router does not say.
+    # The longest request that both roles take, which the router need not say. 0 if it is not known.
     context: int
 
 
