@@ -66,8 +66,8 @@ def finish(
                     if proven == history[-1]["release"] and name not in changed["servers"]:
                         del changed["last_proven"][name]
         damage.take_note(node)
-        _tell_prometheus(node, changed)
         _forget_what_is_old(node, changed)
+        _tell_prometheus(node, changed)
 
 
 @operation
