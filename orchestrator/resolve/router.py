@@ -42,6 +42,7 @@ FLAGS = [
     "--disable-tokenizer-autoload",
     "--history-backend=none",
     "--log-level=warn",
+    "--log-json",
 ]
 
 

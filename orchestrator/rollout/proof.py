@@ -78,7 +78,12 @@ def _prove_transfers(change: Change, replicas: Sequence[Replica], routed: Collec
         limit = trial.ATTEMPTS * pool["probe"]["answer_timeout_seconds"] + 300
         if fault := cluster.call({router.host: call}, timeout_seconds=limit)[router.host]:
             cluster.gather(trial.end.given(router.release), [router.host])
-            raise Refusal(*explain(cluster, [decoder], {decoder.head.host: {decoder.head.name: fault}}))
+            # Whose logs can tell why.
+            suspects = [router] if fault["code"] == "gateway-unreachable" else [decoder.head, prefiller.head]
+            failed: dict[str, dict[str, NodeFinding]] = {}
+            for server in suspects:
+                failed.setdefault(server.host, {})[server.name] = fault
+            raise Refusal(*explain(cluster, [decoder, prefiller, *now.gateways], failed))
     cluster.one(router.host, trial.end.given(router.release))
 
 

@@ -117,7 +117,7 @@ def test_each_route_moves_the_cache_and_takes_no_transfer_field_from_a_client(ri
     reply = rig.post(BODIES[path], path)
     assert reply.status == 200 and reply.replica in DECODERS
     assert any(rig.engine(reply.replica)["transfer_fields"][-1].values())
-    assert not [name for name in reply.headers if name.lower().startswith(("x-smg", "accepted"))]
+    assert not [name for name in reply.headers if name.lower().startswith(("x-smg", "verdict"))]
 
     rest, before = json.dumps(BODIES[path])[1:], [rig.engine(name)["transfer_fields"] for name in ALL]
     fields = [
@@ -147,7 +147,14 @@ def test_a_prompt_or_a_tool_may_name_those_fields(rig):
     )
 
 
+def test_a_batch_of_prompts_is_refused(rig):
+    assert rig.post({"model": "demo", "prompt": ["France?"]}, "/v1/completions").status == 200
+    refused = rig.post({"model": "demo", "prompt": ["France?", "Spain?"]}, "/v1/completions")
+    assert (refused.status, "one prompt" in refused.text) == (400, True)
+
+
 def test_names_and_keys(rig):
+    assert GUARD_KEY not in rig.log("router")
     assert json.loads(rig.ask("GET /v1/models").text)["data"][0]["id"] == "demo"
     assert rig.post(CHAT | {"model": "nobody"}).status == 404
     if rig.profile["serving"]["aliases"]:

@@ -35,14 +35,17 @@ _TEMPLATE = """
 {{- if kindIs "map" $body }}
   {{- $names := keys $body }}
   {{- range $body }}{{ if kindIs "map" . }}{{ $names = concat $names (keys .) }}{{ end }}{{ end }}
-  {{- if not (regexMatch "(?m)^((kv|ec)_transfer_params$|bootstrap_|disagg_)" (join "\\n" $names)) }}
-    {{- $.RespHeader.Set "Accepted" "yes" }}
+  {{- if regexMatch "(?m)^((kv|ec)_transfer_params$|bootstrap_|disagg_)" (join "\\n" $names) }}
+  {{- else if and (kindIs "slice" $body.prompt) (gt (len $body.prompt) 1) }}
+    {{- $.RespHeader.Set "Verdict" "batch" }}
+  {{- else }}
+    {{- $.RespHeader.Set "Verdict" "accepted" }}
   {{- end }}
 {{- end }}
 {{- httpError 500 }}"""
-_REFUSAL = error(
-    400, "The body must be a JSON object with no kv_transfer_params, bootstrap_* or disagg_* field."
-)
+_NO_FIELDS = "The body must be a JSON object with no kv_transfer_params, bootstrap_* or disagg_* field."
+# SMG would have vLLM's decoder answer each prompt of a batch from the cache of the first.
+_NO_BATCH = "This model takes one prompt in each request, as text."
 
 
 def server(listen: str, port: int) -> Json:
@@ -62,7 +65,7 @@ def server(listen: str, port: int) -> Json:
     routes = [
         # Its /health passes with no replica at all.
         when(IS_HEALTH, {**router, "rewrite": {"uri": "/readiness"}}),
-        when("{http.request.method} != 'GET'", bodies.KEEP, _refuse_transfer_fields(), bodies.REWIND),
+        when("{http.request.method} != 'GET'", bodies.KEEP, _check_body(), bodies.REWIND),
         # They would tell clients the replicas' addresses.
         always({"handler": "headers", "response": {"deferred": True, "delete": ["X-Smg-*"]}}, router),
     ]
@@ -73,14 +76,16 @@ def server(listen: str, port: int) -> Json:
     return {"listen": [listen], "routes": routes, "errors": {"routes": errors}}
 
 
-def _refuse_transfer_fields() -> Json:
+def _check_body() -> Json:
     """Parse the body, as `reading.py` does. What cannot be parsed is refused."""
     source = {"handler": "static_response", "headers": {"Content-Type": ["text/plain"]}, "body": _TEMPLATE}
+    forget = {"handler": "headers", "response": {"delete": ["Verdict", "Content-Type"]}}
     return attempt(
         steps(*bodies.few_at_once({"handler": "templates"}, source)),
         on_error=[
             when("{http.error.status_code} == 503", bodies.no_room()),
-            when("{http.response.header.Accepted} != 'yes'", _REFUSAL),
-            always({"handler": "headers", "response": {"delete": ["Accepted", "Content-Type"]}}),
+            when("{http.response.header.Verdict} == 'batch'", forget, error(400, _NO_BATCH)),
+            when("{http.response.header.Verdict} != 'accepted'", error(400, _NO_FIELDS)),
+            always(forget),
         ],
     )

@@ -54,4 +54,5 @@ exec python3 -I "$M3_STATE"/deployments/m3-bf16-h200-sglang-pd/servers/router/ru
   --worker-startup-check-interval=1 \
   --disable-tokenizer-autoload \
   --history-backend=none \
-  --log-level=warn
+  --log-level=warn \
+  --log-json

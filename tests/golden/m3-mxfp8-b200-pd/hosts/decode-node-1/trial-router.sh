@@ -54,4 +54,5 @@ exec python3 -I "$M3_STATE"/deployments/m3-mxfp8-b200-pd/servers/trial-router/ru
   --worker-startup-check-interval=1 \
   --disable-tokenizer-autoload \
   --history-backend=none \
-  --log-level=warn
+  --log-level=warn \
+  --log-json
