@@ -279,8 +279,9 @@ kinds:
     rules:
       - type: [AssertionError, AttributeError, IndexError, KeyError, TypeError, UnboundLocalError, NameError, ZeroDivisionError, RecursionError, OverflowError,
                NotImplementedError, RuntimeError]
+        origin: [vllm/, sglang/srt/, vllm_, /torch/, /triton/, /transformers/, /flashinfer/, /aiter/, /deep_gemm/]
         phase: [building, warming, capturing, serving]
       - type: [AssertionError, AttributeError, IndexError, KeyError, TypeError, UnboundLocalError, NameError, ZeroDivisionError]
-        origin: [vllm/, sglang/, vllm_]
+        origin: [vllm/, sglang/srt/, vllm_]
       - says: [must have shape, size of tensor, is invalid for input of size, shapes cannot be multiplied, Sizes of tensors must match, shape mismatch,
                same dtype, expected scalar type, on the same device, must be contiguous, "'NoneType' object", out of range, out of bounds]
