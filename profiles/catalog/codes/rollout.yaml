@@ -1,4 +1,4 @@
-cache-not-moved: A new prefiller and decoder answer correctly, but the decoder computes the prompt itself.
+cache-not-moved: A prefiller and a decoder answer correctly, but the decoder computes the prompt itself.
 change-in-progress: Someone holds the deployment's lock, and is changing it.
 change-unfinished: A change was cut short, or some replicas run another release than was last applied.
 confirmation-needed: The command would disturb what runs, there is no terminal, and `--yes` was not given.
