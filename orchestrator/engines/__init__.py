@@ -21,10 +21,7 @@ def engine(name: str) -> Engine:
 def metrics(pool: PoolSpec) -> dict[str, list[str]]:
     """What each of a pool's figures is read from."""
     own = engine(pool["engine"])
-    if "transfer" not in pool:
-        return own.METRICS
-    failures = {"failed_transfers": pool["transfer"]["counters"]["failed"]}
-    return own.METRICS | own.ROLE_METRICS.get(pool["role"], {}) | failures
+    return own.METRICS | (own.ROLE_METRICS.get(pool["role"], {}) if "transfer" in pool else {})
 
 
 def size(name: str, word: str) -> int | None:

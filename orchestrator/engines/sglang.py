@@ -35,7 +35,11 @@ METRICS = {
 }
 # A request waits for the other role, or for a decoder's memory, in a queue of its own.
 ROLE_METRICS = {
-    "prefill": {"queue": [*METRICS["queue"], "sglang:num_prefill_bootstrap_queue_reqs" + _ONCE]},
+    "prefill": {
+        "queue": [*METRICS["queue"], "sglang:num_prefill_bootstrap_queue_reqs" + _ONCE],
+        # Its counters of failed handshakes also count the requests that clients give up.
+        "failed_transfers": ["sglang:num_transfer_failed_reqs_total"],
+    },
     "decode": {"queue": [*METRICS["queue"], "sglang:num_decode_prealloc_queue_reqs" + _ONCE]},
 }
 # No variable holds its key, and it reads a config file only if the name ends in .yaml.

@@ -44,6 +44,7 @@ ROLE_METRICS = {
             'vllm:request_prefill_kv_computed_tokens_bucket{le=~"500|500[.]0"}',
             'vllm:request_params_n_bucket{le=~"1|1[.]0"}',
         ],
+        "failed_transfers": ["vllm:nixl_num_failed_transfers_total"],
     },
 }
 KEY_SECRET = API_KEY

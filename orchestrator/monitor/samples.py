@@ -36,7 +36,7 @@ def measure(figure: Figure, selectors: Sequence[str], readings: Readings) -> Mea
         is_given = bool(_growth(selectors[0], readings))
         return ratio._replace(value=max(0, 1 - ratio.value)) if ratio and is_given else None
     if figure.kind == "count":
-        return Measure(sum(sum(_growth(selector, readings).values()) for selector in selectors), 0)
+        return Measure(sum(_growth(selectors[0], readings).values()), 0)
     values = [value for selector in selectors for _, value in _series(selector, readings["later"])]
     return Measure(max(values) if figure.kind == "max" else sum(values), 0) if values else None
 

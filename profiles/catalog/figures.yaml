@@ -2,7 +2,7 @@
 # read from, and `kind` how:
 #
 #   sum, max   of gauges, now
-#   count      the growth of counters
+#   count      the growth of one counter
 #   ratio      the growth of one counter over that of another, which counts the samples
 #   rest       what such a ratio leaves of 1
 #   median     of a histogram's new samples

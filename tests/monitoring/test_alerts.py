@@ -69,7 +69,7 @@ GATEWAY_FAULTS = [
     ({"end": f"{10 * DAY}x60"}, "CertificateEnding"),
     ({"up": "1x10 0x50", "gateway up": "1x10 0x50", "drained": "_x11 1x49"}, None),
 ]
-# What a healthy decoder has besides.
+# What a healthy prefiller or decoder has besides.
 DECODER = {
     "single": ('vllm:request_params_n_bucket{le="1.0",', "unused{", "0+50x60"),
     "any n": ('vllm:request_params_n_bucket{le="+Inf",', 'unused{n="any",', "0+50x60"),
@@ -80,27 +80,28 @@ DECODER = {
 }
 PAIR_FAULTS = {
     "vllm": [
-        ({}, None),
-        ({"any n": "0+500x60"}, None),
-        ({"prefilled": "0+20x60"}, "DecoderComputesPrompts"),
-        ({"failed": "0+2x60"}, "TransfersFailing"),
-        ({"tokens": "7x60", "running": "0x60", "queue": "0x60"}, "ReplicaHung"),
+        ("decode", {}, None),
+        ("decode", {"any n": "0+500x60"}, None),
+        ("decode", {"prefilled": "0+20x60"}, "DecoderComputesPrompts"),
+        ("decode", {"failed": "0+2x60"}, "TransfersFailing"),
+        ("decode", {"tokens": "7x60", "running": "0x60", "queue": "0x60"}, "ReplicaHung"),
     ],
     "sglang": [
-        ({"tokens": "7x60", "running": "0x60", "queue": "0x60"}, None),
-        ({"tokens": "7x60"}, "ReplicaHung"),
-        ({"not met": "0+2x60"}, "TransfersFailing"),
-        ({"held": "0+3x60"}, "QueueGrowing"),
+        ("decode", {"tokens": "7x60", "running": "0x60", "queue": "0x60"}, None),
+        ("decode", {"tokens": "7x60"}, "ReplicaHung"),
+        ("decode", {"not met": "0+2x60"}, None),
+        ("prefill", {"failed": "0+2x60"}, "TransfersFailing"),
+        ("decode", {"held": "0+3x60"}, "QueueGrowing"),
     ],
 }
 IDLE = {"tokens": "7x60", "running": "0x60", "queue": "0x60"}
 
 
-def case(engine, changes, alert, pool="main"):
+def case(engine, pool, changes, alert):
     series = {}
     for number in range(3):
         labels = f'job="m3deploy-demo",deployment="demo",pool="{pool}",replica="node:{number}"}}'
-        for what, (vllm, sglang, values) in (HEALTHY | (DECODER if pool == "decode" else {})).items():
+        for what, (vllm, sglang, values) in (HEALTHY | (DECODER if pool != "main" else {})).items():
             name = vllm if engine == "vllm" else sglang
             series[name + labels] = values if number else changes.get(what, values)
     for what, (name, values) in GATEWAY.items():
@@ -124,17 +125,17 @@ def test_each_fault_fires_its_alert_and_no_other(engine, has_gateway, tmp_path, 
     faults = [*FAULTS, *(GATEWAY_FAULTS if has_gateway else [(IDLE, None)])]
     rules = yaml.safe_load(files["prometheus-rules.yml"])["groups"][1]["rules"]
     assert {rule["alert"] for rule in rules} == {f"M3deploy{alert}" for _, alert in faults if alert}
-    require_passed(files, [case(engine, *fault) for fault in faults], tmp_path)
+    require_passed(files, [case(engine, "main", *fault) for fault in faults], tmp_path)
 
 
 @pytest.mark.parametrize(
     ("engine", "name"), [("vllm", "m3-mxfp8-b200-pd"), ("sglang", "m3-bf16-h200-sglang-pd")]
 )
-def test_a_decoder_has_alerts_of_its_own(engine, name, tmp_path, unavailable):
+def test_a_pair_has_alerts_of_its_own(engine, name, tmp_path, unavailable):
     if not shutil.which("promtool"):
         unavailable("needs Prometheus: run scripts/install-lab")
     files = monitoring.files(resolve(load_profile(name, ["name=demo"])))
-    require_passed(files, [case(engine, *fault, pool="decode") for fault in PAIR_FAULTS[engine]], tmp_path)
+    require_passed(files, [case(engine, *fault) for fault in PAIR_FAULTS[engine]], tmp_path)
 
 
 def require_passed(files, cases, tmp_path):

@@ -67,8 +67,7 @@ def warnings_of_decoder(computed_tokens, n=1, failed=0):
         f'vllm:request_params_n_bucket{{le="10.0"}} {len(computed_tokens)}',
         f"vllm:nixl_num_failed_transfers_total {failed}",
     ]
-    transfer = {"counters": {"failed": ["vllm:nixl_num_failed_transfers_total"]}}
-    metrics = engines.metrics({"engine": "vllm", "role": "decode", "transfer": transfer})
+    metrics = engines.metrics({"engine": "vllm", "role": "decode", "transfer": {}})
     recent = measured(metrics, {"earlier": [], "later": later, "seconds": 60})
     return [finding.code for finding in over_limits({"d:0": recent})]
 
