@@ -40,15 +40,20 @@ def vllm_parser() -> argparse.ArgumentParser:
 
     # The parser takes some defaults from a platform, and there is no device to detect one from.
     platforms.current_platform = CpuPlatform()
+    # The kernels are not unpacked, and older releases choose them with calls that this torch lacks.
+    CpuPlatform.import_kernels = MagicMock()
     from vllm.entrypoints.cli.serve import ServeSubcommand
-    from vllm.utils.argparse_utils import FlexibleArgumentParser
+    from vllm.entrypoints.openai.cli_args import FlexibleArgumentParser
 
     return ServeSubcommand().subparser_init(FlexibleArgumentParser().add_subparsers())
 
 
 def sglang_parser() -> argparse.ArgumentParser:
-    import transformers  # noqa: F401  It must see that torchvision is absent.
+    # It must see that torchvision is absent.
+    import transformers
 
+    # Older releases register models that this Transformers has by now.
+    transformers.AutoConfig.register = MagicMock()
     for module in NEVER_CALLED:
         sys.modules[module] = MagicMock(__spec__=ModuleSpec(module, None))
     from sglang.srt.server_args import ServerArgs
@@ -164,6 +169,14 @@ def closed_keys(hint: Any, depth: int = 2) -> dict[str, Any] | None:
     }
 
 
+def vllm_backends() -> list[str]:
+    try:
+        from vllm.v1.attention.backends.registry import AttentionBackendEnum
+    except ModuleNotFoundError:
+        from vllm.attention.backends.registry import AttentionBackendEnum
+    return [*AttentionBackendEnum.__members__, "auto"]
+
+
 def vllm_details(flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
     from vllm import config, envs
     from vllm.engine.arg_utils import EngineArgs
@@ -172,17 +185,20 @@ def vllm_details(flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
     try:
         from vllm.tool_parsers import ToolParserManager
-        from vllm.v1.attention.backends.registry import AttentionBackendEnum
     except ModuleNotFoundError:
-        from vllm.attention.backends.registry import AttentionBackendEnum
         from vllm.entrypoints.openai.tool_parsers import ToolParserManager
 
     # The parser takes any word here. The engine looks it up later, in a registry that plugins add to.
-    backends = [*AttentionBackendEnum.__members__, "auto"]
+    backends = vllm_backends() if {"attention-backend", "mm-encoder-attn-backend"} & flags.keys() else []
+    is_lazy = hasattr(ToolParserManager, "list_registered")
     for name, registered in {
         "quantization": QUANTIZATION_METHODS,
-        "tool-call-parser": ToolParserManager.list_registered(),
-        "reasoning-parser": ReasoningParserManager.list_registered(),
+        "tool-call-parser": ToolParserManager.list_registered()
+        if is_lazy
+        else ToolParserManager.tool_parsers,
+        "reasoning-parser": (
+            ReasoningParserManager.list_registered() if is_lazy else ReasoningParserManager.reasoning_parsers
+        ),
         "attention-backend": backends,
         "mm-encoder-attn-backend": backends,
     }.items():

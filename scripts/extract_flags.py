@@ -4,7 +4,8 @@
     python -m scripts.extract_flags                        every version that has data already
 
 No accelerator is needed. The release's own wheel, less its compiled kernels, is laid over the test lab's
-CPU environment, which supplies torch and the other dependencies.
+CPU environment, which supplies torch and the other dependencies. The newest and the default version are
+written whole, and each other as its differences from the next.
 """
 
 import argparse
@@ -17,6 +18,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from orchestrator.engines import flags as tables
+from orchestrator.profile.releases import COMMONEST_ARCHITECTURE, default_release
 from tests.lab import real
 from tests.lab.cache import built
 
@@ -67,11 +70,53 @@ def run_in_release(engine: str, version: str, script: Path, question: Any) -> An
         return json.load(answer)
 
 
+def with_later_names(description: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Name each flag as a later version does, so that the code knows it by one name, such as tp-size."""
+    flags = {}
+    for name, flag in description["flags"].items():
+        spellings = [f"--{name}", *flag.get("aliases", ())]
+        chosen = next((word[2:] for word in spellings if word[2:] in later["flags"]), name)
+        others = [word for word in spellings if word != f"--{chosen}"]
+        flags[chosen] = flag | ({"aliases": others} if others else {})
+    return description | {"flags": dict(sorted(flags.items()))}
+
+
+def differences(description: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """What a version does not share with a later one. A flag that it lacks is null."""
+    flags, names = description["flags"], sorted({*description["flags"], *later["flags"]})
+    return description | {
+        "flags": {name: flags.get(name) for name in names if flags.get(name) != later["flags"].get(name)},
+        "env": sorted({*description["env"]} - {*later["env"]}),
+        "lacks_env": sorted({*later["env"]} - {*description["env"]}),
+    }
+
+
 def reviewable(description: dict[str, Any]) -> str:
-    """JSON with one flag to a line, so that two versions compare with diff."""
+    """JSON with one flag to a line."""
     flags = ",\n".join(json.dumps({name: flag})[1:-1] for name, flag in description["flags"].items())
     rest = "".join(f",\n{json.dumps({key: description[key]})[1:-1]}" for key in description if key != "flags")
     return f'{{"format": 1, "flags": {{\n{flags}\n}}{rest}}}\n'
+
+
+def stored(engine: str, version: str) -> dict[str, Any]:
+    table = tables.flag_table(engine, version)
+    removed = {"removed_env": table.removed_variables} if table.removed_variables else {}
+    return {"flags": table.flags, "env": table.variables, **removed}
+
+
+def write(engine: str, read: dict[str, dict[str, Any]]) -> None:
+    """Write these versions, and those that have data again, since each depends on the next."""
+    descriptions = {version: stored(engine, version) for version in tables.versions(engine)} | read
+    (FLAGS / engine).mkdir(parents=True, exist_ok=True)
+    usual, later = default_release(engine, COMMONEST_ARCHITECTURE), None
+    for version in sorted(descriptions, key=tables.release, reverse=True):
+        written = descriptions[version]
+        if later:
+            descriptions[version] = with_later_names(written, descriptions[later])
+        if later and not (usual and usual.version == version):
+            written = differences(descriptions[version], descriptions[later]) | {"like": later}
+        (FLAGS / engine / f"{version}.json").write_text(reviewable(written))
+        later = version
 
 
 def main() -> None:
@@ -80,12 +125,12 @@ def main() -> None:
     parser.add_argument("versions", nargs="*")
     options = parser.parse_args()
     for engine in [options.engine] if options.engine else EXTRAS:
-        for version in options.versions or sorted(path.stem for path in (FLAGS / engine).glob("*.json")):
-            description = ask_parser(engine, version)
-            del description["verdicts"]
-            (FLAGS / engine).mkdir(parents=True, exist_ok=True)
-            (FLAGS / engine / f"{version}.json").write_text(reviewable(description))
-            print(f"{engine} {version}: {len(description['flags'])} flags")
+        read = {}
+        for version in options.versions or tables.versions(engine):
+            read[version] = ask_parser(engine, version)
+            del read[version]["verdicts"]
+            print(f"{engine} {version}: {len(read[version]['flags'])} flags")
+        write(engine, read)
 
 
 if __name__ == "__main__":

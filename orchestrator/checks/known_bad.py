@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestrator.catalog.files import document
 from orchestrator.checks.subject import Subject
+from orchestrator.engines.flags import by_version
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.source import Key
 from orchestrator.resolve.ledger import Ledger
@@ -15,7 +16,9 @@ def known_bad_findings(subject: Subject) -> Iterator[Finding]:
     for rule in document("known-bad.yaml")["rules"]:
         if all(_holds(subject, name, wanted) for name, wanted in rule["when"].items()):
             key = subject.blame(*(_key(subject, name) for name in rule["at"]))
-            yield subject.loaded.finding(rule["code"], key, rule["message"], rule["fix"], rule["severity"])
+            names_versions = rule["when"].keys() & {"since", "before"}
+            severity = by_version(subject.loaded, rule["severity"]) if names_versions else rule["severity"]
+            yield subject.loaded.finding(rule["code"], key, rule["message"], rule["fix"], severity)
 
 
 def _key(subject: Subject, name: str) -> str | Key:

@@ -11,7 +11,7 @@ from orchestrator.catalog.entries import entries
 from orchestrator.catalog.files import folder
 from orchestrator.checks.memory.workload import stated_context
 from orchestrator.checks.subject import Subject
-from orchestrator.engines.flags import release
+from orchestrator.engines.flags import by_version, release
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.layers import is_bundled
 from orchestrator.profile.source import Key
@@ -59,7 +59,7 @@ def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
     # vLLM tries Transformers' code for an architecture that it lacks. A checkpoint's `since` is a recipe's.
     lacks_code = subject.is_before(support.since or "0.0") or since == support.since
     is_certain = model.entry and lacks_code
-    severity: Severity = "error" if is_certain else "warning"
+    severity = by_version(subject.loaded, "error" if is_certain else "warning")
     # Between a release that lacks it and one that has it, nothing is known.
     if pinned and since and subject.is_before(since) and pinned <= (release(lacking or since) or pinned):
         message = f"{title} {version} predates {model.title} ({model.architecture})"
@@ -115,6 +115,8 @@ def _required_block_size(subject: Subject, required: int) -> Iterator[Finding]:
     fix = f"Set engine.args.block-size to {required}."
     # vLLM cuts a multiple into blocks of the kernel's size.
     severity: Severity = "warning" if size and size % required == 0 else "error"
+    if size is None:
+        severity = by_version(subject.loaded)
     yield subject.loaded.finding("block-size", subject.arg_key("block-size"), message, fix, severity)
 
 
@@ -128,7 +130,7 @@ def _usual_block_size(subject: Subject) -> Iterator[Finding]:
     fix = "Use 16, 32, 64 or 128, or leave it out."
     # For a model with other kinds of layers, vLLM may replace the size.
     is_certain = shape and not shape.unmodelled and not subject.is_before(_FIRST_TO_NEED_BLOCKS_OF_16)
-    severity: Severity = "error" if is_certain else "warning"
+    severity = by_version(subject.loaded, "error" if is_certain else "warning")
     yield subject.loaded.finding("block-size", subject.arg_key("block-size"), message, fix, severity)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.weights import expert_ranks
 from orchestrator.checks.subject import Subject
-from orchestrator.engines.flags import is_before
+from orchestrator.engines.flags import by_version, is_before
 from orchestrator.findings import Finding, Severity
 
 # The narrowest part for which an engine can repeat a block's scale.
@@ -81,13 +81,16 @@ def _adapts_blocks(subject: Subject, shape: Shape, cuts: int, block: int) -> boo
         return True
     if subject.model and subject.model.quantization.method not in (None, "fp8"):
         return False
+    may_be_newer = by_version(subject.loaded) == "warning"
     if subject.engine == "vllm":
         # A shared expert is loaded as a dense layer, which is neither refined nor padded.
         if subject.accelerator.platform == "nvidia" and _cuts_shared_expert(subject, shape, block):
             return False
-        if subject.arg("moe-backend") not in (None, "auto") and not subject.is_before(_FIRST_TO_PAD_BLOCKS):
+        can_pad = may_be_newer or not subject.is_before(_FIRST_TO_PAD_BLOCKS)
+        if subject.arg("moe-backend") not in (None, "auto") and can_pad:
             return True
-    can_refine = not is_before(subject.profile.engine.version, subject.engine_module.FIRST_TO_REFINE_BLOCKS)
+    version = subject.profile.engine.version
+    can_refine = may_be_newer or not is_before(version, subject.engine_module.FIRST_TO_REFINE_BLOCKS)
     return can_refine and shape.expert_size % (cuts * _FINEST_BLOCK) == 0
 
 

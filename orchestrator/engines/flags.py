@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from orchestrator.findings import Severity
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resources import data_folder
+from orchestrator.spec.addresses import image_name_and_tag
 
 Release = tuple[int, int, int]
 
@@ -93,6 +95,14 @@ def has_data(engine: str, version: str) -> bool:
     return "dev" not in version and release(version) in map(release, versions(engine))
 
 
+def by_version(loaded: LoadedProfile, severity: Severity = "error") -> Severity:
+    """How grave a finding is that depends on the version. Under a tag like nightly, that is a guess."""
+    engine = loaded.profile.engine
+    tag = image_name_and_tag(engine.image or "")[1] if engine.runtime != "process" else ""
+    names_release = re.search(r"(?<![\d.])[01]\.\d+\.\d+", tag) and not re.search(r"dev(?!el)|nightly", tag)
+    return "warning" if tag and not names_release and severity == "error" else severity
+
+
 def nearest(engine: str, version: str) -> str:
     if release(version) is None:
         return versions(engine)[-1]
@@ -109,7 +119,13 @@ def flag_table(engine: str, version: str) -> FlagTable:
     """The table of that version, or of the nearest one with data."""
     known = nearest(engine, version)
     data = json.loads((data_folder("profiles") / "catalog" / "flags" / engine / f"{known}.json").read_bytes())
-    return FlagTable(engine, known, data["flags"], data["env"], data.get("removed_env", {}))
+    flags, variables = data["flags"], data["env"]
+    if "like" in data:
+        # The file holds only what differs from that later version.
+        later = flag_table(engine, data["like"])
+        flags = {name: flag for name, flag in sorted((later.flags | flags).items()) if flag}
+        variables = sorted({*later.variables, *variables} - {*data["lacks_env"]})
+    return FlagTable(engine, known, flags, variables, data.get("removed_env", {}))
 
 
 def table_for(loaded: LoadedProfile) -> FlagTable:

@@ -5,7 +5,7 @@ from orchestrator.engines import adapters, common
 from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
-from orchestrator.engines.flags import has_data, is_before, table_for
+from orchestrator.engines.flags import by_version, has_data, is_before, table_for
 from orchestrator.engines.task import proven_task, task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
@@ -288,7 +288,7 @@ def limits(loaded: LoadedProfile) -> list[Finding]:
                 f"SGLang {version} can leave out the vision encoder of only a few models,"
                 f" and {architecture or 'this one'} is not known to be among them",
                 "Use SGLang 1.0.1 or later, or replace text_only with max_images: 0 and max_videos: 0.",
-                "error" if architecture and has_data("sglang", version) else "warning",
+                by_version(loaded) if architecture and has_data("sglang", version) else "warning",
             )
         )
     if ":" in common.model_name(loaded):

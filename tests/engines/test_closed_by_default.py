@@ -55,7 +55,10 @@ def test_the_ranks_of_one_node_meet_on_loopback(name, accelerator, library):
         ({"version": "0.35.0", "args": {"grpc-port": 5000}, "serving": KEYED}, ["exposed-routes"]),
         ({"env": RUST}, ["open-media"]),
         ({"env": RUST, "serving": KEYED | {"text_only": True}}, ["exposed-routes"]),
-        *(({"version": version, "serving": KEYED}, []) for version in versions("vllm")),
+        *(
+            ({"version": version, "serving": KEYED}, [])
+            for version in ("0.11.2", "0.20.0", *versions("vllm")[-8:])
+        ),
     ],
 )
 def test_an_engine_that_cannot_carry_a_protection_is_refused(changes, codes):

@@ -47,7 +47,7 @@ def test_every_bundled_command_has_only_flags_of_its_version():
         ({"args": {"logging-config": {}}}, "unknown-flag", "0.32.0 has"),
         ({"args": {"seed 1": True}}, "hidden-flag", "NAME: VALUE"),
         (SGLANG | {"args": {"tp": 8}}, "hidden-flag", "Did you mean tp-size?"),
-        ({"args": {"swap-space": 16}}, "removed-flag", "0.11.2 still had it"),
+        ({"args": {"swap-space": 16}}, "removed-flag", "0.17.1 still had it"),
         ({"args": {"device": "cuda"}}, "removed-flag", "hardware.accelerator"),
         ({"args": {"num-speculative-tokens": 3}}, "removed-flag", "serving.speculative.tokens"),
         ({"args": {"disable-log-requests": True}}, "removed-flag", "--enable-log-requests"),
@@ -169,7 +169,7 @@ def test_a_version_without_data_gets_warnings_from_the_nearest():
     }
     assert [nearest("vllm", version) for version in ("0.28.0", "0.8.5", "nightly")] == [
         "0.27.1",
-        "0.11.2",
+        "0.11.0",
         "0.35.0",
     ]
     assert nearest("sglang", "0.6.0") == "0.5.23"

@@ -1,14 +1,12 @@
 """Our command lines and verdicts against the engines' own parsers, release by release."""
 
-import json
-
 import pytest
 
 from orchestrator import engines
 from orchestrator.checks.flags.values import value_problems
 from orchestrator.engines.arguments import argument, option_words
 from orchestrator.engines.flags import nearest, table_for, versions
-from scripts.extract_flags import FLAGS, ask_parser, reviewable
+from scripts.extract_flags import ask_parser, stored
 from tests.engines.support import EVERY_SETTING, LAYOUTS, bundled, load, server_arguments, servers
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
@@ -60,7 +58,7 @@ def release(request):
     answer = ask_parser(name, version, [*commands, *([*model, *words] for *_, words in tried)])
     verdicts = answer.pop("verdicts")
     return {
-        "file": FLAGS / name / f"{version}.json",
+        "stored": stored(name, version),
         "table": table_for(load(name, version)),
         "description": answer,
         "commands": list(zip(commands, verdicts[: len(commands)], strict=True)),
@@ -69,7 +67,7 @@ def release(request):
 
 
 def test_the_data_is_what_the_parser_says(release):
-    assert json.loads(release["file"].read_text()) == json.loads(reviewable(release["description"]))
+    assert release["stored"] == {key: value for key, value in release["description"].items() if value}
 
 
 def test_the_parser_takes_every_rendered_command(release):

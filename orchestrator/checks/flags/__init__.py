@@ -9,7 +9,7 @@ from orchestrator.checks.flags.names import unknown_flag, variable_findings
 from orchestrator.checks.flags.settings import setting_findings
 from orchestrator.checks.flags.values import value_problems
 from orchestrator.engines.arguments import arguments
-from orchestrator.engines.flags import FlagTable, has_data, table_for
+from orchestrator.engines.flags import FlagTable, by_version, has_data, table_for
 from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 
@@ -22,6 +22,7 @@ def flag_findings(loaded: LoadedProfile) -> list[Finding]:
         *_rendered_findings(loaded, table),
         *variable_findings(loaded, table),
     ]
+    from_data = [finding._replace(severity=by_version(loaded, finding.severity)) for finding in from_data]
     if not has_data(name, version):
         from_data = [finding._replace(severity="warning") for finding in from_data]
         message = f"there is no flag data for {engine.TITLE} {version}, so {table.version} stands in for it"

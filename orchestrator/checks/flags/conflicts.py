@@ -51,11 +51,24 @@ def conflict_findings(loaded: LoadedProfile) -> Iterator[Finding]:
             message = f"--{name} names a model on the hub, but the server starts with the hub switched off"
             fix = 'Use serving.speculative for a draft, give a path, or set HF_HUB_OFFLINE: "0".'
             yield loaded.finding("hub-offline", key, message, fix, _without_hub(loaded))
+        elif name.endswith("parser-plugin") and _is_unmounted_file(loaded, value):
+            message = f"--{name} names a file by a relative path, and nothing puts that file in the container"
+            fix = f"Name the file in engine.files, and write @{{files}}/{value.rpartition('/')[2]}."
+            # Somebody's own image may hold it.
+            is_stock = (loaded.profile.engine.image or "").removeprefix("docker.io/").startswith("vllm/")
+            yield loaded.finding("plugin-missing", key, message, fix, "error" if is_stock else "warning")
         elif name in _PROMPT_LOGS and value is True:
             message = f"--{name} can write what users send, and what they get back, to the log"
             yield loaded.finding(
                 "prompts-logged", key, message, "Remove it when you no longer need it.", "note"
             )
+
+
+def _is_unmounted_file(loaded: LoadedProfile, value: Any) -> bool:
+    """Whether it is a relative Python file, while nothing is mounted in the images' working folder."""
+    targets = [mount.target or mount.source for mount in loaded.profile.engine.mounts]
+    is_relative = isinstance(value, str) and value.endswith(".py") and not value.startswith(("/", "@{"))
+    return is_relative and not any("workspace" in target for target in targets)
 
 
 def _owned(name: str, key: str | None) -> tuple[str, str]:

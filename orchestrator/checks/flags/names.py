@@ -18,6 +18,9 @@ _PLUGIN_VARIABLE = "VLLM_VERSION"
 def unknown_flag(table: FlagTable, name: str) -> tuple[str, str, str]:
     """The code, message and fix for a flag that this engine version lacks."""
     title = engines.engine(table.engine).TITLE
+    if name == "omni":
+        message = "--omni starts vLLM-Omni, whose image, video and speech servers m3deploy cannot check"
+        return "unknown-flag", message, "Deploy this model by other means."
     if name in table.flags:
         what, _, advice = table.flags[name]["removed"].partition("; ")
         return "removed-flag", what, _sentence(advice or "remove it")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator import catalog
 from orchestrator.engines.common import takes_only_text, thinking_modes
-from orchestrator.engines.flags import is_before
+from orchestrator.engines.flags import by_version, is_before
 from orchestrator.findings import Finding
 from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
@@ -13,6 +13,13 @@ from orchestrator.profile.loaded import LoadedProfile
 def setting_findings(loaded: LoadedProfile) -> Iterator[Finding]:
     for key, message, fix in (*_thinking(loaded), *_media(loaded), *_cache(loaded)):
         yield loaded.finding("unsupported-setting", f"serving.{key}", message, fix)
+    profile = loaded.profile
+    is_old_vllm = profile.engine.name == "vllm" and is_before(profile.engine.version, (0, 21, 0))
+    if profile.serving.kv_cache_dtype == "fp8" and profile.hardware.accelerator == "cpu" and is_old_vllm:
+        message = f"on a CPU, vLLM {profile.engine.version} has no FP8 cache"
+        yield loaded.finding(
+            "unsupported-setting", "serving.kv_cache_dtype", message, "Use auto.", by_version(loaded)
+        )
 
 
 def _thinking(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
@@ -35,11 +42,6 @@ def _media(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
 
 
 def _cache(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
-    profile = loaded.profile
-    accelerator, engine = profile.hardware.accelerator, profile.engine
-    if profile.serving.kv_cache_dtype != "fp8":
-        return
-    if not platform_of(loaded).has_fp8_cache:
+    accelerator = loaded.profile.hardware.accelerator
+    if loaded.profile.serving.kv_cache_dtype == "fp8" and not platform_of(loaded).has_fp8_cache:
         yield "kv_cache_dtype", f"{accelerator} has no FP8, so it cannot hold an FP8 cache", "Use auto."
-    elif accelerator == "cpu" and engine.name == "vllm" and is_before(engine.version, (0, 21, 0)):
-        yield "kv_cache_dtype", f"on a CPU, vLLM {engine.version} has no FP8 cache", "Use auto."

@@ -1,11 +1,14 @@
 """Whether a flag's parser would take a value."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple
 
 from orchestrator.engines import size
 from orchestrator.engines.arguments import as_word, given, parsed_json, takes_words
-from orchestrator.engines.flags import Flag, table_for
+from orchestrator.engines.flags import Flag, FlagTable, table_for
+from orchestrator.engines.moves import moved
 from orchestrator.findings import Severity, closest
 from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
@@ -41,7 +44,7 @@ def value_problems(loaded: LoadedProfile, name: str, value: Any) -> Iterator[Pro
         if expected := _expected(loaded.profile.engine.name, flag, item):
             yield Problem((), f"--{name} takes {expected}, not {_shown(item)}", f"Give {expected}.")
         elif isinstance(item, dict):
-            yield from _key_problems(name, (), flag.get("keys"), item)
+            yield from key_problems(table_for(loaded), name, item)
         elif "choices" in flag and as_word(item) not in flag["choices"] and not isinstance(item, bool):
             yield _not_among(name, (), item, flag["choices"])
         elif "registry" in flag:
@@ -100,7 +103,9 @@ def _shown(value: Any) -> str:
     )
 
 
-def _key_problems(name: str, inner: tuple[str, ...], known: Any, value: Any) -> Iterator[Problem]:
+def key_problems(table: FlagTable, name: str, value: Any, inner: tuple[str, ...] = ()) -> Iterator[Problem]:
+    """Check the keys and words of a JSON flag, from the `inner` keys down."""
+    known: Any = reduce(getitem, inner, table.flags[name].get("keys") or {}) or None
     if isinstance(known, list) and isinstance(value, str):
         # vLLM turns most of these words into upper or lower case before it looks them up.
         if value.lower() not in (*map(str.lower, known), "auto"):
@@ -108,10 +113,11 @@ def _key_problems(name: str, inner: tuple[str, ...], known: Any, value: Any) -> 
     elif isinstance(known, dict) and isinstance(value, dict):
         for key, item in value.items():
             if key in known:
-                yield from _key_problems(name, (*inner, key), known[key], item)
+                yield from key_problems(table, name, item, (*inner, key))
             else:
                 message = f"--{'.'.join((name, *inner))} has no key {key!r}"
-                yield Problem((*inner, key), message, _choice_fix(key, list(known)))
+                move = moved(table.engine).get(".".join((name, *inner, key)))
+                yield Problem((*inner, key), message, move.advice if move else _choice_fix(key, list(known)))
 
 
 def _registry_problems(loaded: LoadedProfile, name: str, word: str, known: list[str]) -> Iterator[Problem]:

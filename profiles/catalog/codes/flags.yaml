@@ -14,3 +14,4 @@ hub-offline: A flag names a model on the hub, which the server is not allowed to
 prompts-logged: A flag makes the engine log requests or answers.
 tool-template: The model's own chat template is not the one that its recipe uses for tool calls.
 open-media: This engine cannot be kept from fetching the URLs, or opening the files, that a client names.
+plugin-missing: A parser plugin is named by a relative path, and its file is not sent or mounted.

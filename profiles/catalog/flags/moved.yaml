@@ -1,4 +1,4 @@
-# What to do about a flag or variable that a release has dropped. It is read only when the pinned
+# What to do about a flag, FLAG.KEY or variable that a release has dropped. It is read only when the pinned
 # version lacks the name. An entry is advice, or a place to which `import` can move the value: a flag, a key in
 # that flag's JSON, or for an old switch a fixed value. Source: the deprecation notes in the engines' own code.
 format: 1
@@ -31,6 +31,8 @@ vllm:
   eplb-step-interval: {flag: eplb-config, key: step_interval}
   eplb-log-balancedness: {flag: eplb-config, key: log_balancedness}
   log-config-file: {flag: logging-config, key: pylogging_config_file}
+  attention-config.use_fp4_indexer_cache: "Use `indexer_kv_dtype: mxfp4` in its place."
+  compilation-config.use_inductor: "Remove it. For false, use `backend: eager`."
   VLLM_USE_V1: Remove it; V1 is the only engine.
   VLLM_RPC_TIMEOUT: Remove it. The limit on one step is VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS.
   VLLM_ATTENTION_BACKEND: {flag: attention-backend}
