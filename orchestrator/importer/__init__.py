@@ -1,4 +1,4 @@
-"""From a command line or a launch script to a profile, without running any of it."""
+"""From a command, a launch script or a deployment file to a profile, without running any of it."""
 
 import re
 from collections.abc import Mapping
@@ -10,15 +10,16 @@ from orchestrator.findings import Finding
 from orchestrator.importer import layout, remainder, secrets, serving, weights
 from orchestrator.importer.document import nested, profile_text
 from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.formats import line_breaks, read_launches
+from orchestrator.importer.launch import MAX_BYTES, LaunchRecord
 from orchestrator.importer.options import read_options
 from orchestrator.importer.release import image_and_version
 from orchestrator.importer.report import ImportReport
-from orchestrator.importer.server import find_server
-from orchestrator.importer.shell.values import Word
+from orchestrator.importer.server import ServerCommand, find_server
+from orchestrator.importer.shell.values import ShellError, Word
 from orchestrator.profile.source import decoded
 from orchestrator.spec import placeholders
 
-MAX_BYTES = 256 << 10
 _OUR_HEADER = re.compile(
     r"^# Starts \S+ of (\S+)\. Rendered by m3deploy.*\n(?:# Image: (\S+)\n)?", re.MULTILINE
 )
@@ -26,8 +27,6 @@ _OUR_HEADER = re.compile(
 _OUR_PREPARATIONS = re.compile(
     r'^if \[ -s "[^"]*/\.mounted" \].*?^fi$|^ulimit -n [^\n]*', re.MULTILINE | re.DOTALL
 )
-# A terminal's second prompt, or a Markdown quotation. To a shell it would be a redirection.
-_QUOTE_MARK = re.compile(r"^[ \t]*>(?=[ \t]+(--|(vllm|sglang|docker|python[\d.]*) ))", re.MULTILINE)
 _FACTS = (
     placeholders.STATE,
     placeholders.FABRIC_ADDRESS,
@@ -37,10 +36,13 @@ _FACTS = (
 )
 # In this order: secrets go before anything is copied, and mounts depend on all that is kept.
 _STEPS = (
+    remainder.require_whole_command,
     secrets.take_secrets,
+    serving.take_task,
     remainder.follow_moves,
     weights.take_model,
     weights.take_eagle,
+    weights.take_adapters,
     layout.take_layout,
     serving.take_serving,
     remainder.report_gaps,
@@ -61,26 +63,30 @@ class Imported(NamedTuple):
         return profile_text(self.document, self.findings)
 
 
-def import_script(
+def import_file(
     content: bytes,
     file: str,
     accelerator: Accelerator | None = None,
     version: str | None = None,
     variables: Mapping[str, str] | None = None,
+    service: str | None = None,
 ) -> Imported:
-    """Make a profile from a script. Refuses one with no server; whatever else goes amiss is a finding."""
-    report = ImportReport(file)
-    text = _script_text(content, report)
+    """Make a profile from a file. Refuses one whose server cannot be read; anything less is a finding."""
+    text = _text(content, ImportReport(file))
     ours = _OUR_HEADER.search(text)
     if ours:
-        text = _OUR_PREPARATIONS.sub(lambda match: _line_breaks(match[0]), text)
+        text = _OUR_PREPARATIONS.sub(lambda match: line_breaks(match[0]), text)
     facts = {placeholders.fact_variable(fact[2:-1]): fact for fact in _FACTS} if ours else {}
-    server = find_server(text, {**facts, **(variables or {})}, report)
+    launch, server = _read(text, ImportReport(file), {**facts, **(variables or {})}, service)
+    report = launch.report
     named = Word(ours[2], 0) if ours and ours[2] else server.container and server.container.image
-    image, version = image_and_version(server, named or None, version, accelerator, report)
+    image, version = image_and_version(server, named or None, version or launch.version, accelerator, report)
     table = flag_table(server.engine, version)
-    options = read_options(server.arguments, table, report)
-    draft = ProfileDraft(server, table, accelerator, options, dict(server.env), report, is_ours=bool(ours))
+    options = read_options(server.arguments, table, report, is_pasted=launch.script is not None)
+    draft = ProfileDraft(
+        launch, server, table, accelerator, options, dict(server.env), report, is_ours=bool(ours)
+    )
+    draft.settings |= launch.settings
     draft.put("name", ours and ours[1])
     draft.put("hardware.accelerator", accelerator and accelerator.id)
     draft.put("engine.name", server.engine)
@@ -94,20 +100,28 @@ def import_script(
     return Imported(nested(draft.settings), report.findings)
 
 
-def _script_text(content: bytes, report: ImportReport) -> str:
+def _read(
+    text: str, report: ImportReport, given: Mapping[str, str], service: str | None
+) -> tuple[LaunchRecord, ServerCommand]:
+    try:
+        launches = read_launches(text, report.file, given)
+        if not (chosen := [launch for launch in launches if service in (None, launch.name)]) and service:
+            names = ", ".join(dict.fromkeys(launch.name for launch in launches))
+            fix = f"Use one of {names}." if names else "Leave out --service."
+            report.refuse("no-server-command", None, f"no service or workload here is called {service}", fix)
+        return find_server(chosen, given, report)
+    except ShellError as error:
+        fix = "Give only the lines that start the server." if error.code == "too-large" else "Correct it."
+        report.refuse(error.code, error.line, f"this cannot be read: {error.message}", fix)
+    except RecursionError:
+        report.refuse("too-large", None, "this nests too deeply", "Give only the server's command.")
+
+
+def _text(content: bytes, report: ImportReport) -> str:
     if len(content) > MAX_BYTES:
         message = f"this is larger than {MAX_BYTES >> 10} KiB"
         report.refuse("too-large", None, message, "Give only the lines that start the server.")
     text = decoded(content, report.file)
     if "\0" in text:
         report.refuse("file-unreadable", None, "this is not UTF-8 text", "Save it as UTF-8.")
-    text = _QUOTE_MARK.sub("", text)
-    # From a Markdown page only the code counts. The prose leaves its line breaks, for the line numbers.
-    parts = re.split(r"^[ \t]*```.*$", text, flags=re.MULTILINE)
-    if len(parts) < 3 or text.startswith("#!"):
-        return text
-    return "".join(part if index % 2 else _line_breaks(part) for index, part in enumerate(parts))
-
-
-def _line_breaks(text: str) -> str:
-    return "\n" * text.count("\n")
+    return text

@@ -8,6 +8,7 @@ from orchestrator.catalog import Accelerator
 from orchestrator.engines import size
 from orchestrator.engines.arguments import as_word
 from orchestrator.engines.flags import FlagTable
+from orchestrator.importer.launch import LaunchRecord
 from orchestrator.importer.options import Option
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import ServerCommand
@@ -16,6 +17,7 @@ from orchestrator.importer.shell.values import Word, gaps
 
 @dataclass
 class ProfileDraft:
+    launch: LaunchRecord
     server: ServerCommand
     table: FlagTable
     accelerator: Accelerator | None

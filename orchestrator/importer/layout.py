@@ -27,6 +27,7 @@ def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
     """Work out how many nodes the replica spans, and take the flags that say so."""
     stated = draft.take_count("nnodes")
     nodes = stated or max(1, data // (draft.take_count("data-parallel-size-local") or data))
+    nodes = _take_replicas(draft, nodes, devices)
     usual = draft.accelerator.devices_per_node if draft.accelerator else None
     is_even = devices % nodes == 0 and nodes <= MAX_NODES
     if is_even and devices // nodes != usual and (nodes > 1 or _exceeds_one_node(draft, devices, usual)):
@@ -44,6 +45,26 @@ def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
             draft.put("nodes", [{"host": "node-1", "fabric_address": head}, others])
         message = f"this is one rank of {nodes}; m3deploy starts them all, with their ranks and ports"
         draft.report.replaced(line, message, "List the real hosts in `nodes`. The first by name is the head.")
+
+
+def _take_replicas(draft: ProfileDraft, nodes: int, devices: int) -> int:
+    """Set the file's counts beside the command's own `nodes` and `devices`, and return the nodes."""
+    launch, line = draft.launch, draft.server.line
+    replicas = launch.replicas
+    if nodes == 1 and devices > (launch.devices or 0) and devices % launch.nodes == 0:
+        nodes = launch.nodes
+    elif launch.nodes == 1 and replicas % nodes == 0:
+        # As in a StatefulSet, each copy is one rank.
+        replicas //= nodes
+    draft.put("replicas", replicas if replicas > 1 else None)
+    if not replicas:
+        draft.report.assumed(line, "the file runs no replica, and the profile runs one", "Set `replicas`.")
+    held = max(nodes, launch.nodes)
+    if held != nodes or (launch.devices and launch.devices * held != devices):
+        has = f"{held} x {launch.devices} devices" if launch.devices else f"{held} nodes"
+        message = f"the file gives the server {has}, but its parallel sizes multiply to {devices}"
+        draft.report.assumed(line, message, "Check `parallel` and `replicas`.")
+    return nodes
 
 
 def _unknown_tensor(draft: ProfileDraft) -> str | None:

@@ -24,7 +24,9 @@ class Option:
     line: int
 
 
-def read_options(arguments: list[Word], table: FlagTable, report: ImportReport) -> dict[str, Option]:
+def read_options(
+    arguments: list[Word], table: FlagTable, report: ImportReport, is_pasted: bool
+) -> dict[str, Option]:
     """Read the flags by long name, and a bare word as the model. The last of a repeated flag counts."""
     options: dict[str, Option] = {}
     model_flag = "model" if table.engine == "vllm" else "model-path"
@@ -45,6 +47,10 @@ def read_options(arguments: list[Word], table: FlagTable, report: ImportReport) 
         strays.remove(model)
         options[model_flag] = Option(model.text, model.line)
     for word in strays:
+        if word.text and not is_pasted and not has_gap(word.text):
+            message = "one of the server's arguments belongs to no flag, so the engine would refuse it"
+            fix = "Give each flag and each value as a word or list item of its own, with no comment between."
+            report.refuse("import-unreadable", word.line, message, fix)
         _report_stray(word, report)
     return options
 

@@ -26,6 +26,10 @@ def image_and_version(
     commonest = usual or default_release(server.engine, COMMONEST_ARCHITECTURE)
     usual_image = usual.image if usual else None
     usual_version = commonest.version if commonest else versions(server.engine)[-1]
+    if image and server.container and not server.container.pullable:
+        # An image's file is often named after its tag.
+        in_name = re.search(r"(?:vllm|sglang)[a-z_-]*?v?([01]\.\d+\.\d+)", image.text.rpartition("/")[2])
+        version, image = version or (in_name[1] if in_name else None), None
     if image and not has_gap(image.text):
         _, tag = image_name_and_tag(image.text)
         tagged = version_in_tag(image.text)
@@ -39,7 +43,7 @@ def image_and_version(
     why = (
         f"the value of {shown(image.text)} is not known"
         if image and "/" not in image.text
-        else "the command names no image"
+        else "the command names no image of the engine"
     )
     if usual_image is None:
         report.left_out(server.line, f"{why}, and the catalog has none for this", "Set engine.image.")

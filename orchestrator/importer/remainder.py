@@ -2,18 +2,22 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 from orchestrator import engines, platforms
 from orchestrator.checks.flags.hidden import hidden_name
 from orchestrator.checks.flags.names import unknown_flag, variable_problem
+from orchestrator.checks.flags.values import key_problems
 from orchestrator.engines import common, sglang
 from orchestrator.engines.arguments import argument, as_word, overlaid, parsed_json
 from orchestrator.engines.flags import has_data
 from orchestrator.engines.moves import moved
 from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.harmless import is_harmless
-from orchestrator.importer.shell.values import Word, has_gap
+from orchestrator.importer.report import KEEP_DEVICES
+from orchestrator.importer.shell.values import Word, has_gap, shown
+from orchestrator.importer.weights import as_text
 from orchestrator.platforms.base import LOOPBACK
 from orchestrator.profile.scalars import Plain, typed
 from orchestrator.spec.placeholders import LAUNCH_VARIABLES, NODE_FACT
@@ -27,33 +31,37 @@ _DEFAULTS = {
     "VLLM_ENGINE_READY_TIMEOUT_S": str(common.MIN_START_LIMIT_SECONDS),
     "SGLANG_WARMUP_TIMEOUT": str(common.MIN_START_LIMIT_SECONDS),
 }
-_KEEP_DEVICES = "To keep to certain ones, list them as `devices` of each entry in `nodes`."
 _OWN_ADDRESS = ("VLLM_HOST_IP", "SGLANG_HOST_IP", "HCCL_IF_IP", "HOST_IP", "MASTER_ADDR", "MASTER_PORT")
 _HOST_FOLDERS = re.compile(
     r"PATH|HOME|PYTHONPATH|LD_LIBRARY_PATH|(CUDA|ROCM)_(HOME|PATH)|VIRTUAL_ENV|TMPDIR|XDG_CACHE_HOME"
-    r"|(TRITON|TORCHINDUCTOR)_CACHE_DIR|VLLM_CACHE_ROOT"
+    r"|(TRITON|TORCHINDUCTOR)_CACHE_DIR|VLLM_CACHE_ROOT|CONDA_\w+|LIBRARY_PATH|CC|CXX"
 )
 _LIBRARY_VARIABLE = re.compile(
     r"(VLLM|SGL|SGLANG|NCCL|RCCL|HCCL|GLOO|CUDA|HIP|HSA|ROCM|ASCEND|PYTORCH|TORCH|TRITON|OMP|HF|LD|UCX|NVSHMEM)_"
 )
 # Docker options whose work m3deploy does: devices, network, limits and the container's life.
 _DOCKER_HANDLED = {
-    *(
-        "rm",
-        "detach",
-        "interactive",
-        "tty",
-        "name",
-        "restart",
-        "init",
-        "pull",
-        "entrypoint",
-        "workdir",
-        "quiet",
-    ),
+    *("rm", "detach", "interactive", "tty", "name", "restart", "init", "pull", "workdir", "quiet"),
     *("gpus", "runtime", "device", "group-add", "cap-add", "security-opt", "ulimit", "shm-size"),
     *("network", "net", "ipc", "publish", "expose"),
 }
+
+
+def require_whole_command(draft: ProfileDraft) -> None:
+    """Refuse a deployment file whose profile would be another server's. A pasted script may be a fragment."""
+    if draft.launch.script is not None:
+        return
+    refuse = partial(draft.report.refuse, "import-unreadable")
+    if other := draft.launch.unread or shown(as_text(draft.peek("config"))):
+        fix = "Merge the two, and import the result. `import` also reads a --config file by itself."
+        refuse(draft.line("config"), f"a part of this server's settings is in {other}", fix)
+    for name, option in draft.options.items():
+        if re.fullmatch(r"\$[{(]?[A-Z_]+(:?-.*)?[})]?", as_text(option.value)):
+            message = f"--{name} is a variable that nothing expands, so the engine gets it as written"
+            refuse(option.line, message, "Write the value, or the format's own way to name a variable.")
+    if not draft.options.keys() & {"model", "model-path"}:
+        fix = "Add the model or, if a variable holds the arguments, give that with --var NAME=VALUE."
+        refuse(draft.server.line, "the server's arguments name no model", fix)
 
 
 def follow_moves(draft: ProfileDraft) -> None:
@@ -112,6 +120,9 @@ def take_flags(draft: ProfileDraft) -> None:
                 report.left_out(draft.drop(name), f"{message}, so it is left out", fix)
                 continue
             report.assumed(option.line, f"{message}; it is kept in engine.args", fix)
+        elif is_exact and isinstance(option.value, dict):
+            for problem in key_problems(table, name, option.value):
+                report.assumed(option.line, f"{problem.message}; it is kept in engine.args", problem.fix)
         draft.put(f"engine.args.{name}", _as_written(option.value))
 
 
@@ -140,26 +151,33 @@ def take_variables(draft: ProfileDraft) -> None:
             pass
         elif name in device_variables:
             draft.report.replaced(
-                word.line, f"m3deploy chooses the devices, in place of {name}", _KEEP_DEVICES
+                word.line, f"m3deploy chooses the devices, in place of {name}", KEEP_DEVICES
             )
         elif name in _OWN_ADDRESS:
             fix = "If it finds the wrong one, set `fabric_address` in `nodes`."
             draft.report.replaced(word.line, f"m3deploy finds each node's address, in place of {name}", fix)
-        elif _HOST_FOLDERS.fullmatch(name) and not draft.server.container and not draft.is_ours:
-            message = (
-                f"{name} is left out: it names folders of the host, and the server now runs in a container"
-            )
+        elif _names_lost_folders(draft, name, word):
+            message = f"{name} is left out: it names folders that the server's new container lacks"
             draft.report.left_out(word.line, message, "If it is needed, add it with engine.mounts.")
-        elif has_gap(name + word.text):
-            draft.unresolved("a variable" if has_gap(name) else name, name + word.text, word.line)
+        elif has_gap(name):
+            draft.unresolved("a variable", name, word.line)
         elif not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or name in LAUNCH_VARIABLES:
             draft.report.left_out(word.line, "a variable with an unusable name is left out", "Rename it.")
+        elif has_gap(word.text):
+            draft.unresolved(name, word.text, word.line)
         elif removal := _removal(draft, name):
             draft.report.left_out(word.line, *removal)
         else:
             draft.put(f"engine.env.{name}", _value_or_reference(draft, name, word))
             continue
         draft.take_variable(name)
+
+
+def _names_lost_folders(draft: ProfileDraft, name: str, word: Word) -> bool:
+    """Whether a variable names folders of the host, or of an image that the profile does not keep."""
+    container = draft.server.container
+    is_kept = draft.is_ours or (container and container.pullable and "$" not in word.text)
+    return bool(_HOST_FOLDERS.fullmatch(name)) and not is_kept
 
 
 def _value_or_reference(draft: ProfileDraft, name: str, word: Word) -> str | dict[str, str]:
@@ -207,7 +225,9 @@ def report_container(draft: ProfileDraft) -> None:
         draft.unresolved("a Docker option", word.text, word.line)
     for name, value, line in container.options if container else []:
         if name == "gpus" and "device=" in value:
-            draft.report.replaced(line, "m3deploy chooses the devices, in place of --gpus", _KEEP_DEVICES)
+            draft.report.replaced(line, "m3deploy chooses the devices, in place of --gpus", KEEP_DEVICES)
+        elif name == "publish" and has_gap(value):
+            draft.unresolved("a published port", value, line)
         elif name == "privileged":
             message = "the container is no longer privileged: it gets its vendor's devices one by one"
             draft.report.replaced(line, message, "Nothing more is needed.")
@@ -216,4 +236,6 @@ def report_container(draft: ProfileDraft) -> None:
                 line, "the file of --env-file is not read", "Add its variables to engine.env."
             )
         elif name not in _DOCKER_HANDLED and re.fullmatch(r"[a-z-]{1,40}", name):
-            draft.report.left_out(line, f"Docker's --{name} is left out", "A profile has no key for it.")
+            draft.report.left_out(
+                line, f"the container's --{name} is left out", "A profile has no key for it."
+            )

@@ -4,6 +4,8 @@ from typing import NoReturn
 
 from orchestrator.findings import Finding, Refusal, Severity
 
+KEEP_DEVICES = "To keep to certain ones, list them as `devices` of each entry in `nodes`."
+
 
 class ImportReport:
     def __init__(self, file: str) -> None:

@@ -24,7 +24,7 @@ def take_secrets(draft: ProfileDraft) -> None:
     if draft.is_ours and draft.take("config"):
         draft.put("serving.api_key", {"env": API_KEY_VARIABLE})
     names = [name for name in draft.env if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)]
-    secret_variables = {name for name in names if _is_secret_variable(name, draft.env[name].text)}
+    secret_variables = {name for name in names if _is_secret_variable(draft, name, draft.env[name].text)}
     literals += [draft.env[name].text for name in secret_variables]
     traced = [text for text in literals if len(text) >= _MIN_TRACED_LENGTH and not has_gap(text)]
     for name in names:
@@ -38,9 +38,10 @@ def take_secrets(draft: ProfileDraft) -> None:
             draft.report.left_out(option.line, f"--{name} is left out, because it holds a secret", fix)
 
 
-def _is_secret_variable(name: str, text: str) -> bool:
-    is_ours = (whole_gap(text) or "").startswith(f"$(cat {STATE}/")
-    return is_ours or is_secret_variable(name, text) or _holds_pair(text)
+def _is_secret_variable(draft: ProfileDraft, name: str, text: str) -> bool:
+    source = whole_gap(text) or ""
+    is_declared = source in draft.launch.secrets or source.startswith(f"$(cat {STATE}/")
+    return is_declared or is_secret_variable(name, text) or _holds_pair(text)
 
 
 def _holds_pair(text: str) -> bool:
@@ -66,6 +67,8 @@ def _take_reference(
 
 def _reference(draft: ProfileDraft, what: str, word: Word, default_variable: str) -> dict[str, str]:
     source = whole_gap(word.text) or ""
+    if source in draft.launch.secrets:
+        return dict(draft.launch.secrets[source])
     if re.fullmatch(r"\$[A-Za-z_]\w*", source):
         return {"env": source[1:]}
     path = re.fullmatch(r"\$\(cat (\$HOME)?([^$]+)\)", source)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from orchestrator.importer.docker import DockerRun, read_container
+from orchestrator.importer.docker import DockerRun, read_apptainer, read_container, read_pyxis
+from orchestrator.importer.launch import LaunchRecord
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.shell.script import ASSIGNMENT, Invocation, Script
-from orchestrator.importer.shell.values import ShellError, Word, has_gap, shown
+from orchestrator.importer.shell.values import ShellError, Word, has_gap, shown, whole_gap
 
 MAX_INNER_SCRIPTS = 32
 _MODULES = {
@@ -18,6 +19,7 @@ _MODULES = {
     "sglang.cli.main": "sglang",
 }
 _VLLM_FLAGS = {"--tensor-parallel-size", "-tp", "--max-model-len", "--gpu-memory-utilization"}
+_VLLM_FLAGS |= {"--max-num-seqs", "--enforce-eager", "--enable-prefix-caching", "--enable-auto-tool-choice"}
 # Commands that only mention a server, or that have no lasting effect.
 _IDLE = {
     *("echo", "printf", "tee", "cat", "grep"),
@@ -25,10 +27,16 @@ _IDLE = {
 }
 _NOT_WRAPPERS = {*_IDLE, "pkill", "pgrep", "killall", "pip", "pip3", "curl", "which"}
 # Wrappers whose work m3deploy does too.
-_PLAIN_WRAPPERS = re.compile(r"exec|nohup|sudo|env|setsid|time|stdbuf|command|(ba|z|da)?sh|python[\d.]*|uvx?")
+_PLAIN_WRAPPERS = re.compile(
+    r"exec|nohup|sudo|env|setsid|time|stdbuf|command|(ba|z|da)?sh|python[\d.]*|uvx?|srun"
+)
 # As in `uv run --with vllm==0.27.1`, which sets no variable.
 _REQUIREMENT = re.compile(r"[a-z]\w*==\d\S*")
 _DOCKER_CALL = re.compile(r"(?:docker|podman|nerdctl)(?: container)? (run|create|exec)\b")
+_APPTAINER_CALL = re.compile(r"(?:apptainer|singularity)(?: -\S+)? (exec|run)\b")
+_SCRIPT_FILE = re.compile(r"[\w.-]+\.(sh|bash|py)")
+# What only a deployment file has.
+_FILE_MARK = re.compile(r"^[ \t]*(apiVersion: |services:$|\[Service\]$|FROM \S+( AS \S+)?$)", re.MULTILINE)
 # A stray word may be a pasted secret, so only what looks like a command is named.
 _COMMAND_NAME = re.compile(r"[a-z][a-z_.-]{0,19}3?|\.")
 
@@ -46,21 +54,43 @@ class ServerCommand(NamedTuple):
     script_variables: frozenset[str] = frozenset()
 
 
-def find_server(text: str, given: Mapping[str, str], report: ImportReport) -> ServerCommand:
-    search = _Search(report)
-    try:
-        servers = search.in_script(Script(report, given), text, 1, None)
-    except ShellError as error:
-        fix = "Give only the lines that start the server." if error.code == "too-large" else "Close it."
-        report.refuse(error.code, error.line, f"the script cannot be read: {error.message}", fix)
-    except RecursionError:
-        report.refuse("too-large", None, "the script nests too deeply", "Give only the server's command.")
-    if not servers:
+def find_server(
+    launches: list[LaunchRecord], given: Mapping[str, str], report: ImportReport
+) -> tuple[LaunchRecord, ServerCommand]:
+    """The first server that would run, and the record that starts it."""
+    searches = [_Search(launch, given) for launch in launches]
+    found = [(search, servers) for search in searches if (servers := search.in_launch())]
+    if not found:
+        files = ", ".join(dict.fromkeys(name for search in searches for name in search.files))
+        message = "no command here starts vLLM or SGLang" + (f"; it may be in {files}" if files else "")
         fix = (
-            "Give a line with `vllm serve`, `sglang serve`, their `python -m` forms, or `docker run`."
-            " From a systemd unit, Compose file or manifest, copy the command itself."
+            "Give a line with `vllm serve`, `sglang serve` or their `python -m` forms, or a vLLM image with"
+            " its arguments. `import` opens no other file, and cannot see an image's own command."
         )
-        report.refuse("no-server-command", None, "no command here starts vLLM or SGLang", fix)
+        report.refuse("no-server-command", None, message, fix)
+    search, servers = found[0]
+    launch = search.launch
+    if others := [other.launch.name for other, _ in found[1:]]:
+        message = f"only the first server, of {launch.name}, is imported; more are in {', '.join(others)}"
+        launch.report.left_out(None, message, "Import another with --service NAME.")
+    server = _first(servers, search)
+    _require_plain_script(launch.script or "", server, report)
+    return launch, server._replace(script_variables=server.script_variables | launch.expanded)
+
+
+def _require_plain_script(script: str, server: ServerCommand, report: ImportReport) -> None:
+    """Refuse a server that was found in a deployment file within a script, where a shell would misread it."""
+    mark = _FILE_MARK.search(script)
+    line = script.count("\n", 0, mark.start()) + 1 if mark else server.line
+    follows_heredoc = server.reached and "<<" in script
+    if line < server.line and not follows_heredoc:
+        message = "a deployment file starts here, within other text"
+        report.refuse("unknown-format", line, message, "Import that file by itself.")
+
+
+def _first(servers: list[ServerCommand], search: "_Search") -> ServerCommand:
+    """Choose among the servers of one script or workload, and report what is then left out."""
+    report = search.report
     servers = [server for server in servers if server.reached] or servers
     # Beside a plain start, the same words after another command are more likely logged than run.
     first, *others = [server for server in servers if not server.wrapper] or servers
@@ -87,12 +117,23 @@ def program(word: Word) -> str:
 class _Search:
     """Each `in_` method returns the servers that one kind of thing starts. The kinds nest in any order."""
 
-    def __init__(self, report: ImportReport) -> None:
-        self.report = report
+    def __init__(self, launch: LaunchRecord, given: Mapping[str, str]) -> None:
+        self.launch, self.report, self.given = launch, launch.report, {**launch.variables, **given}
+        # Other files that may hold the server's command.
+        self.files = [launch.unread] if launch.unread else []
         self.unused: dict[str, int] = {}
         # The last container that was started with a shell or a sleep, for a later command to run in.
         self.idle_container: DockerRun | None = None
         self.scripts = 0
+
+    def in_launch(self) -> list[ServerCommand]:
+        launch = self.launch
+        if launch.script is not None:
+            return self.in_script(Script(self.report, self.given), launch.script, 1, None)
+        call = Invocation(launch.command, launch.env, launch.folder, reached=True)
+        return (
+            self.in_new_container(call, launch.container) if launch.container else self.in_command(call, None)
+        )
 
     def in_script(
         self, script: Script, text: str, line: int, container: DockerRun | None
@@ -125,8 +166,11 @@ class _Search:
         if not words or program(words[0]) in _NOT_WRAPPERS:
             return []
         call = call._replace(env=dict(call.env))
+        container = container or (read_pyxis(words) if program(words[0]) == "srun" else None)
         for index, word in enumerate(words):
             opening = words[index : index + 3]
+            if _SCRIPT_FILE.fullmatch(program(word)):
+                self.files.append(program(word))
             if started := _engine_start(opening):
                 engine, length = started
                 arguments = words[index + length :]
@@ -139,6 +183,13 @@ class _Search:
                 if docker[1] == "exec":
                     return self.in_container(call, given, self.idle_container or DockerRun())
                 return self.in_new_container(call, given)
+            if apptainer := _APPTAINER_CALL.match(" ".join(map(program, opening))):
+                given = read_apptainer(words[index + len(apptainer[0].split()) :], call.env)
+                return (
+                    self.in_new_container(call, given)
+                    if apptainer[1] == "run"
+                    else self.in_container(call, given, given)
+                )
             if index and _is_script(word.text):
                 return self.in_inner_script(call, index, container)
             if index and not _REQUIREMENT.fullmatch(word.text) and (pair := ASSIGNMENT.fullmatch(word.text)):
@@ -149,7 +200,16 @@ class _Search:
         self, call: Invocation, index: int, container: DockerRun | None
     ) -> list[ServerCommand]:
         word = call.words[index]
-        servers = self.in_script(Script(self.report, {}, call.env), word.text, word.line, container)
+        script = Script(self.report, self.given, call.env)
+        # After `sh -c SCRIPT` come its $0 and its arguments.
+        passed = call.words[index + 1 :] if re.fullmatch(r"-[a-z]*c", call.words[index - 1].text) else []
+        if passed:
+            script.variables.put("0", passed[:1])
+            script.variables.put("@", passed[1:])
+        servers = self.in_script(script, word.text, word.line, container)
+        if servers and passed and "@" not in script.variables.read:
+            message = "the words after the shell's script never reached the server, and are left out"
+            self.report.left_out(passed[0].line, message, "If they were meant to, put them into the script.")
         wrapper = _wrapper(call.words[:index])
         return [
             server._replace(wrapper=wrapper, reached=server.reached and call.reached) for server in servers
@@ -157,9 +217,7 @@ class _Search:
 
     def in_container(self, call: Invocation, given: DockerRun, container: DockerRun) -> list[ServerCommand]:
         """Search the command that `given`, a `docker run` or `docker exec`, runs in `container`."""
-        line = call.words[0].line
-        entrypoint = [Word(part, line) for value in given.values("entrypoint")[-1:] for part in value.split()]
-        inner = call._replace(words=[*entrypoint, *given.command], env={**container.env, **given.env})
+        inner = call._replace(words=[*given.entrypoint, *given.command], env={**container.env, **given.env})
         return self.in_command(inner, container)
 
     def in_new_container(self, call: Invocation, container: DockerRun) -> list[ServerCommand]:
@@ -167,9 +225,8 @@ class _Search:
             return servers
         if engine := _by_entrypoint(container):
             arguments = container.command[1:] if container.command[0].text == "serve" else container.command
-            return [
-                _server(engine, arguments, call.words[0].line, call._replace(env=container.env), container)
-            ]
+            line = (call.words or container.command)[0].line
+            return [_server(engine, arguments, line, call._replace(env=container.env), container)]
         self.idle_container = container
         return []
 
@@ -211,20 +268,20 @@ def _is_script(text: str) -> bool:
 def _by_entrypoint(container: DockerRun) -> str | None:
     """Name the engine if the image's own entrypoint starts it, as vLLM's do, and is given only arguments."""
     texts = [word.text for word in container.command]
-    if not container.image or not texts or "".join(container.values("entrypoint")[-1:]).strip():
+    if not texts or container.entrypoint:
         return None
-    if re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", program(container.command[0])):
+    first, image = texts[0], container.image.text if container.image else ""
+    is_program = re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", program(container.command[0]))
+    if is_program or _SCRIPT_FILE.fullmatch(program(container.command[0])) or re.search(r"\s|/bin/", first):
         return None
     flags = {text.partition("=")[0].replace("_", "-") for text in texts}
-    if "--model-path" in flags:
+    is_argument = "/" in first or has_gap(first) or first == "serve" or first.startswith("-")
+    if is_argument and "--model-path" in flags:
         return "sglang"
-    is_vllm = "vllm" in shown(container.image.text).lower() or has_gap(container.image.text)
-    is_model = (
-        "/" in texts[0]
-        or has_gap(texts[0])
-        or texts[0] == "serve"
-        or any(text.startswith("--") for text in texts[:2])
-    )
-    if (is_vllm and is_model and not texts[0].endswith(".sh")) or flags & _VLLM_FLAGS:
+    is_vllm = re.search(r"vllm(?!.*(router|proxy|exporter))", shown(image).lower()) or whole_gap(image)
+    # A model's name need not have an owner.
+    if is_vllm and (is_argument or "".join(texts[1:2]).startswith("-")):
         return "vllm"
-    return None
+    return (
+        "vllm" if is_argument and (flags & _VLLM_FLAGS or (has_gap(image) and "--model" in flags)) else None
+    )

@@ -4,6 +4,7 @@ import re
 
 from orchestrator.catalog.entries import listing
 from orchestrator.engines import common, vllm
+from orchestrator.engines.flags import has_data
 from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.listener import take_listener
 from orchestrator.importer.weights import as_text
@@ -22,6 +23,22 @@ _DEFAULTS = {
         "dist-timeout": common.MIN_START_LIMIT_SECONDS,
     },
 }
+
+
+def take_task(draft: ProfileDraft) -> None:
+    """Carry over that the server pools, since it could not answer a health check that chats."""
+    stated = {"embed": "embed", "embedding": "embed", "score": "rerank"}.get(as_text(draft.peek("task")))
+    pools = draft.peek("runner") == "pooling" or draft.peek("is-embedding") is True
+    if not (stated or pools) or not has_data(draft.table.engine, draft.settings["engine.version"]):
+        return
+    if not stated:
+        model = as_text(draft.peek("model") or draft.peek("model-path"))
+        stated = "rerank" if re.search("rerank|cross-encoder", model, re.IGNORECASE) else "embed"
+        message = f"the server pools, and by its model's name the task is {stated}"
+        draft.report.replaced(draft.server.line, message, "If not, correct serving.task.")
+    draft.put("serving.task", stated)
+    for flag in ("task", "runner", "is-embedding"):
+        draft.take(flag)
 
 
 def take_serving(draft: ProfileDraft) -> None:

@@ -5,12 +5,13 @@ import re
 from typing import Any
 
 from orchestrator import catalog
-from orchestrator.engines.arguments import as_word
+from orchestrator.engines.arguments import as_word, parsed_json
 from orchestrator.importer.docker import DockerVolume
 from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.harmless import is_harmless
 from orchestrator.importer.shell.values import has_gap, shown
 from orchestrator.profile.schema.model import COMMIT, REPO
+from orchestrator.profile.schema.serving import ADAPTER_NAME
 from orchestrator.spec.placeholders import STATE
 
 _STAGED = re.compile(
@@ -45,6 +46,9 @@ def take_model(draft: ProfileDraft) -> None:
             draft.table, "HF_ENDPOINT", mirror.text
         ):
             draft.put("model.endpoint", draft.take_variable("HF_ENDPOINT").text)
+    for flag in ("tokenizer", "tokenizer-path"):
+        # The engine's default, but as a flag it would need the hub.
+        draft.take_if(flag, given)
     _take_name(draft, given, default=place if kind == "repo" else posixpath.basename(place))
 
 
@@ -79,7 +83,12 @@ def _located(draft: ProfileDraft, given: str, line: int) -> tuple[str, str, str 
     if has_gap(path):
         draft.unresolved("a model", path, line, "stays as it was written")
         return "path" if "/" in shown(path) else "repo", shown(path), None
-    if not path.startswith("/"):
+    if path == given and not _is_on_node(draft, path):
+        message = "no folder of the node is mounted where the container found these weights"
+        draft.report.assumed(
+            line, message, "Correct the path to their folder on the nodes, or name their repo."
+        )
+    elif not path.startswith("/"):
         message = "the model is neither a repository nor an absolute path"
         draft.report.assumed(line, message, "Correct model.path to the folder on the nodes.")
     return "path", path, None
@@ -96,6 +105,11 @@ def _on_node(draft: ProfileDraft, path: str) -> str:
         return path
     volume = max(volumes, key=lambda volume: len(volume.target))
     return volume.source.rstrip("/") + path[len(volume.target.rstrip("/")) :]
+
+
+def _is_on_node(draft: ProfileDraft, path: str) -> bool:
+    """Whether a path that the server saw is one of the node's, and not only of its container."""
+    return not draft.server.container or any(_holds(volume, path) for volume in _volumes(draft))
 
 
 def _holds(volume: DockerVolume, path: str) -> bool:
@@ -132,25 +146,43 @@ def take_eagle(draft: ProfileDraft) -> None:
     draft.put("serving.speculative.tokens", tokens)
 
 
+def take_adapters(draft: ProfileDraft) -> None:
+    """Turn NAME=PLACE, or the same as JSON, into serving.adapters."""
+    flag = "lora-modules" if draft.table.engine == "vllm" else "lora-paths"
+    line, items, adapters = draft.line(flag), draft.take(flag), {}
+    for item in map(as_text, items if isinstance(items, list) else []):
+        name, _, place = item.partition("=") if "=" in item else (posixpath.basename(item), "", item)
+        if isinstance(fields := parsed_json(item), dict):
+            name, place = (as_text(fields.get(key) or fields.get(f"lora_{key}")) for key in ("name", "path"))
+        if ADAPTER_NAME.fullmatch(name) and place:
+            kind, place, commit = _located(draft, place, line)
+            adapters[name] = {kind: place, **({"revision": commit} if commit else {})}
+        else:
+            message = f"an adapter of --{flag} is left out: its name or its place cannot be read"
+            draft.report.left_out(line, message, "Add it to serving.adapters.")
+    if adapters:
+        draft.put("serving.adapters", adapters)
+        draft.take_if("enable-lora", True)
+
+
 def take_caches(draft: ProfileDraft) -> None:
     """Keep the old server's download caches, so that its weights need not be fetched again."""
     named = [word.text for word in draft.take_variables(_CACHE_VARIABLES)]
-    folders = [_on_node(draft, folder) for folder in (*named, as_text(draft.take("download-dir"))) if folder]
+    named.append(as_text(draft.take("download-dir")))
+    folders = [_on_node(draft, folder) for folder in named if folder and _is_on_node(draft, folder)]
     folders += [volume.source for volume in _volumes(draft) if "/.cache/huggingface" in volume.target]
     # One under $HOME has a gap, and is searched anyway.
     draft.put("storage.caches", sorted(set(filter(_is_node_path, folders))) or None)
 
 
 def take_mounts(draft: ProfileDraft) -> None:
-    wanted = (volume for volume in _volumes(draft) if _is_needed(draft, volume))
+    volumes = draft.server.container.volumes if draft.server.container else []
+    wanted = (volume for volume in volumes if _is_needed(draft, volume))
     mounts = [mount for volume in wanted for mount in _mount(draft, volume)]
     if not draft.server.container and not draft.is_ours:
         for name, option in draft.options.items():
             path = as_text(option.value)
-            if name in ("lora-modules", "lora-paths") and isinstance(option.value, list):
-                adapters = (as_text(item).rpartition("=")[2] for item in option.value)
-                mounts += [{"source": folder} for folder in adapters if _is_node_path(folder)]
-            elif _FILE_FLAGS.search(name) and _is_node_path(path):
+            if _FILE_FLAGS.search(name) and _is_node_path(path):
                 mounts.append({"source": path})
             elif _FILE_FLAGS.search(name) and re.fullmatch(r"\./\S+|\S+\.(jinja2?|py|json)", path):
                 fix = "Send the file along with engine.files, and write @{files}/NAME."
@@ -161,7 +193,9 @@ def take_mounts(draft: ProfileDraft) -> None:
 
 
 def _volumes(draft: ProfileDraft) -> list[DockerVolume]:
-    return draft.server.container.volumes if draft.server.container else []
+    """The volumes that are folders of the node. A named volume or a claim is none."""
+    volumes = draft.server.container.volumes if draft.server.container else []
+    return [volume for volume in volumes if re.search(r"[/\0]|^\.", volume.source)]
 
 
 def _is_needed(draft: ProfileDraft, volume: DockerVolume) -> bool:
@@ -174,7 +208,8 @@ def _is_needed(draft: ProfileDraft, volume: DockerVolume) -> bool:
     if any(volume.target.rstrip("/") in text for text in texts):
         return True
     weights = [draft.settings.get(key) for key in ("model.path", "serving.speculative.draft")]
-    on_node = volume._replace(target=shown(volume.source))
+    weights += [adapter.get("path") for adapter in draft.settings.get("serving.adapters", {}).values()]
+    on_node = volume._replace(target=shown(volume.source) if volume in _volumes(draft) else volume.target)
     holds_weights = any(
         _holds(on_node, path) for path in (*weights, *draft.settings.get("storage.caches", ())) if path
     )

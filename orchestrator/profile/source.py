@@ -86,9 +86,18 @@ class Value(NamedTuple):
 
 def parse(text: str, file: str) -> tuple[Value, list[Finding]]:
     """One document, and the mistakes in it that still let the rest be checked."""
+    documents, findings = parse_all(text, file)
+    if len(documents) > 1:
+        message, fix = "a second YAML document starts here", "Keep one to a file."
+        raise Refusal(*findings, documents[1].position.finding("yaml-syntax", message, fix))
+    return documents[0] if documents else Value(None, Position(file, 1)), findings
+
+
+def parse_all(text: str, file: str) -> tuple[list[Value], list[Finding]]:
+    """As `parse`, for each document of a file that is not empty."""
     reader = _Reader(yaml.parse(text, yaml.CSafeLoader), file)
     try:
-        return reader.document(), reader.findings
+        return reader.documents(), reader.findings
     except yaml.MarkedYAMLError as error:
         raise Refusal(_syntax_finding(error, text, file)) from None
     except yaml.reader.ReaderError as error:
@@ -139,18 +148,13 @@ class _Reader:
         self.findings: list[Finding] = []
         self.repeated_characters = 0
 
-    def document(self) -> Value:
+    def documents(self) -> list[Value]:
         documents = [
             self.value(next(self.events), 0)
             for event in self.events
             if isinstance(event, yaml.DocumentStartEvent)
         ]
-        filled = [document for document in documents if document.data is not None]
-        if len(filled) > 1:
-            raise self.refusal(
-                filled[1].position, "a second YAML document starts here", "Keep one to a file."
-            )
-        return filled[0] if filled else Value(None, Position(self.file, 1))
+        return [document for document in documents if document.data is not None]
 
     def refusal(self, position: Position, message: str, fix: str, code: str = "yaml-syntax") -> Refusal:
         return Refusal(*self.findings, position.finding(code, message, fix))

@@ -2,12 +2,12 @@
 
 from orchestrator import catalog
 from orchestrator.checks import check
-from orchestrator.importer import import_script
+from orchestrator.importer import import_file
 from tests.engines.support import load_text
 
 
 def imported(script, accelerator="h200", **options):
-    return import_script(script.encode(), "start.sh", catalog.accelerators()[accelerator], **options)
+    return import_file(script.encode(), "start.sh", catalog.accelerators()[accelerator], **options)
 
 
 def profile(script, **options):

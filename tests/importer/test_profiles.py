@@ -60,8 +60,10 @@ def round_trip(loaded):
 
 
 def test_every_bundled_launch_script_imports_to_the_same_command():
+    # One server's script does not say that it is half of a prefill and decode pair.
     for loaded in bundled().values():
-        round_trip(loaded)
+        if len(loaded.pools) == 1:
+            round_trip(loaded)
 
 
 @pytest.mark.parametrize("name", ["vllm", "sglang"])
@@ -256,7 +258,8 @@ def test_an_unknown_tensor_parallel_size_does_not_become_one():
 def test_files_that_a_server_on_the_host_read_are_mounted():
     found = profile("cd /srv && vllm serve ./m --chat-template /etc/chat.jinja --lora-modules sql=/srv/sql")
     assert found.model.path == "/srv/m"
-    assert [mount.source for mount in found.engine.mounts] == ["/etc/chat.jinja", "/srv/sql"]
+    assert [mount.source for mount in found.engine.mounts] == ["/etc/chat.jinja"]
+    assert found.serving.adapters["sql"].path == "/srv/sql"
 
 
 def test_a_newer_flag_picks_a_newer_release_and_an_unknown_one_is_kept():
@@ -310,3 +313,46 @@ def test_a_choice_of_devices_is_listed():
     script = "docker run --gpus {} vllm/vllm-openai:v0.27.1 a/b"
     assert "in place of --gpus" in said(imported(script.format("'\"device=2,3\"'")))
     assert "--gpus" not in said(imported(script.format("all")))
+
+
+def test_a_server_that_pools_keeps_its_task():
+    assert profile("vllm serve a/b --task embed").serving.task == "embed"
+    assert profile("vllm serve a/b-reranker --runner pooling").serving.task == "rerank"
+
+
+def test_an_older_sglang_is_read_by_its_own_flags():
+    command = "sglang serve a/b --tensor-parallel-size 4 --cuda-graph-max-bs 8 --tokenizer-path a/b"
+    result = imported(command, version="0.5.12")
+    assert result.document["engine"]["args"] == {"cuda-graph-max-bs": 8}
+    assert result.document["parallel"] == {"tensor": 4}
+    assert {finding.code for finding in errors(result)} <= {"open-media"}
+
+
+def test_a_key_that_is_gone_is_listed_with_its_successor():
+    result = imported("vllm serve a/b --attention-config.use_fp4_indexer_cache true", version="0.35.0")
+    assert "indexer_kv_dtype" in result.text
+
+
+@pytest.mark.parametrize(
+    ("image", "codes"),
+    [
+        ("vllm/vllm-openai:nightly", set()),
+        ("vllm/vllm-openai:muse-glimmer", set()),
+        ("vllm/vllm-openai:v0.23.0.dev4", set()),
+        ("mirror.example:5000/vllm:site-0.23.0", {"unsupported-setting", "unknown-flag", "engine-too-old"}),
+        ("mirror.example:5000/vllm", {"unsupported-setting", "unknown-flag", "engine-too-old"}),
+    ],
+)
+def test_a_tag_that_names_no_release_makes_warnings_of_the_versions_rules(image, codes):
+    command = (
+        f"docker run {image} MiniMaxAI/MiniMax-M3 -tp 8 --block-size 128 --reasoning-parser new --brand-new"
+    )
+    assert {finding.code for finding in errors(imported(command, "b300", version="0.23.0"))} == codes
+
+
+def test_a_plugin_that_nothing_mounts_and_omni_are_refused_with_the_cause():
+    command = "docker run vllm/vllm-openai:v0.27.1 a/b "
+    [plugin] = errors(imported(command + "--reasoning-parser-plugin mine.py --reasoning-parser mine"))
+    assert plugin.code == "plugin-missing"
+    assert errors(imported(command + "--reasoning-parser-plugin /mine.py --reasoning-parser mine")) == []
+    assert "vLLM-Omni" in errors(imported(command + "--omni"))[0].message

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from orchestrator.findings import Refusal
-from orchestrator.importer import MAX_BYTES, import_script
+from orchestrator.importer import import_file
+from orchestrator.importer.launch import MAX_BYTES, LaunchRecord
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import find_server
 from tests.importer.support import imported, said
@@ -98,7 +99,8 @@ def test_words_expand_as_bash_expands_them():
     run = subprocess.run(
         ["bash", "-fc", "vllm() { printf '%s\\0' \"${@:2}\"; }\n" + script], env={}, capture_output=True
     )
-    ours = "".join(f"{word.text}\0" for word in find_server(script, {}, ImportReport("")).arguments)
+    _, server = find_server([LaunchRecord(ImportReport(""), script=script)], {}, ImportReport(""))
+    ours = "".join(f"{word.text}\0" for word in server.arguments)
     pairs = zip(words, ours.split("next\0"), run.stdout.decode().split("next\0"), strict=True)
     assert [(word, got, wanted) for word, got, wanted in pairs if got != wanted] == []
 
@@ -150,7 +152,7 @@ def test_of_several_servers_the_first_that_would_run_is_taken():
 )
 def test_refusals(content, code, line):
     with pytest.raises(Refusal) as refusal:
-        import_script(content, "start.sh")
+        import_file(content, "start.sh")
     assert [(finding.code, finding.line) for finding in refusal.value.findings] == [(code, line)]
 
 
@@ -167,7 +169,7 @@ def test_refusals(content, code, line):
 )
 def test_a_costly_script_is_refused_by_a_stated_limit(script, limit):
     with pytest.raises(Refusal, match=f"over {limit}"):
-        import_script(f"{script}\nvllm serve a/b".encode(), "start.sh")
+        import_file(f"{script}\nvllm serve a/b".encode(), "start.sh")
 
 
 def test_damaged_scripts_give_a_profile_or_a_refusal():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from orchestrator import catalog, checks
 from orchestrator.engines.arguments import flag_words
-from orchestrator.importer import import_script
+from orchestrator.importer import import_file
 from orchestrator.profile.lockfile import Lock, lock_text
 from tests.profile.texts import PARENT, load, refusals
 
@@ -119,7 +119,7 @@ VALUES = st.recursive(
 def test_any_json_is_the_same_pasted_quoted_or_imported(value):
     text = json.dumps(value)
     command = f"vllm serve a/b --hf-overrides {shlex.quote(text)}"
-    imported = import_script(command.encode(), "start.sh", catalog.accelerators()["h200"], "0.27.1").text
+    imported = import_file(command.encode(), "start.sh", catalog.accelerators()["h200"], "0.27.1").text
     for profile in (overrides(text), overrides(json.dumps(text)), imported):
         assert sent(load(profile)) == compact(value)
 

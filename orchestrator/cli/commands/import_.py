@@ -8,7 +8,8 @@ from orchestrator.cli import output
 from orchestrator.cli.options import format_option
 from orchestrator.cli.result import Aside, Result
 from orchestrator.findings import Finding, closest
-from orchestrator.importer import MAX_BYTES, import_script
+from orchestrator.importer import import_file
+from orchestrator.importer.launch import MAX_BYTES
 from orchestrator.profile.schema.hardware import accelerator_id
 
 
@@ -57,20 +58,22 @@ def _variables(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
     multiple=True,
     metavar="NAME=VALUE",
     callback=_variables,
-    help="The value of one of the script's variables. Repeatable.",
+    help="The value of one of the file's variables. Repeatable.",
 )
+@click.option("--service", metavar="NAME", help="The service or workload, in a file with several servers.")
 @format_option()
 def command(
     file: BinaryIO,
     accelerator: catalog.Accelerator | None,
     engine_version: str | None,
     variables: dict[str, str],
+    service: str | None,
 ) -> Result:
-    """Turn a launch command or script into a profile.
+    """Turn a launch command, script or deployment file into a profile.
 
-    FILE holds a vLLM, SGLang or `docker run` command, or a script around one; - (the default) is standard
-    input. It is read, and never run. The profile goes to standard output, and what could not be carried
-    over to standard error.
+    FILE is a shell command or script, a Compose file, a Kubernetes manifest, a systemd unit, a Dockerfile,
+    an sbatch script or an engine's config file; - (the default) is standard input. It is read, and never
+    run. The profile goes to standard output, and what could not be carried over to standard error.
 
     \b
     Example:
@@ -79,6 +82,6 @@ def command(
     if file.isatty():
         raise click.UsageError("Give a file, or pipe a command in.")
     name = getattr(file, "name", "<stdin>")
-    imported = import_script(file.read(MAX_BYTES + 1), name, accelerator, engine_version, variables)
+    imported = import_file(file.read(MAX_BYTES + 1), name, accelerator, engine_version, variables, service)
     remarks = map(Aside, output.described(imported.findings))
     return Result(ImportedProfile(imported.document, imported.findings), [imported.text.encode(), *remarks])

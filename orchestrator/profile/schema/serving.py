@@ -19,6 +19,7 @@ from orchestrator.profile.schema.base import (
 from orchestrator.profile.schema.model import Repo, Revision
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
+ADAPTER_NAME = re.compile(r"\w[\w./-]{0,127}", re.ASCII)
 SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -53,7 +54,7 @@ def _media_host(value: str) -> str:
 
 
 def _adapter_name(value: str) -> str:
-    if not re.fullmatch(r"\w[\w./-]{0,127}", value, re.ASCII):
+    if not ADAPTER_NAME.fullmatch(value):
         raise problem(f"{value!r} cannot name an adapter", "Use letters, digits and . _ - / only.")
     return value
 

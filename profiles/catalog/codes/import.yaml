@@ -4,3 +4,5 @@ not-imported: Something in the command has no place in the profile, and is left 
 unresolved-variable: The command uses a value that only running the script would give.
 import-assumption: The command does not say, so `import` chose; check the choice.
 import-replaced: m3deploy does this part of the command in its own way.
+unknown-format: The input of `import` is a template, a recipe, or YAML of a kind that it does not read.
+import-unreadable: A deployment file breaks its format's rules, or a part of its server's command is elsewhere.
