@@ -40,11 +40,11 @@ def _past_the_limit(swaps: Sequence[Swap], limits: Limits) -> Iterator[str]:
     """Name each swap that alone takes out more replicas than its pool allows."""
     for swap in swaps:
         names = [replica.name for replica in swap.interrupts if not replica.is_gateway]
-        if swap.new and not swap.broken_pairs and len(names) > limits.max_unavailable[limits.pool(swap)]:
-            yield (
-                f"{listed(names)} go out together, past rollout.max_unavailable: "
-                "what takes the place of one needs a port or a device of another."
-            )
+        if swap.new and len(names) > limits.max_unavailable[limits.pool(swap)]:
+            why = "what takes the place of one needs a port or a device of another"
+            if swap.broken_pairs:
+                why = "among these prefillers and decoders, the old ones cannot talk to the new"
+            yield f"{listed(names)} go out together, past rollout.max_unavailable: {why}."
 
 
 def gateway_hosts(target: Deployment) -> list[str]:

@@ -8,6 +8,7 @@ from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.deployment import DeploymentSpec, pool_names
 from orchestrator.spec.order import carries_requests, claims_of, is_sidecar
 from orchestrator.spec.pairing import PairPart, pair_part
+from orchestrator.spec.router import ROUTER
 from orchestrator.spec.server import ServerSpec
 
 Role = Literal["engine", "gateway"]
@@ -81,6 +82,10 @@ class Replica(NamedTuple):
     @property
     def has_sidecars(self) -> bool:
         return any(server.is_sidecar for server in self.servers)
+
+    @property
+    def has_router(self) -> bool:
+        return any(server.name == ROUTER for server in self.servers)
 
     @property
     def core(self) -> "Replica":

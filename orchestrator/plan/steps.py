@@ -79,10 +79,11 @@ def batches(
     opening = [swap for swap in trials if swap in at_once] or trials[:1]
     order = [
         phases[Phase.IDLE_GATEWAYS],
+        *([swap] for swap in phases[Phase.SERVING_GATEWAYS] if swap.brings_router),
         *([swap] for swap in opening),
         [swap for swap in at_once if swap not in opening],
         *_within_limits([swap for swap in in_turn if swap not in opening], trials, in_service, limits),
-        *([swap] for swap in phases[Phase.SERVING_GATEWAYS]),
+        *([swap] for swap in phases[Phase.SERVING_GATEWAYS] if not swap.brings_router),
         phases[Phase.REMOVALS],
     ]
     return filter(None, order)

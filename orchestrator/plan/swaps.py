@@ -31,6 +31,11 @@ class Swap(NamedTuple):
         return any(replica.is_gateway for replica in [*self.old, *self.new])
 
     @property
+    def brings_router(self) -> bool:
+        """Whether it gives a gateway the routers, without which no prefiller or decoder can be proven."""
+        return any(replica.has_router for replica in self.new) and not any(old.has_router for old in self.old)
+
+    @property
     def broken_pairs(self) -> set[str]:
         """The models whose prefillers and decoders it replaces all at once, as old and new cannot talk."""
         return broken_pairs(self.fallback, self.new)

@@ -13,8 +13,9 @@ from orchestrator.plan.steps import Batch
 from orchestrator.remote.cluster import Cluster
 from orchestrator.rollout.change import Change
 from orchestrator.rollout.memory import wait_for_memory
-from orchestrator.rollout.proof import prove
+from orchestrator.rollout.proof import accept, require_answers
 from orchestrator.rollout.routes import Routes
+from orchestrator.rollout.transfers import prove_transfers
 from orchestrator.spec.deployment import drain_seconds
 from orchestrator.spec.gateway import GUARD_KEY, Upstream
 
@@ -68,7 +69,10 @@ class Moves:
             # What served is tried all the same: nothing else is left to put back.
             self.change.reporter.findings([finding._replace(severity="warning") for finding in late])
         self._start(starts)
-        self._admit([replica for swap in batch for replica in swap.new], may_stop, outgoing)
+        if new := [replica for swap in batch for replica in swap.new]:
+            require_answers(self.change, new, may_stop)
+            prove_transfers(self.change, new, self.routes.upstreams, is_way_back)
+            self._admit(new, outgoing)
 
     def _stop(self, batch: Batch) -> None:
         replicas = [replica for swap in batch for replica in swap.stops]
@@ -100,10 +104,8 @@ class Moves:
             calls[host] = lifecycle.start.given(releases[host], {head: addresses[head] for head in own_heads})
         self.change.play(calls)
 
-    def _admit(self, replicas: Sequence[Replica], may_stop: bool, outgoing: Collection[str]) -> None:
-        if not replicas:
-            return
-        upstreams = prove(self.change, replicas, self.routes.upstreams, may_stop)
+    def _admit(self, replicas: Sequence[Replica], outgoing: Collection[str]) -> None:
+        upstreams = accept(self.change, replicas)
         joining = {name: upstream for name, upstream in upstreams.items() if name not in self.kept_out}
         new_gateways = _gateway_releases(replicas)
         self.routes.add_gateways(new_gateways)
@@ -115,11 +117,16 @@ class Moves:
         self, joining: Mapping[str, Upstream], new_gateways: Collection[str], outgoing: Collection[str]
     ) -> None:
         """Wait until the gateways reach the replicas that join, and the new gateways all that stay."""
-        sound = _able_to_talk(glance(self.cluster))
-        gateways = {*_gateway_releases(sound), *new_gateways}
-        self.routes.require_reach(sorted(gateways & self.routes.gateways.keys()), joining)
-        routed = [replica.name for replica in sound if replica.name in self.routes.upstreams]
-        self.routes.require_reach(new_gateways, [name for name in routed if name not in outgoing])
+        now = glance(self.cluster)
+        sound = _able_to_talk(now)
+        gateways = sorted({*_gateway_releases(sound), *new_gateways} & self.routes.gateways.keys())
+        staying = [it.name for it in sound if it.name in self.routes.upstreams and it.name not in outgoing]
+        # A gateway that is on its way out, or on the way back, may have no router.
+        routers = {gateway.head.host for gateway in now.gateways if gateway.has_router}
+        for name in dict.fromkeys([*joining, *staying]):
+            hosts = gateways if name in joining else new_gateways
+            needs_router = "worker" in self.routes.upstreams[name]
+            self.routes.require_reach([host for host in hosts if host in routers or not needs_router], name)
 
     def _in_flight(self, replica: Replica) -> int:
         """Count the open requests. A gateway counts exactly. An engine's own gauges lag a little."""

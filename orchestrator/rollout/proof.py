@@ -1,24 +1,19 @@
 """Waiting for new servers to answer correctly, and saying why one did not."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from itertools import cycle
+from collections.abc import Mapping, Sequence
 
 from orchestrator.diagnose import causes_in
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor.survey import glance
-from orchestrator.node.gateway import trial
 from orchestrator.node.servers import logs, probe
 from orchestrator.node.state import stored
-from orchestrator.plan.fleet import Fleet
-from orchestrator.plan.replicas import DeployedServer, Replica, by_host
+from orchestrator.plan.replicas import DeployedServer, Replica, by_host, releases_by_host
 from orchestrator.remote.cluster import Cluster, finding
 from orchestrator.rollout.change import Change
 from orchestrator.spec.answers import questions
 from orchestrator.spec.deployment import PoolSpec, pool_names
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
-from orchestrator.spec.router import TRIAL_ROUTER
 
 ROUND_SECONDS = 2
 LOG_END_LINES = 25
@@ -27,26 +22,22 @@ VICTIM_CODES = ("gloo", "nccl", "hccl", "rendezvous-timeout")
 Failures = Mapping[str, Mapping[str, NodeFinding]]
 
 
-def prove(
-    change: Change, replicas: Sequence[Replica], routed: Collection[str], may_stop: bool
-) -> dict[str, Upstream]:
-    """Wait for these replicas, ask each its question, and record them as proven.
-
-    A prefiller or a decoder is also tried with those of the other role that are among these, or `routed`.
-    Raises a Refusal with the diagnosis. Returns where a gateway reaches them.
-    """
-    cluster = change.cluster
-    limits = _pool(change, replicas[0].head)["probe"]
+def require_answers(change: Change, replicas: Sequence[Replica], may_stop: bool) -> None:
+    """Wait for these replicas, and ask each its question. Raises a Refusal with the diagnosis."""
+    limits = own_pool(change, replicas[0].head)["probe"]
     names = {host: [server.name for server in servers] for host, servers in by_host(replicas).items()}
     failed = _wait(change, names, limits["start_timeout_seconds"], may_stop)
     failed = failed or _question(change, names, limits["answer_timeout_seconds"] * len(questions(limits)))
     if failed:
         for host in failed:
             change.progress(host, "failed")
-        raise Refusal(*explain(cluster, replicas, failed))
-    if any(replica.has_sidecars and not replica.is_gateway for replica in replicas):
-        _prove_transfers(change, replicas, routed)
-    accepted = cluster.call({host: probe.accept.given(names[host]) for host in names})
+        raise Refusal(*explain(change.cluster, replicas, failed))
+
+
+def accept(change: Change, replicas: Sequence[Replica]) -> dict[str, Upstream]:
+    """Record these replicas as proven. Returns where a gateway reaches them."""
+    names = releases_by_host(replicas)
+    accepted = change.cluster.call({host: probe.accept.given(list(own)) for host, own in names.items()})
     for host in names:
         change.progress(host, "answered correctly")
     return {name: upstream for upstreams in accepted.values() for name, upstream in upstreams.items()}
@@ -62,66 +53,7 @@ def _question(change: Change, names: Mapping[str, list[str]], timeout: int) -> F
     return {host: failures for host, failures in answers.items() if failures}
 
 
-def _prove_transfers(change: Change, replicas: Sequence[Replica], routed: Collection[str]) -> None:
-    """Raise a Refusal unless the cache moves to or from each prefiller and decoder that is new."""
-    cluster, now = change.cluster, glance(change.cluster)
-    if not (pairs := _pairs_to_try(now, {replica.name for replica in replicas}, routed)):
-        return
-    router = _trial_router(now)
-    for prefiller, decoder in pairs:
-        change.progress(decoder.head.host, f"moving a cache from {prefiller.name} to {decoder.name}")
-        pair = {
-            replica.name: upstream for replica in (prefiller, decoder) if (upstream := now.upstream(replica))
-        }
-        pool = _pool(change, decoder.head)
-        call = trial.prove.given(router.release, pair, pool["probe"], pool["transfer"])
-        limit = trial.ATTEMPTS * pool["probe"]["answer_timeout_seconds"] + 300
-        if fault := cluster.call({router.host: call}, timeout_seconds=limit)[router.host]:
-            cluster.gather(trial.end.given(router.release), [router.host])
-            # Whose logs can tell why.
-            suspects = [router] if fault["code"] == "gateway-unreachable" else [decoder.head, prefiller.head]
-            failed: dict[str, dict[str, NodeFinding]] = {}
-            for server in suspects:
-                failed.setdefault(server.host, {})[server.name] = fault
-            raise Refusal(*explain(cluster, [decoder, prefiller, *now.gateways], failed))
-    cluster.one(router.host, trial.end.given(router.release))
-
-
-def _pairs_to_try(
-    now: Fleet, admitted: Collection[str], routed: Collection[str]
-) -> list[tuple[Replica, Replica]]:
-    """Pairs that have each new replica at least once, and each that it can be given as a partner.
-
-    The first replicas of a model have no partner. They are tried when the other role's first ones start.
-    """
-    new = {name for name in admitted if name in now.running and not now.of(now.running[name].head)["proven"]}
-    sides: dict[tuple[str | None, str], list[Replica]] = {}
-    for name, replica in sorted(now.running.items()):
-        upstream = now.upstream(replica)
-        is_partner = name in routed and now.is_up(replica) and not now.has_stale_secrets(replica)
-        if upstream and "worker" in upstream and (name in admitted or is_partner):
-            sides.setdefault((replica.model_name, upstream["worker"]["role"]), []).append(replica)
-    pairs = {}
-    for (model, role), side in sides.items():
-        own = [replica for replica in side if replica.name in new]
-        others = sides.get((model, "decode" if role == "prefill" else "prefill"), [])
-        for _, one, other in zip(max(own, others, key=len), cycle(own), cycle(others), strict=False):
-            prefiller, decoder = (one, other) if role == "prefill" else (other, one)
-            pairs[prefiller.name, decoder.name] = prefiller, decoder
-    return list(pairs.values())
-
-
-def _trial_router(now: Fleet) -> DeployedServer:
-    servers = (server for gateway in now.gateways for server in gateway.servers)
-    if router := next(
-        (server for server in servers if server.name == TRIAL_ROUTER and now.is_fit(server)), None
-    ):
-        return router
-    message = f"no gateway has its {TRIAL_ROUTER} running, so the transfer of the cache cannot be proven"
-    raise Refusal(Finding("gateway-down", message, "Run `m3deploy apply`, which mends the gateways first."))
-
-
-def _pool(change: Change, server: DeployedServer) -> PoolSpec:
+def own_pool(change: Change, server: DeployedServer) -> PoolSpec:
     """The pool in a server's own release. On the way back, the new timeouts may be what failed."""
     document = change.deployment.spec
     if server.release != document["release"]:

@@ -15,6 +15,7 @@ from orchestrator.rollout.change import Change
 from orchestrator.rollout.moves import Moves
 from orchestrator.rollout.proof import explain
 from orchestrator.rollout.routes import Routes
+from orchestrator.rollout.transfers import prove_transfers
 
 
 class BegunSwap(NamedTuple):
@@ -61,7 +62,12 @@ class Roller:
             self.change.say(f"{_verb(batch)} {names} ({done + 1} of {done + 1 + len(waiting)})")
             self._replace(batch, now, outgoing)
             done += 1
-        return self._look(is_last=True)
+        now = self._look(is_last=True)
+        # Such as one that came while all of the other role were away.
+        untried = [replica for replica in now.serving.values() if not now.of(replica.head)["has_moved_cache"]]
+        if not now.lost:
+            prove_transfers(self.change, untried, self.routes.upstreams)
+        return now
 
     def _costs_too_much(self, batch: Batch, now: Fleet) -> bool:
         """Whether a batch must be split, as replicas that were loading when it was planned now serve."""

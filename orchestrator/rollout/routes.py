@@ -46,15 +46,13 @@ class Routes:
         self.upstreams |= upstreams
         self.sync()
 
-    def require_reach(self, gateways: Collection[str], replicas: Collection[str]) -> None:
-        """Wait until the gateways on these hosts reach these replicas."""
+    def require_reach(self, gateways: list[str], replica: str) -> None:
+        """Wait until the gateways on these hosts reach a replica."""
         deadline = time.monotonic() + REACH_SECONDS
-        for name in replicas:
-            hosts = list(gateways)
-            while hosts := self._not_reaching(hosts, name):
-                if time.monotonic() > deadline:
-                    raise Refusal(*(self._unreachable(host, name) for host in hosts))
-                time.sleep(POLL_SECONDS)
+        while gateways := self._not_reaching(gateways, replica):
+            if time.monotonic() > deadline:
+                raise Refusal(*(self._unreachable(host, replica) for host in gateways))
+            time.sleep(POLL_SECONDS)
 
     def in_flight(self, replica: str) -> int:
         calls = {host: routes.in_flight.given(release, replica) for host, release in self.gateways.items()}

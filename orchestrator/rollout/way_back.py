@@ -32,10 +32,16 @@ class WayBack:
             self._reversed(swap) for swap, _ in reversed(self.roller.begun) if not self._is_cut_off(swap)
         ]
         swaps = [swap for swap in swaps if not self._is_as_before(swap)]
-        down = [swap for swap in swaps if not self._serves(swap)]
-        serving = [swap for swap in swaps if self._serves(swap)]
+        routers = [swap for swap in swaps if swap.brings_router]
+        down = [swap for swap in swaps if not self._serves(swap) and swap not in routers]
+        serving = [swap for swap in swaps if self._serves(swap) and swap not in routers]
         try:
             self.routes.sync()
+            for swap in routers:
+                if self._serves(swap):
+                    self._replace([swap])
+                elif in_the_way := self._bring_up([swap]):
+                    return in_the_way
             # Going on would take down replicas that serve, while others stay down.
             if in_the_way := self._bring_up(down):
                 return in_the_way

@@ -48,6 +48,7 @@ class ObservedServer(ServerVersion):
     # The engine's.
     version: str
     proven: bool
+    has_moved_cache: bool
     # None if its container, unit or process is gone.
     instance: Instance | None
     listening: bool

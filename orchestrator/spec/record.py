@@ -36,6 +36,8 @@ class _OnceProven(TypedDict, total=False):
     """Absent until then, and from the records of m3deploy 0.1."""
 
     kv_gib: float | None
+    # Set once a cache has been seen to move to or from a prefiller or a decoder.
+    has_moved_cache: bool
 
 
 class Started(_OnceProven):

@@ -53,6 +53,7 @@ def running(source, history=None):
 
     healthy = {"running": True, "restarts": 0}
     sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}
+    sound |= {"has_moved_cache": False}
     sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False, "obstacles": []}
     return {
         host: {

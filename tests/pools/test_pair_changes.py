@@ -34,7 +34,7 @@ def change(after, before=()):
     """The batches, and what the plan says of the endpoint. `diff` has to say the same."""
     made = plan(pair(*after), running(pair(*before)), pair(*before))
     assert endpoint(compare(pair(*before), pair(*after))) == endpoint(made.changes)
-    assert not made.changes.risks
+    assert all("old ones cannot talk" in risk for risk in made.changes.risks)
     return order(made), endpoint(made.changes)
 
 

@@ -83,6 +83,7 @@ def profile_text(profile):
     if profile.gateways:
         whole["gateway"]["image"] = "lab/caddy@sha256:" + "1" * 64
         whole["gateway"] |= {"meter_image": "lab/haproxy@sha256:" + "2" * 64} if profile.metered else {}
+        whole["gateway"] |= {"router_image": "lab/smg@sha256:" + "3" * 64} if profile.has_roles else {}
     if profile.pools:
         whole["pools"] = _pools(profile, whole.pop("nodes"), whole["engine"].pop("env"))
     return json.dumps(whole)
@@ -96,6 +97,10 @@ def _pools(profile, nodes, env):
         {"engine": {"env": good if profile.is_second_bad else env}},
         {"engine": {"env": second_env}, "model": {"revision": "7" * 40}, "rollout": {"max_unavailable": 1}},
     ]
+    if profile.has_roles:
+        # Both load the profile's revision, so after a change to that, old and new cannot talk.
+        del settings[1]["model"]
+        settings[0]["role"], settings[1]["role"] = "prefill", "decode"
     if profile.second_name:
         settings[1]["serving"] = {"model_name": profile.second_name}
     if profile.share is not None:
@@ -116,7 +121,7 @@ class Run:
         # The drained hosts that it did without.
         self.passed_over = set()
         # What the simulated servers note for promises/.
-        self.drain_questions, self.new_authorities = Counter(), set()
+        self.drain_questions, self.block_questions, self.new_authorities = Counter(), Counter(), set()
         self.stdout, self.stderr, self.exit_code = io.StringIO(), io.StringIO(), None
 
     @property

@@ -75,6 +75,8 @@ class Profile(NamedTuple):
     # The name that the second pool serves, if it has its own, and else its share of the first's requests.
     second_name: str | None = None
     share: int | None = None
+    # Whether the first pool prefills and the second decodes.
+    has_roles: bool = False
 
     @property
     def hosts(self):
@@ -243,6 +245,7 @@ def draw_series(seed, faults=FAULTS, events=EVENTS, hosts=HOSTS, pools=True):
         return steps
     steps = _with_meters(steps, random.Random(f"meters {seed}"))
     steps = _with_routes(_with_pools(steps, random.Random(f"pools {seed}")), random.Random(f"routes {seed}"))
+    steps = _with_roles(steps, random.Random(f"roles {seed}"))
     return _with_drains(steps, random.Random(f"drains {seed}"), faults)
 
 
@@ -297,6 +300,26 @@ def _with_routes(steps, draw):
             route = draw.choice(choices)
         is_possible = len(pool_nodes(step.profile)) > 1 and (step.profile.gateways or "share" not in route)
         return step._replace(profile=step.profile._replace(**route)) if is_possible else step
+
+    return [edited(step) if isinstance(step, Command) else step for step in steps]
+
+
+def _with_roles(steps, draw):
+    """In one of three series with pools, they prefill and decode, at times after serving by themselves."""
+    if draw.random() < 2 / 3:
+        return steps
+    has_roles = draw.random() < 0.8
+
+    def edited(step):
+        nonlocal has_roles
+        has_roles ^= step.verb == "apply" and draw.random() < 0.15
+        profile = step.profile
+        if not has_roles or len(pool_nodes(profile)) < 2:
+            return step
+        bad = "NO_TRANSFER" if profile.bad in BAD_VERSIONS and draw.random() < 0.3 else profile.bad
+        gateways = profile.gateways or profile.nodes[-1:]
+        plain = {"second_name": None, "share": None}
+        return step._replace(profile=profile._replace(has_roles=True, gateways=gateways, bad=bad, **plain))
 
     return [edited(step) if isinstance(step, Command) else step for step in steps]
 

@@ -44,7 +44,8 @@ from orchestrator.resources import data_folder
 from orchestrator.spec import layout
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault
-from tests.simulation import speed
+from orchestrator.spec.router import ROUTERS
+from tests.simulation import router, speed
 
 # The world of the series that is running.
 current = SimpleNamespace(world=None)
@@ -246,10 +247,17 @@ def _wire_servers(replace):
             raise ConnectionRefusedError
         return contextlib.nullcontext()
 
-    def request(url, body, headers, timeout_seconds):
-        parts = urlsplit(url)
-        engine = current.world.listener(parts.port)
-        return engine.request(parts.path, headers, timeout_seconds) if engine else web.Reply(0, "refused")
+    def request(url, body=None, headers=None, timeout_seconds=10):
+        parts, world = urlsplit(url), current.world
+        own = world.here.containers.values()
+        if smg := next(
+            (it for it in own if it.name in ROUTERS and it.runs and parts.port in it.spec["ports"]), None
+        ):
+            return router.request(smg, parts.path, timeout_seconds)
+        behind_guard = world.behind_guard(world.command.step.profile.name, parts.hostname, parts.port)
+        engine = behind_guard or world.listener(parts.port)
+        is_up = engine and engine.listens()
+        return engine.request(parts.path, headers, timeout_seconds) if is_up else web.Reply(0, "refused")
 
     def own_gateway(name):
         container = current.world.here.find(name, "gateway")

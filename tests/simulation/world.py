@@ -17,8 +17,12 @@ from orchestrator.spec import gateway, layout
 from orchestrator.spec.deployment import pool_of
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.meter import KEY_TABLE
+from orchestrator.spec.router import ROUTER, ROUTERS
+from tests.simulation import router
 
 LOAD_SECONDS = 3
+# How often a prefiller's gauges are read before the decoder has read its blocks.
+BLOCKS_HELD_FOR = 2
 # With these settings a guard or a watcher crashes. Ports are counted modulo 500.
 BAD_GUARD_PORT, BAD_HANG_SECONDS = 8300, 13
 _SETTINGS = {
@@ -71,6 +75,8 @@ class Container:
         self.state, self.restarts, self.started_at = "created", 0, 0
         self.is_hung = self.has_answered = self.is_proven = self.has_damaged_weights = False
         self.secrets = {}
+        # The caches that it has sent or received.
+        self.transfers = 0
 
     def __repr__(self):
         return f"{self.deployment}/{self.name} on {self.machine.name}"
@@ -106,7 +112,7 @@ class Container:
             self.load_configuration((self.folder / "gateway/caddy.json").read_text())
 
     def crashes_as_it_starts(self):
-        if self.role != "guard":
+        if self.role != "guard" or self.name in ROUTERS:
             return self.bad == "CRASH"
         if self.is_watcher:
             return self.spec["argv"][-1] == str(BAD_HANG_SECONDS)
@@ -170,8 +176,7 @@ class Container:
     def request(self, path, headers, timeout_seconds):
         key = self.secrets.get(gateway.CLIENT_KEYS)
         if path == "/metrics":
-            busy = self.world.command.op == "servers.probe.in_flight" and self.take_a_request_off()
-            return Reply(200, f"vllm:num_requests_running {int(busy)}\nvllm:generation_tokens_total 1\n")
+            return Reply(200, self.metrics())
         if path == "/health":
             return Reply(200, "")
         if key and headers.get("Authorization") != f"Bearer {key}":
@@ -185,6 +190,22 @@ class Container:
         answer = "Banana" if self.bad == "NONSENSE" else "Paris"
         return Reply(200, json.dumps({"choices": [{"message": {"content": answer}}]}))
 
+    def metrics(self):
+        is_draining = self.world.command.op == "servers.probe.in_flight"
+        figures = {
+            "vllm:num_requests_running": int(is_draining and self.take_a_request_off()),
+            "vllm:generation_tokens_total": 1,
+        }
+        if self.pool["role"] == "prefill":
+            self.world.command.block_questions[self] += is_draining
+            figures["vllm:kv_cache_usage_perc"] = 0.01 * self.holds_blocks()
+        elif self.pool["role"] == "decode":
+            figures['vllm:prompt_tokens_by_source_total{source="external_kv_transfer"}'] = self.transfers
+        return "".join(f"{name} {value}\n" for name, value in figures.items())
+
+    def holds_blocks(self):
+        return self.pool["role"] == "prefill" and self.world.command.block_questions[self] <= BLOCKS_HELD_FOR
+
     def take_a_request_off(self):
         """Whether the one request that it has in each command is still running. Asking lets it finish."""
         asked = self.world.command.drain_questions
@@ -194,7 +215,7 @@ class Container:
     # As a gateway
 
     def routes(self):
-        return Slots(self.folder / "gateway").upstreams()
+        return routes_in(self.folder)
 
     def authority(self):
         path = self.folder / "gateway/storage/pki/authorities/local/root.crt"
@@ -211,20 +232,23 @@ class Container:
     def upstream(self, replica):
         """The engine to which this gateway would send that replica's requests."""
         target = self.routes().get(replica)
-        machine = target and self.world.machine_at(target["address"])
-        guards = (
-            [it for it in machine.containers.values() if it.spec["port"] == target["port"]] if machine else []
-        )
-        return (
-            guards[0].machine.find(self.deployment, guards[0].name.replace("guard", "engine"))
-            if guards
-            else None
-        )
+        return target and self.world.behind_guard(self.deployment, target["address"], target["port"])
 
     def reaches(self, replica):
         engine = self.upstream(replica)
-        guard = engine and engine.replica == replica and engine.listens() and engine.guard()
+        if not engine or engine.replica != replica or not self.runs:
+            return False
+        caller = self.machine.find(self.deployment, ROUTER) if "transfer" in engine.pool else self
+        return bool(caller and caller.gets_through_to(engine))
+
+    def gets_through_to(self, engine):
+        guard = engine.listens() and engine.guard()
         return bool(guard and guard.runs and self.runs and guard.secrets == self.secrets)
+
+
+def routes_in(folder):
+    """What a gateway routes to, by Caddy's slots and by its router's file."""
+    return Slots(folder / "gateway").upstreams() | router.routed(folder, ROUTER)
 
 
 class Machine:
@@ -371,6 +395,12 @@ class World:
 
     def machine_at(self, address):
         return next((machine for machine in self.machines.values() if machine.address == address), None)
+
+    def behind_guard(self, deployment, address, port):
+        """The engine whose guard has this address and port."""
+        machine = self.machine_at(address)
+        guards = [it for it in machine.containers.values() if it.spec["port"] == port] if machine else []
+        return machine.find(deployment, guards[0].name.replace("guard", "engine")) if guards else None
 
     def containers(self, team=None):
         found = [it for machine in self.machines.values() for it in machine.containers.values()]

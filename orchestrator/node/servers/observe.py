@@ -119,6 +119,7 @@ def _seen(node: Node, name: str, entry: Started, instance: Instance | None) -> O
         pool=pool_names(node.deployment)[server["replica"]],
         version=node.pool_of(name)["engine_version"],
         proven=entry["proven"],
+        has_moved_cache=entry.get("has_moved_cache", False),
         instance=instance,
         listening=listening,
         obstacles=list(_obstacles(node, name, instance)) if instance and not listening else [],

@@ -95,18 +95,26 @@ def accept(node: Node, servers: list[str]) -> dict[str, Upstream]:
 
 
 @operation
+def note_transfer(node: Node, servers: list[str]) -> None:
+    """Record that a cache has moved to or from each of these."""
+    with lock.step(node), record.editing(node) as changed:
+        for name in servers:
+            changed["servers"][name]["has_moved_cache"] = True
+
+
+@operation
 def in_flight(node: Node, server: str, at_gateways: int | None = None) -> int:
     """The requests that can still finish. One that hangs or does not answer has none."""
     if (node.path(verdict_folder(node.name)) / server).exists():
         return 0
     engine = EngineClient(node, server)
-    if transfer := engine.pool.get("transfer"):
-        # A prefiller has answered the router before the decoder has read its blocks.
-        metrics = engine.metrics()
-        return at_gateways or int(any(metrics.get(gauge) for gauge in transfer["held_gauges"]))
-    if at_gateways is not None:
+    held_gauges = engine.pool["transfer"]["held_gauges"] if "transfer" in engine.pool else []
+    if at_gateways or (at_gateways == 0 and not held_gauges):
         return at_gateways
-    return sum(count or 0 for count in engine.load(engine.metrics()))
+    metrics = engine.metrics()
+    # A prefiller has answered the router before the decoder has read its blocks.
+    holds_blocks = any(metrics.get(gauge) for gauge in held_gauges)
+    return sum(count or 0 for count in engine.load(metrics)) or int(holds_blocks)
 
 
 def _overlap(old: ServerSpec, new: ServerSpec) -> bool:

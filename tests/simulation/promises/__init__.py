@@ -10,6 +10,7 @@ from tests.simulation.promises.endings import Endings
 from tests.simulation.promises.engines import Engines
 from tests.simulation.promises.history import History
 from tests.simulation.promises.keys import Keys
+from tests.simulation.promises.pairs import caches_have_moved, routed_pairs_can_talk
 from tests.simulation.promises.rollbacks import Rollbacks
 from tests.simulation.promises.routes import requests_reach_their_model
 from tests.simulation.promises.scene import Scene
@@ -77,6 +78,8 @@ class Promises:
 
     def after_playbook(self, op):
         self.scene.stops.after_playbook(op)
+        if op in _TOUCHING:
+            routed_pairs_can_talk(self.scene)
 
     def on_start(self, container):
         self.servers.on_start(container)
@@ -122,6 +125,7 @@ class Promises:
             self.keys.no_key_returns(machine)
         if verb in CHANGING and run.exit_code == 0 and (verb != "resume" or run.result["changed"]):
             self.endings.all_is_as_wanted()
+            caches_have_moved(scene)
         elif verb == "drain" and run.exit_code == 0:
             self.drains.drained()
         elif verb in (*CHANGING, "drain") and run.exit_code == 1 and self.touched:

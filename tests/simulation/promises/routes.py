@@ -11,7 +11,13 @@ from tests.simulation.watching import require
 def _rows(gateway):
     """Each row's model, its upper bound in percent, and the replicas of each of its lanes."""
     slots = Slots(gateway.folder / "gateway")
-    lanes = {name: slots.place(name)[0] for name in slots.upstreams()}
+    # A decoder's slot leads to the router.
+    lanes = {name: slots.place(name)[0] for name in gateway.routes() if slots.held_by(name)}
+    lanes = {
+        name: lane
+        for name, lane in lanes.items()
+        if slots.routed.get(name, {}).get("worker", {}).get("role") != "prefill"
+    }
     for line in (slots.folder / TABLE_FILE).read_text().splitlines():
         model, bound, order = line.split(" ")
         replicas = [[name for name in lanes if lanes[name] == int(lane)] for lane in order.split(",")]
@@ -40,7 +46,8 @@ def shares_are_as_wanted(scene, document):
             wanted = Counter(
                 {frozenset([pool]): it for pool, it in route["shares"].items() if it is not None}
             )
-            wanted[frozenset(pool for pool, it in route["shares"].items() if it is None)] = (
+            answering = [pool for pool in route["shares"] if document["pools"][pool]["role"] != "prefill"]
+            wanted[frozenset(pool for pool in answering if route["shares"][pool] is None)] = (
                 100 - wanted.total()
             )
             require(found == +wanted, "shares are as wanted", f"{gateway} has {found}")

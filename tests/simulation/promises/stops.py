@@ -2,11 +2,10 @@
 
 import re
 
-from orchestrator.node.gateway.slots import Slots
 from orchestrator.node.state import record
 from orchestrator.spec.deployment import pool_names
 from tests.simulation.watching import require
-from tests.simulation.world import LOAD_SECONDS
+from tests.simulation.world import LOAD_SECONDS, routes_in
 
 _OUTAGE = re.compile(
     r"Endpoint: (goes down( while| during|: clients| at its present address: the only)|may go)"
@@ -55,7 +54,7 @@ class Stops:
             it for it in self.world.machines.values() if it.name in self.run.sessions and it.answers_ssh
         ]
         folders = [it.deployment_folder(head.deployment) for it in reached if self._has_gateway(it, head)]
-        is_routed = not folders or any(head.replica in Slots(it / "gateway").upstreams() for it in folders)
+        is_routed = not folders or any(head.replica in routes_in(it) for it in folders)
         return bool(head.guard() and head.guard().runs and head.guard().is_proven) and is_routed
 
     def _has_gateway(self, machine, head):
@@ -83,7 +82,7 @@ class Stops:
         # One that has only just loaded may have left the gateway before it took a request.
         is_fresh = max(rank.started_at for rank in head.ranks()) + LOAD_SECONDS > self.began_at
         is_drained = (
-            self.run.drain_questions[head] > 1
+            (self.run.drain_questions[head] > 1 and not head.holds_blocks())
             or self.run.fired
             or (is_fresh and head.command is not self.run)
         )
@@ -94,6 +93,8 @@ class Stops:
         others = [it for heads in self.seen.values() for it in heads if it is not head]
         model = head.pool["probe"]["model_name"]
         others = [it for it in others if it.pool["probe"]["model_name"] == model]
+        if len({it.pool["role"] for it in others} - {"serve"}) == 1:
+            others = [it for it in others if it.pool["role"] == "serve"]
         is_stray = re.search(f"the record of what runs on .*{head.machine.name[-2:]}", self.run.said)
         is_announced = is_stray or _OUTAGE.search(self.run.said) or _is_named(model, self.run.said)
         require(
@@ -149,7 +150,7 @@ class Stops:
                     group.union(*(it for it in groups if it & group))
                 ]
         # With no record, nothing says which devices a server holds, so all on its node make way at once.
-        if "record of what runs" in self.run.said:
+        if "record of what runs" in self.run.said or "old ones cannot talk" in self.run.said:
             return
         pools = pool_names(document)
         concerned = {pools.get(name) for group in groups for name in group}
