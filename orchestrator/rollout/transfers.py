@@ -33,7 +33,8 @@ def prove_transfers(
         untried = Finding("gateway-down", message, "Run `m3deploy apply` with the gateway's node.")
         # What served comes back all the same. With no gateway, the change that brings one tries the pairs.
         if is_way_back or not now.gateways:
-            return change.remark(untried._replace(severity="warning"))
+            change.remark(untried._replace(severity="warning"))
+            return
         raise Refusal(untried)
     try:
         for prefiller, decoder in pairs:
