@@ -29,6 +29,8 @@ pidns = "host"
 [network]
 network_config_dir = "/home/{user}/.config/containers/networks"
 """
+# As for Docker, the limits are left unset. A host's cgroup tree has no controller to lift that on threads with.
+RUNC = rootfs.LENIENT_RUNC.replace("sed -Ei", """sed -Ei -e 's/"pids":[{][^}]*[}]/"pids":null/' -e""")
 
 
 def debian_files():
@@ -64,7 +66,7 @@ def add_host(lab, release=4, docker=False, systemd=True):
     if not docker:
         # The machine's own client shows through the overlay.
         host.run("rm /usr/bin/docker")
-    runc, more = rootfs.LENIENT_RUNC, ""
+    runc, more = RUNC, ""
     if release == 5:
         prefix = conda_prefix()
         host.run(["ln", "-sf", f"{prefix}/bin/podman", "/usr/bin/podman"])
