@@ -1,6 +1,7 @@
 """Deployments under real Podman, releases 4 and 5, as root and as an account with no sudo."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -132,18 +133,18 @@ def test_podman_is_named_in_dockers_place_and_gets_no_gpu_server_that_way(lab):
 
     host.tool("docker", SHIM)
     assert "docker command runs Podman" in errors(lab, "apply", path)["podman-found"]
+
+    host.write("/usr/local/bin/docker", Path("/usr/bin/docker").read_bytes(), mode=0o755)
+    host.run("systemctl daemon-reload && systemctl start podman.socket")
+    host.run("ln -s /run/podman/podman.sock /run/docker.sock")
+    assert "Podman answers" in errors(lab, "apply", path)["podman-found"]
+
+    # Behind its socket, Podman passes over Docker's request for GPUs in silence.
     waived = {"podman-found": "a test of what comes after preflight"}
     profile(lab, [host], runtime="docker", hardware={"accelerator": "h200"}, waive=waived)
     said = lab.m3deploy("apply", path, expect=None).stderr
     assert "without its GPUs" in said, said
     assert containers(host) == []
-
-    host.run("rm /usr/local/bin/docker")
-    host.tool("docker", '#!/bin/sh\necho "Cannot connect to the Docker daemon" >&2\nexit 1\n')
-    host.run("systemctl daemon-reload && systemctl start podman.socket")
-    host.run("ln -s /run/podman/podman.sock /run/docker.sock")
-    profile(lab, [host], runtime="docker", hardware={"accelerator": "h200"})
-    assert "Podman answers" in errors(lab, "preflight", path)["podman-found"]
 
 
 def test_from_docker_to_podman_and_back(lab):
@@ -159,9 +160,11 @@ def test_from_docker_to_podman_and_back(lab):
     assert_answers(lab, host, GATEWAY, KEY)
     assert host.out("find /etc/systemd -name 'start-m3deploy*'") == ""
 
-    podman.run(host, f"container clone --destroy --run --cpu-shares 7 {ENGINE} other")
-    podman.run(host, f"rename other {ENGINE}")
-    assert "recreated" in lab.m3deploy("plan", path).stdout
+    (engine,) = json.loads(podman.run(host, f"inspect {ENGINE}"))
+    command, create, *options = engine["Config"]["CreateCommand"]
+    host.run([command, create, "--replace", "--env=BY_HAND=1", *options])
+    podman.run(host, f"start {ENGINE}")
+    assert "recreated or updated with another list of options" in lab.m3deploy("plan", path).stdout
 
     lab.m3deploy("rollback", path, "--yes")
     assert (host.containers(), containers(host)) == (servers, [])

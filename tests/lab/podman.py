@@ -30,7 +30,13 @@ pidns = "host"
 network_config_dir = "/home/{user}/.config/containers/networks"
 """
 # As for Docker, the limits are left unset. A host's cgroup tree has no controller to lift that on threads with.
-RUNC = rootfs.LENIENT_RUNC.replace("sed -Ei", """sed -Ei -e 's/"pids":[{][^}]*[}]/"pids":null/' -e""")
+RUNC = r"""#!/bin/bash
+if [[ "$*" =~ create\ --bundle\ ([^ ]+) ]]; then
+    sed -Ei 's/"rlimits":\[[^]]*\]/"rlimits":null/; s/"pids":[{][^}]*[}]/"pids":null/' \
+        "${BASH_REMATCH[1]}/config.json"
+fi
+exec /usr/sbin/runc "$@"
+"""
 
 
 def debian_files():
