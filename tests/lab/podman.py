@@ -29,7 +29,7 @@ pidns = "host"
 [network]
 network_config_dir = "/home/{user}/.config/containers/networks"
 """
-# As for Docker, the limits are left unset. A host's cgroup tree has no controller to lift that on threads with.
+# As for Docker, the limits are left unset. That on threads is too: a host's cgroup tree has no controllers.
 RUNC = r"""#!/bin/bash
 if [[ "$*" =~ create\ --bundle\ ([^ ]+) ]]; then
     sed -Ei 's/"rlimits":\[[^]]*\]/"rlimits":null/; s/"pids":[{][^}]*[}]/"pids":null/' \
