@@ -121,7 +121,7 @@ def _text(content: bytes, report: ImportReport) -> str:
     if len(content) > MAX_BYTES:
         message = f"this is larger than {MAX_BYTES >> 10} KiB"
         report.refuse("too-large", None, message, "Give only the lines that start the server.")
-    text = decoded(content, report.file)
+    text = decoded(content, report.file).replace("\r", "\n")
     if "\0" in text:
         report.refuse("file-unreadable", None, "this is not UTF-8 text", "Save it as UTF-8.")
     return text

@@ -92,7 +92,7 @@ def _has_own_network(server: ServerCommand) -> bool:
 
 def _published(server: ServerCommand, port: int) -> Published | None:
     for value in server.container.values("publish") if server.container else []:
-        if match := re.fullmatch(rf"(?:(.+):)?(\d{{1,5}}):{port}(?:/tcp)?", value):
+        if match := re.fullmatch(rf"(?:(.+):)?(\d{{1,5}})(?:-\d+)?:{port}(?:/tcp)?", value):
             return Published(match[1] or "", int(match[2]))
     return None
 

@@ -201,9 +201,10 @@ def _is_implied(draft: ProfileDraft, name: str, word: Word) -> bool:
             or name in _OWN_ADDRESS
             or (bool(_HOST_FOLDERS.fullmatch(name)) and _is_our_folder(word))
         )
-    return name in draft.server.script_variables and not (
-        _LIBRARY_VARIABLE.match(name) or _HOST_FOLDERS.fullmatch(name)
-    )
+    # A name such as VLLM_MODEL only looks like the engine's.
+    is_engines = name.startswith(engines.engine(draft.table.engine).VARIABLE_PREFIX)
+    is_read = name in draft.table.variables if is_engines else _LIBRARY_VARIABLE.match(name)
+    return name in draft.server.script_variables and not (is_read or _HOST_FOLDERS.fullmatch(name))
 
 
 def _is_our_folder(word: Word) -> bool:

@@ -39,6 +39,7 @@ def unit(*lines):
 
 SAME = {
     "compose text": service(command="a/b -tp 2 \\ --seed '7'"),
+    "compose with CR": service(command="a/b -tp 2 --seed 7").replace("\n", "\r"),
     "compose list": service(command=["--model", "a/b", "-tp", 2, "--seed=7"]),
     "compose defaults": service(command="${M:-${N:-a/b}} -tp ${TP-2} ${X:+--enforce-eager} --seed 7"),
     "compose shell": service(
@@ -89,6 +90,10 @@ SAME = {
         """,
     "sbatch": "#!/bin/sh\n#SBATCH --gres=gpu:a100:2\nvllm serve a/b -tp $SLURM_GPUS_ON_NODE --seed 7",
     "config": "model: a/b\ntensor_parallel_size: 2\nseed: 7\nquantization: null",
+    "unit's own names": unit(
+        "Environment=VLLM_MODEL=a/b", "ExecStart=/v/vllm serve $VLLM_MODEL -tp 2 --seed 7"
+    ),
+    "labelled commands": "Start:\nvllm serve a/b -tp 2 --seed 7\nCheck:\ncurl localhost",
     "markdown": f"Save this:\n\n```yaml\n{service(command='a/b -tp 2 --seed 7')}```\n",
 }
 
@@ -157,6 +162,11 @@ def test_a_compose_service_with_all_its_parts():
     assert document["replicas"] == 2 and "device_ids" in said(result)
 
 
+def test_replicas_published_on_a_range_start_at_its_first_port():
+    document = read(service(command="a/b", ports=["9000-9003:8000"], scale=4)).document
+    assert (document["serving"]["port"], document["replicas"]) == (9000, 4)
+
+
 def test_a_service_is_chosen_by_name_and_a_variable_is_given():
     text = yaml.safe_dump({"services": {n: {"image": IMAGE, "command": f"${{ORG:-a}}/{n}"} for n in "bc"}})
     assert "more are in c" in said(read(text)) and "count as unset: ORG" in said(read(text))
@@ -211,7 +221,7 @@ def test_a_batch_job_in_a_container(command):
 
 
 def test_a_jobs_directives_fill_slurm():
-    header = "#SBATCH -p gpu -A lab # ours\n##SBATCH -q old\n#SBATCH -J x --time 4:00:00 --exclusive\n"
+    header = "#SBATCH -p gpu -A lab # ours\n##SBATCH -q old\n#SBATCH -J x --qos= --time 4:00:00 --exclusive\n"
     header += "#SBATCH --gres=gpu:h100:2 --ntasks-per-node=2 -c8 --array=0-3\n"
     result = read(header + "vllm serve a/b -tp 2")
     assert result.document["slurm"] == {
@@ -265,6 +275,7 @@ def test_a_config_file_keeps_lists_maps_and_what_is_off():
         (service(command="a/b", extends="llm"), "in a circle"),
         (service(command="a/b # -tp 2"), "belongs to no flag"),
         (service(command="a/b --x '{"), "never closed"),
+        (service(command=["a/b", "a\0b\0"]), "a NUL"),
         (service(command="--port 80"), "no model"),
         (service(command="a/b", ports={"a": 1}), "ports is not a list"),
         (service(command="a/b", scale="$N"), "$N"),

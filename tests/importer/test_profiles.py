@@ -76,6 +76,8 @@ def test_every_setting_and_layout_imports_to_the_same_command(name):
     round_trip(
         load(name, parallel={"tensor": 16}, nodes=[{"host": "a", "fabric_address": "2001:db8::1"}, "b"])
     )
+    adapters = {"sql": {"path": "/srv/sql"}, "law": {"repo": "org/law", "revision": "a" * 40}}
+    round_trip(load(name, serving={"adapters": adapters}))
     for layout in LAYOUTS:
         round_trip(load(name, parallel=layout))
 

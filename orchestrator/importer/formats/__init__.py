@@ -26,7 +26,7 @@ def read_launches(text: str, file: str, given: Mapping[str, str]) -> list[Launch
         return [sbatch.read(text, report)]
     if _is_yaml(text, file):
         return _from_yaml(text, report, given)
-    if re.fullmatch(r"\[[A-Z][\w-]*\]", _first_line(text)):
+    if re.fullmatch(r"\[(Unit|Service|Install|Container)\]", _first_line(text)):
         return [systemd.read(text, report, given)]
     if re.match(r"(FROM|ARG)\s|from\s+\S+(\s+(as|AS)\s+\S+)?$|arg\s", _first_line(text)):
         return [dockerfile.read(text, report, given)]
@@ -52,7 +52,7 @@ def _first_line(text: str) -> str:
 def _is_yaml(text: str, file: str) -> bool:
     if file.lower().endswith((".yaml", ".yml", ".json")):
         return True
-    if text.startswith("#!") or re.search(r"^```", text, re.MULTILINE):
+    if text.startswith("#!") or re.search(r"^(```|(vllm|sglang|python[\d.]*|docker) )", text, re.MULTILINE):
         return False
     # One key alone is more likely a label, as in "Command: vllm serve".
     has_keys = _YAML_KEY.match(_first_line(text)) and len(_YAML_KEY.findall(text)) > 1

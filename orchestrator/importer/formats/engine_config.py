@@ -38,9 +38,12 @@ def _flag(key: str, part: YamlPart, has_opposite: bool, report: ImportReport) ->
     if isinstance(meant, bool) or meant in (None, []):
         return [f"--{key}"] if meant else []
     if isinstance(meant, list):
-        texts = [item.value.data for item in part.items()]
-        return [
-            f"--{key}",
-            *(it if isinstance(it, str) else json.dumps(to) for it, to in zip(texts, meant, strict=True)),
-        ]
-    return [f"--{key}={json.dumps(meant) if isinstance(meant, dict) else typed(part.value.data)}"]
+        return [f"--{key}", *map(_word, part.items())]
+    return [f"--{key}={_word(part)}"]
+
+
+def _word(part: YamlPart) -> str:
+    if isinstance(part.value.data, dict | list):
+        return json.dumps(typed(part.value.plain(), nested=True))
+    # YAML's 32_768 reaches the engine as 32768.
+    return part.text().replace("_", "") if isinstance(typed(part.value.data), int) else part.text()

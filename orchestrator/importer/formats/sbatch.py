@@ -69,7 +69,7 @@ def _directives(text: str, report: ImportReport) -> dict[str, Word]:
                 "import-unreadable", number, "this job has unlike parts", "Import only the server's."
             )
         for word, following in zip(words, [*words[1:], ""], strict=False):
-            if option := re.fullmatch(r"--([a-z][a-z-]*)=?(.*)|-([A-Za-z])(.*)", word):
+            if option := re.fullmatch(r"--([a-z][a-z-]*)(?:=(.+))?|-([A-Za-z])(.*)", word):
                 value = option[2] or option[4] or ("" if following.startswith("-") else following)
                 directives[option[1] or _SHORT.get(option[3], option[3])] = Word(value, number)
     return directives

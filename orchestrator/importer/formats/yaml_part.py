@@ -44,6 +44,8 @@ class YamlPart:
     def text(self) -> str:
         if isinstance(self.value.data, dict | list):
             self.refuse("holds a map or a list where text belongs", "Put that value in quotes.")
+        if has_gap(self.value.data or ""):
+            self.refuse("holds a NUL character", "Remove it.")
         return self.expand(self.value.data or "")
 
     def word(self) -> Word:
