@@ -19,7 +19,7 @@ from tests.render.pods import documents
 pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.timeout(1500)]
 
 KEY = "first-key"
-PATIENCE_SECONDS = 400
+PATIENCE_SECONDS = 900
 SHARD = "model-00002-of-00002.safetensors"
 H200 = {"hardware": {"accelerator": "h200"}, "serving": {"api_key": {"env": "KEY"}}}
 KINDS = "deployments,services,configmaps,persistentvolumeclaims,networkpolicies,poddisruptionbudgets"

@@ -96,9 +96,15 @@ def test_a_certificate_that_is_not_trusted_is_not_tried_again(hub, tmp_path, mon
     assert (fault.value.finding["code"], sum(pauses)) == ("untrusted-certificate", 0)
 
 
-def test_an_images_hf_transfer_is_switched_off(hub, tmp_path, monkeypatch):
-    settings = client_for(hub, tmp_path, monkeypatch, "huggingface")._settings()
-    assert settings["env"]["HF_HUB_ENABLE_HF_TRANSFER"] == "0"
+@pytest.mark.slow
+def test_an_images_hub_settings_are_overruled(hub, tmp_path, monkeypatch):
+    for name in ("HF_HUB_ENABLE_HF_TRANSFER", "HF_HUB_OFFLINE"):
+        monkeypatch.setenv(name, "1")
+    part = shard(hub, tmp_path)
+    client = client_for(hub, tmp_path, monkeypatch, "huggingface")
+    client.fetch(part)
+    client.close()
+    assert part.path.read_bytes() == CONTENT
 
 
 @pytest.mark.parametrize(

@@ -287,12 +287,7 @@ class Hub:
 
     def _settings(self) -> dict[str, Any]:
         env, certificates = self._access.route()
-        # An image may switch hf_transfer on, which writes to a file by itself.
-        env.update(HF_HUB_ENABLE_HF_TRANSFER="0")
-        env.update(HF_HUB_OFFLINE="0", TRANSFORMERS_OFFLINE="0", HF_HUB_DISABLE_TELEMETRY="1")
-        env.update(
-            HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_DOWNLOAD_TIMEOUT=str(max(1, self._stall_seconds // 4))
-        )
+        env["HF_HUB_DOWNLOAD_TIMEOUT"] = str(max(1, self._stall_seconds // 4))
         return {
             **{key: self._checkpoint.get(key) for key in ("hub", "repo", "revision", "endpoint")},
             "token": self._token,

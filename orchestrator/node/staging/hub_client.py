@@ -23,6 +23,16 @@ from typing import IO, Any
 from urllib.parse import urlencode, urlsplit
 
 BLOCK_BYTES = 256 << 10
+# These hold whatever the image says.
+VARIABLES = {
+    # With telemetry, the client calls Hugging Face even where a mirror is named.
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    # hf_transfer writes to a file by itself.
+    "HF_HUB_ENABLE_HF_TRANSFER": "0",
+    "HF_HUB_OFFLINE": "0",
+    "TRANSFORMERS_OFFLINE": "0",
+}
 
 
 class Answers(logging.Handler):
@@ -154,7 +164,7 @@ def download_with_modelscope(settings: dict[str, Any], path: str, output: Forwar
 def main() -> None:
     answers = Answers()
     settings = json.loads(sys.stdin.readline())
-    os.environ.update(settings["env"])
+    os.environ.update(settings["env"], **VARIABLES)
     sys.excepthook = answers.fail
     requests: queue.Queue[dict[str, Any]] = queue.Queue()
     threading.Thread(target=read_requests, args=(requests,), daemon=True).start()

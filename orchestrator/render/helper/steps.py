@@ -20,14 +20,6 @@ from typing import Any
 FORMAT = 1
 HEALTH_TIMEOUT_SECONDS = 25
 KEY_VARIABLE = "M3_ENGINE_KEY"
-# Whatever the image says. With telemetry, the client calls Hugging Face even where a mirror is named.
-CLIENT_VARIABLES = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_HUB_ENABLE_HF_TRANSFER": "0",
-    "HF_HUB_OFFLINE": "0",
-    "TRANSFORMERS_OFFLINE": "0",
-}
 
 
 def _module(name: str) -> Any:
@@ -38,7 +30,7 @@ def _module(name: str) -> Any:
 def download(settings: dict[str, Any]) -> None:
     # A container's first process gets only the signals that it has a handler for.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
-    os.environ.update(CLIENT_VARIABLES)
+    os.environ.update(_module("hub_client").VARIABLES)
     with tempfile.TemporaryFile(buffering=0) as bundle:
         if private := settings.get("ca"):
             _module("hub_client").trust(_module("authorities").trusted_certificates(private), bundle)

@@ -57,7 +57,7 @@ def _resources(work: KubernetesWorkload, limits: dict[str, str]) -> Object:
 def _download(work: KubernetesWorkload, own: list[Mounted]) -> Object:
     """It has the engine's processors and memory, which a quota wants named, and which cost nothing more."""
     stated = work.settings.resources
-    limits = {name: stated[name] for name in ("cpu", "ephemeral-storage", "memory") if name in stated}
+    limits = {name: stated[name] for name in sorted(stated.keys() & {"cpu", "ephemeral-storage", "memory"})}
     return download_container(work, _resources(work, limits), own)
 
 
