@@ -66,7 +66,7 @@ def _engine_with(side: Snapshot, packages: str) -> str:
         spec for _, _, spec in side.servers if json.dumps(spec["virtualenv"], sort_keys=True) == packages
     )
     pool = pool_of(side.spec, server["replica"])
-    return f"{pool['engine']} {pool['engine_version']}"
+    return "the router" if pool["role"] == "gateway" else f"{pool['engine']} {pool['engine_version']}"
 
 
 def _held(side: Snapshot) -> dict[str, list[CheckpointSpec]]:

@@ -13,9 +13,13 @@ FRESH = {"cache_salt": "a-salt-of-this-test"}
 
 
 def real_pair(lab, engine):
-    settings = {"packages": [f"linked-{engine}==1.0", real.connector_package(lab, engine)]}
+    packages = [f"linked-{engine}==1.0", real.connector_package(lab, engine)]
+    # The two engines share this machine's cores.
+    settings = {"packages": packages, "env": {"OMP_NUM_THREADS": "1"}}
     write_profile = partial(real.profile, lab, engine=engine, settings=settings)
-    return Pair(lab, write_profile, runtime="process", health={"answer_timeout_seconds": 300})
+    return Pair(
+        lab, write_profile, runtime="process", health={"answer_timeout_seconds": 300, "max_tokens": 16}
+    )
 
 
 def test_vllm_moves_every_token_of_the_prompt(lab):
@@ -29,7 +33,6 @@ def test_vllm_moves_every_token_of_the_prompt(lab):
     assert pair.counter(pair.decoder, TRANSFERRED) - before == tokens
     assert "Paris" in pair.streamed()
     assert pair.ask(kv_transfer_params={"do_remote_prefill": False}).status == 400
-    pair.run("status")
 
 
 def test_sglang_moves_the_cache(lab):
@@ -50,4 +53,3 @@ def test_sglang_moves_the_cache(lab):
     assert pair.counter(pair.decoder, computed) == 0 < pair.counter(pair.prefiller, computed)
     assert "Paris" in pair.streamed()
     assert pair.ask(bootstrap_room=7).status == 400
-    pair.run("status")

@@ -78,9 +78,6 @@ class PairRig(Rig):
     def engine(self, replica, **switches):
         return self.lab.http(f"http://127.0.0.1:800{replica[-1]}/standin", switches).json()
 
-    def served(self, replicas):
-        return sum(self.engine(replica)["served"] for replica in replicas)
-
     def post(self, body=CHAT, path="/v1/chat/completions", **headers):
         text = body if isinstance(body, str) else json.dumps(body)
         return self.ask(
@@ -107,7 +104,7 @@ def rig(running):
     running.route(*ALL)
     running.wait_for(*ALL)
     for replica in ALL:
-        running.engine(replica, prefill_seconds=0, crash_on_request="")
+        running.engine(replica, prefill_seconds=0, crash_on_fatal="")
     wait_until(lambda: all(running.post().status == 200 for _ in range(4)), "the gateway")
     return running
 
@@ -169,12 +166,14 @@ def test_names_and_keys(rig):
 def test_a_dead_replica_costs_no_request_and_a_fatal_request_is_sent_once(rig, replica):
     own = PREFILLERS if replica in PREFILLERS else DECODERS
     for each in own:
-        rig.engine(each, crash_on_request="fatal")
-    assert rig.post().status >= 500
+        rig.engine(each, crash_on_fatal="Killed")
+    assert rig.post(CHAT | {"user": "fatal"}).status >= 500
     engines = {each: rig.processes[f"engine-{each[-1]}"] for each in own}
     wait_until(lambda: any(process.poll() for process in engines.values()), "the crash")
-    (survivor,) = [each for each, process in engines.items() if process.poll() is None]
-    rig.engine(survivor, crash_on_request="")
+    (dead,) = [each for each, process in engines.items() if process.poll()]
+    if own == PREFILLERS and rig.profile["engine"]["name"] == "sglang":
+        # Its decoder is asked at the same time, and may be the first to fail.
+        wait_until(lambda: not ops.reaches(rig.node, dead), "the router's health check")
     assert [rig.post().status for _ in range(8)] == [200] * 8
 
 

@@ -5,6 +5,7 @@ Environment variables, which `POST /standin` also changes in a running server ({
     STANDIN_LOAD_SECONDS    wait this long before listening
     STANDIN_CRASH           print this text after loading, and exit with 1
     STANDIN_CRASH_ON_REQUEST  the same, at the first request
+    STANDIN_CRASH_ON_FATAL  the same, at a request whose `user` is "fatal"
     STANDIN_HANG            1: pass /health, and answer no request
     STANDIN_NONSENSE        1: answer wrongly
     STANDIN_THINK_TOKENS    think for this many tokens first, unless the request turns thinking off

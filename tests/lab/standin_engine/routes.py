@@ -142,6 +142,8 @@ class Handler(BaseHTTPRequestHandler):
             message = f"The model `{request['model']}` does not exist."
             return self.reply(404, {"error": {"message": message, "type": "NotFoundError", "code": 404}})
         crash_if_told("crash_on_request")
+        if request.get("user") == "fatal":
+            crash_if_told("crash_on_fatal")
         while setting("hang"):
             time.sleep(0.1)
         if options.runner == "pooling":

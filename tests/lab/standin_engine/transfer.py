@@ -85,12 +85,15 @@ class Transfer:
         return {"kv_transfer_params": offer}
 
     def as_sglang(self, request, tokens):
-        if (room := request.get("bootstrap_room")) is None:
+        # For a list of prompts, each is a list.
+        asked = [request.get(f"bootstrap_{part}") for part in ("host", "port", "room")]
+        host, port, room = (each[0] if isinstance(each, list) else each for each in asked)
+        if room is None:
             raise TransferError(
                 "Invalid request: Disaggregated request received without bootstrap room id.", 400
             )
         if self.options.role == "decode":
-            self.read(request["bootstrap_host"], request["bootstrap_port"], room)
+            self.read(host, port, room)
         elif self.hold(str(room)).wait(LEASE_SECONDS):
             self.counters.add({"sglang:kv_transfer_total_mb_sum": tokens / 64})
         else:
