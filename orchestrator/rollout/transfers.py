@@ -24,15 +24,16 @@ def prove_transfers(
     Their partners are those of the other role that are among these, or `routed`.
     """
     if not (joining := {replica.name for replica in replicas if replica.part}):
-        return None
+        return
     cluster, now = change.cluster, examine(change.cluster)
     if not (pairs := _pairs_to_try(now, joining, routed)):
-        return None
+        return
     if not (router := _trial_router(now)):
         message = f"no gateway has its {TRIAL_ROUTER} running, so the transfer of the cache is not proven"
         untried = Finding("gateway-down", message, "Run `m3deploy apply` with the gateway's node.")
-        # What served comes back all the same. With no gateway, the change that brings one tries the pairs.
-        if is_way_back or not now.gateways:
+        # What served comes back all the same. A gateway that is away, or that has yet to get the guards'
+        # new key, tries the pairs at the end of the change that brings it.
+        if is_way_back or all(map(now.has_stale_secrets, now.gateways)):
             change.remark(untried._replace(severity="warning"))
             return
         raise Refusal(untried)

@@ -42,3 +42,9 @@ def test_a_drain_loses_no_request_when_a_record_is_lost(simulation, host):
         ]
     )
     assert not outcome.promise, outcome.story
+
+
+def test_a_pair_converges_when_its_gateway_has_another_key_for_the_guards(simulation):
+    profile = Profile("demo", HOSTS[1:3], 2, HOSTS[2:3], pools=("a", "b"), has_roles=True)
+    outcome = run_series([Command(0, "apply", profile, (1,), exclude=host) for host in ("gpu-03", "gpu-02")])
+    assert not outcome.promise, outcome.story
