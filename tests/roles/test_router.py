@@ -186,6 +186,7 @@ def test_a_decoder_that_leaves_is_counted_until_its_prefill_and_its_answer_end(r
         rig.route(PREFILLERS[1], DECODERS[1])
         assert set(ops.routed(rig.node)) == {PREFILLERS[1], DECODERS[1]}
         assert [Router(rig.node).in_flight(name) for name in (PREFILLERS[0], DECODERS[0])] == [1, 1]
+        assert "leaving" not in rig.ask("GET /v1/models").text
         wait_until(lambda: not ops.in_flight(rig.node, DECODERS[0]), "the drain")
         assert (reply.result(1).status, reply.result().replica) == (200, DECODERS[0])
     assert DECODERS[0] not in Router(rig.node).file.read_text()

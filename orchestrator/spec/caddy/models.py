@@ -50,7 +50,9 @@ def listing(settings: GatewaySpec, served: Sequence[Route]) -> list[Json]:
         for name, allowed in entries
     ]
     routes = [when(ASKS_FOR_ONE, steps(*one, always(_NOT_FOUND)))]
-    if len(entries) > 1 or reads_model(settings, served) or access.is_metered(settings):
+    # A router's own list has a name for the replicas that are leaving it.
+    is_ours = access.is_metered(settings) or "router_port" in settings
+    if len(entries) > 1 or reads_model(settings, served) or is_ours:
         each = [when(allowed, *_add_to_list(name)) for name, allowed in entries]
         answer = json_answer('{"object": "list", "data": [{http.vars.listed}]}')
         # A pinned request asks what its own replica serves.
