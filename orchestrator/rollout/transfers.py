@@ -79,7 +79,7 @@ def _pairs_to_try(
     for (model, role), side in sides.items():
         own = [replica for replica in side if replica.name in joining]
         others = sides.get((model, OTHER_ROLE[role]), [])
-        for _, one, other in zip(max(own, others, key=len), cycle(own), cycle(others), strict=False):
+        for _, one, other in zip(range(max(len(own), len(others))), cycle(own), cycle(others), strict=False):
             prefiller, decoder = (one, other) if role == "prefill" else (other, one)
             pairs[prefiller.name, decoder.name] = prefiller, decoder
     return list(pairs.values())

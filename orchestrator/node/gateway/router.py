@@ -43,7 +43,7 @@ class Router:
     def listed(self) -> dict[str, Upstream]:
         """The address of each replica that is routed to."""
         urls = {entry["id"]: urlsplit(entry["url"]) for entry in self._entries() if _is_routed(entry)}
-        return {name: Upstream(address=url.hostname, port=url.port) for name, url in urls.items()}
+        return {name: Upstream(address=url.hostname or "", port=url.port or 0) for name, url in urls.items()}
 
     def route(self, upstreams: Mapping[str, Upstream]) -> None:
         """Route to the prefillers and decoders among these, and wait until no other gets new requests."""
