@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from orchestrator.node.staging.hashing import in_parallel
 from orchestrator.node.staging.progress import JobProgress
-from orchestrator.node.staging.weights import BYTES_PER_STREAM
+from orchestrator.node.staging.streams import BYTES_PER_STREAM
 from orchestrator.spec.text import transfer_text
 
 MAX_STREAMS = 4

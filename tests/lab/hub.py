@@ -2,6 +2,7 @@
 
 It shows the same repositories through ModelScope's API too, as the modelscope-hub client reads that.
 As the real hubs do, it redirects the download of a large file to another host, its CDN.
+The CDN also speaks as much of Xet as the real hf_xet needs to download, written from that client's source.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import json
 import re
 import sys
 import threading
+import time
 from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -23,6 +25,8 @@ LFS_VERSION = "version https://git-lfs.github.com/spec/v1"
 CHUNK_BYTES = 64 * 1024
 API = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)(/(?P<verb>revision|tree)/(?P<revision>[^/]+)/?)?")
 DOWNLOAD = re.compile(r"/(?P<repo>[^/]+/[^/]+)/(?P<verb>resolve)/(?P<revision>[^/]+)/(?P<path>.+)")
+XET = re.compile(r"/(?P<verb>xet-read-token|v2/reconstructions|xorbs)/(?P<hash>[0-9a-f]{64})")
+XET_TOKEN = "xet-token"
 MODELSCOPE = re.compile(r"/api/v1/models/(?P<repo>[^/]+/[^/]+)/(?P<verb>repo|repo/files|commits)")
 
 
@@ -86,8 +90,11 @@ class Hub(Server):
         self.page_size = 50
         self.tls = None
         self.resumes = True  # some mirrors ignore Range
+        self.connection_bytes_per_second = float("inf")  # a CDN limits each connection
         self.sent = Counter()  # bytes of content, by the file's path
         self.requests = []  # (client's address, method, path). A request for one byte has the method PROBE.
+        self.offers_xet = False
+        self.xet_files = {}  # (repository, file), by the hash that was offered
         self.lists_commits = True  # some mirrors of ModelScope do not
         self.commits, self.refs, self.access = {}, {}, {}
         self.faults = []
@@ -162,6 +169,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.client_address[0], self.method, url.path))
         if (fault := hub.take_fault(url.path, False, at_cdn)).status:
             return self.reply(fault.status, {"error": self.responses[fault.status][0]}, fault.headers)
+        if route := XET.fullmatch(url.path):
+            return self.as_xet(route["verb"], *hub.xet_files[route["hash"]])
         if at_cdn:
             return self.as_cdn(DOWNLOAD.fullmatch(url.path), url.query)
         if route := MODELSCOPE.fullmatch(url.path):
@@ -213,7 +222,50 @@ class Handler(BaseHTTPRequestHandler):
             "X-Linked-ETag": f'"{file.etag}"',
             "X-Linked-Size": len(file.content),
         }
+        if self.server.offers_xet:
+            self.server.xet_files[file.etag] = repo, file
+            linked["X-Xet-Hash"] = file.etag
+            linked["X-Xet-Refresh-Route"] = f"{self.server.url}/xet-read-token/{file.etag}"
         return self.reply(302, {}, {"Location": signed, **linked})
+
+    def as_xet(self, verb, repo, file):
+        """Each piece of a file is a xorb of one chunk, which is not compressed."""
+        hub, size = self.server.hub, len(file.content)
+        wanted = {"xet-read-token": hub.access[repo][0], "v2/reconstructions": XET_TOKEN, "xorbs": None}[verb]
+        if self.headers.get("Authorization") != (wanted and f"Bearer {wanted}"):
+            return self.reply(401, {})
+        if verb == "xet-read-token":
+            return self.reply(200, {"accessToken": XET_TOKEN, "exp": 2**32, "casUrl": hub.cdn.url})
+        if verb == "xorbs":
+            offset = int(parse_qs(urlsplit(self.path).query)["offset"][0])
+            return self.send_xorb(file, offset)
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        if first >= size:
+            return self.reply(416, {})
+        terms, xorbs, chunks = [], {}, {"start": 0, "end": 1}
+        for offset in range(first - first % CHUNK_BYTES, min(size, last + 1), CHUNK_BYTES):
+            name, length = f"{offset + 1:064x}", min(CHUNK_BYTES, size - offset)
+            url = f"{hub.cdn.url}/xorbs/{file.etag}?offset={offset}&Signature=signed"
+            terms.append({"hash": name, "unpacked_length": length, "range": chunks})
+            xorbs[name] = [
+                {"url": url, "ranges": [{"chunks": chunks, "bytes": {"start": 0, "end": length + 7}}]}
+            ]
+        return self.reply(
+            200, {"offset_into_first_range": first % CHUNK_BYTES, "terms": terms, "xorbs": xorbs}
+        )
+
+    def send_xorb(self, file, offset):
+        hub, chunk = self.server.hub, bytearray(file.content[offset : offset + CHUNK_BYTES])
+        fault = hub.take_fault(self.url_path, True, at_cdn=None)
+        if fault.stall_after is not None:
+            hub.healed.wait()
+        chunk[-1] ^= fault.flip_bit
+        with hub.lock:
+            hub.sent[file.listing["path"]] += len(chunk)
+        # The version and the packed length, then the kind of compression and the unpacked length.
+        header = (b"\0" + len(chunk).to_bytes(3, "little")) * 2
+        self.begin(206, len(header + chunk), {})
+        self.wfile.write(header + chunk)
 
     def as_modelscope(self, route, query):
         hub, repo = self.server, route["repo"]
@@ -271,8 +323,11 @@ class Handler(BaseHTTPRequestHandler):
         cut = fault.die_after if fault.stall_after is None else fault.stall_after
         content, healed = content[:cut], hub.healed
         self.close_connection |= cut is not None
+        began = time.monotonic()
         with contextlib.suppress(ConnectionError):
             for offset in range(0, len(content), CHUNK_BYTES):
+                if (early := began + offset / hub.connection_bytes_per_second - time.monotonic()) > 0:
+                    time.sleep(early)
                 chunk = content[offset : offset + CHUNK_BYTES]
                 with hub.lock:
                     hub.sent[file.listing["path"]] += len(chunk)

@@ -2,22 +2,26 @@
 
 import hashlib
 import sys
+from contextlib import closing
 
 import pytest
+from huggingface_hub import constants
 
 from orchestrator.node.staging.hub import CLIENT, Hub, node_access
-from orchestrator.node.staging.hub_client import asked_wait
+from orchestrator.node.staging.hub_client import MAX_HTTP_BYTES, asked_wait
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
 from orchestrator.node.system.context import Node
 from orchestrator.resources import node_code
-from tests.lab.proxy import private_authority
+from tests.lab.hub import CHUNK_BYTES
+from tests.lab.proxy import Proxy, private_authority
 from tests.node.documents import release_files
 
 CONTENT = bytes(range(256)) * 4096
 
 
-def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60):
+def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60, changes=""):
+    """`changes` is Python that runs in the client before its `main`."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(Node, "secret", lambda *_: "the-token")
@@ -36,7 +40,8 @@ def client_for(hub, tmp_path, monkeypatch, kind, stall_seconds=60):
             [checkpoint], server, staging={"stall_seconds": stall_seconds}, secrets={"hub-token": {}}
         ),
     )
-    command = [sys.executable, "-I", "-c", node_code()[CLIENT]]
+    program = node_code()[CLIENT].replace('if __name__ == "__main__"', f"{changes}\nif True")
+    command = [sys.executable, "-I", "-c", program]
     access = node_access(node, checkpoint, lambda: None)
     return Hub(checkpoint, access._replace(command=lambda: command), JobProgress())
 
@@ -105,6 +110,90 @@ def test_an_images_hub_settings_are_overruled(hub, tmp_path, monkeypatch):
     client.fetch(part)
     client.close()
     assert part.path.read_bytes() == CONTENT
+
+
+def client_of_huge_files(hub, tmp_path, monkeypatch, is_mirror=False, changes="", **options):
+    """A client for which 1 kB is too much for HTTP, and the stand-in is Hugging Face itself or its mirror."""
+    hub.offers_xet = True
+    monkeypatch.setattr("orchestrator.node.staging.hub.MAX_HTTP_BYTES", 1000)
+    changes += "\nMAX_HTTP_BYTES = 1000" + ("" if is_mirror else f"\nHUGGING_FACE = {hub.url!r}")
+    return closing(client_for(hub, tmp_path, monkeypatch, "huggingface", changes=changes, **options))
+
+
+def asked_xet(hub):
+    return any(path.startswith(("/xet", "/v2", "/xorbs")) for _, _, path in hub.requests)
+
+
+@pytest.mark.slow
+def test_a_huge_file_resumes_by_xet_through_the_proxy_with_a_private_authority(hub, tmp_path, monkeypatch):
+    hub.use_tls(private_authority(tmp_path, "127.0.0.1"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    part = shard(hub, tmp_path, have=3 * CHUNK_BYTES + 1000)
+    with Proxy([hub.name, hub.cdn.name]) as proxy, client_of_huge_files(hub, tmp_path, monkeypatch) as client:
+        monkeypatch.setenv("https_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        client.fetch(part)
+    assert (part.verified, part.path.read_bytes() == CONTENT, asked_xet(hub)) == (True, True, True)
+    assert hub.sent[part.name] == len(CONTENT) - 3 * CHUNK_BYTES
+    assert set(proxy.asked) == {hub.name, hub.cdn.name}
+    assert not list(tmp_path.rglob("*.log"))
+
+
+@pytest.mark.slow
+def test_what_xet_damages_is_fetched_again(hub, tmp_path, monkeypatch):
+    hub.fail("/xorbs/*", flip_bit=True, times=1)
+    part = shard(hub, tmp_path)
+    with client_of_huge_files(hub, tmp_path, monkeypatch) as client:
+        client.fetch(part)
+    assert (part.path.read_bytes() == CONTENT, hub.sent[part.name]) == (True, 2 * len(CONTENT))
+
+
+@pytest.mark.slow
+def test_a_mirrors_xet_headers_are_not_followed(hub, tmp_path, monkeypatch):
+    part = shard(hub, tmp_path)
+    with client_of_huge_files(hub, tmp_path, monkeypatch, is_mirror=True) as client:
+        client.fetch(part)
+    assert (part.verified, asked_xet(hub)) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "changes", "code"),
+    [
+        ({"stall_after": 0}, "", "transfer-stalled"),
+        ({"status": 404, "at_cdn": True}, "", "hub-unreachable"),
+        ({}, "sys.modules['hf_xet'] = None", "hub-client"),
+    ],
+)
+def test_a_failure_of_xet_says_what_xet_needs(hub, tmp_path, monkeypatch, fault, changes, code):
+    hub.fail("/xorbs/*", **fault)
+    with (
+        client_of_huge_files(hub, tmp_path, monkeypatch, changes=changes, stall_seconds=5) as client,
+        pytest.raises(HubFault) as raised,
+    ):
+        client.fetch(shard(hub, tmp_path))
+    finding = raised.value.finding
+    assert (finding["code"], "hf_xet 1.5" in finding["fix"]) == (code, True)
+    assert "Signature" not in str(finding)
+
+
+@pytest.mark.slow
+def test_a_refused_connection_waits_for_as_long_as_others_advance(hub, tmp_path, monkeypatch):
+    hub.fail(status=503, times=3)
+    part, client = (
+        shard(hub, tmp_path),
+        client_for(hub, tmp_path, monkeypatch, "huggingface", stall_seconds=3),
+    )
+    monkeypatch.setattr(
+        JobProgress, "done_bytes", property(lambda _: len(hub.requests), lambda *_: None), False
+    )
+    with closing(client):
+        client.fetch(part)
+    assert part.verified
+
+
+def test_the_limit_of_http_is_the_clients_own():
+    assert MAX_HTTP_BYTES == constants.MAX_HTTP_DOWNLOAD_SIZE
 
 
 @pytest.mark.parametrize(

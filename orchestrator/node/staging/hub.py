@@ -17,6 +17,8 @@ from urllib.parse import urlsplit
 from orchestrator.node import runtimes
 from orchestrator.node.runtimes import virtualenv
 from orchestrator.node.staging import way_out
+from orchestrator.node.staging.hashing import in_parallel
+from orchestrator.node.staging.hub_client import MAX_HTTP_BYTES
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import HubFault, JobProgress
 from orchestrator.node.staging.store import engine_for
@@ -34,6 +36,7 @@ MAX_ANSWER_BYTES = 64 << 20
 F_SETPIPE_SZ = 1031
 MAX_WAIT_SECONDS = 900
 MAX_RATE_LIMITS = 8
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
 _RATE_LIMITED = re.compile(r"Rate limited\. Waiting ([0-9.]+)s")
 
 
@@ -203,7 +206,9 @@ class Hub:
     def fetch(self, part: Part) -> None:
         def request(client: _Client) -> None:
             self._progress.show("downloading")
-            client.call({"path": part.name, "offset": part.have}, self._stall_seconds, part)
+            client.call(
+                {"path": part.name, "size": part.size, "offset": part.have}, self._stall_seconds, part
+            )
 
         for _ in range(MAX_DAMAGED):
             self._persist(part.name, request, part)
@@ -217,13 +222,14 @@ class Hub:
         )
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        idle, self._idle = self._idle, []
+        in_parallel(_Client.close, idle, len(idle))
 
     def _persist(self, what: str, request: Callable[[_Client], Any], part: Part | None = None) -> Any:
         """Try until nothing new has come for the stall time."""
         deadline = None
         furthest = part.have if part else 0
+        furthest_of_all = self._progress.done_bytes
         delay = 0.5
         limits = 0
         while True:
@@ -240,6 +246,10 @@ class Hub:
                 if part and part.have > furthest:
                     furthest, delay = part.have, 0.5
                     deadline = time.monotonic() + self._stall_seconds
+                # A mirror that takes only so many connections will take this one when another ends.
+                if failure.status in (429, 503) and self._progress.done_bytes > furthest_of_all:
+                    furthest_of_all = self._progress.done_bytes
+                    deadline = time.monotonic() + self._stall_seconds
                 if failure.status == 429 and limits < MAX_RATE_LIMITS:
                     limits += 1
                     delay = min(max(delay, failure.wait_seconds), MAX_WAIT_SECONDS)
@@ -247,7 +257,7 @@ class Hub:
                         # A wait that the hub asks for is no stall.
                         deadline += delay
                 if self._is_final(failure) or failure.kind == "stall" or time.monotonic() + delay > deadline:
-                    raise self._refusal(what, failure) from None
+                    raise self._refusal(what, failure, part.size if part else 0) from None
             finally:
                 if is_sound:
                     self._idle.append(client)
@@ -257,7 +267,7 @@ class Hub:
             delay = min(2 * delay, 30)
 
     def _is_final(self, failure: _ClientFailure) -> bool:
-        if untrusted("", str(failure)):
+        if untrusted("", str(failure)) or failure.kind in _IMPORT_ERRORS:
             return True
         # A CDN may refuse an address that the hub has signed, and the next try gets a new one.
         passing = (403, 408, 429) if self._cdn(failure) else (408, 429)
@@ -295,13 +305,16 @@ class Hub:
             "certificates": certificates,
         }
 
-    def _refusal(self, what: str, failure: _ClientFailure) -> HubFault:
+    def _refusal(self, what: str, failure: _ClientFailure, size: int = 0) -> HubFault:
         repo, endpoint = self._checkpoint["repo"], self._checkpoint["endpoint"]
         again = "Run the command again later: it resumes where it stopped."
         cdn = self._cdn(failure)
         answer = f"answers HTTP {failure.status}" if failure.status else "cannot be reached"
         if refused := untrusted(failure.host or f"{endpoint} or its CDN", str(failure)):
             code, message, fix = refused
+        elif failure.kind in _IMPORT_ERRORS:
+            code, message = "hub-client", f"the hub's client in {self._access.place} cannot fetch {what}"
+            fix = "Add the package that it lacks, or use model.source or model.path."
         elif cdn and failure.kind != "ReadTimeout":
             code, message = "hub-unreachable", f"{endpoint} redirects {what} to {cdn}, which {answer}"
             fix = f"Let {self._access.who} reach that host too, in the firewall or the proxy. {again}"
@@ -323,6 +336,11 @@ class Hub:
         else:
             code, message = "hub-unreachable", f"{endpoint} {answer} for {what}"
             fix = f"Check network.proxy and {self._access.who}'s route, or name a model.endpoint. {again}"
+        if size > MAX_HTTP_BYTES and self._checkpoint["hub"] == "huggingface":
+            fix += (
+                " Hugging Face gives a file of over 50 GB only through Xet, which needs hf_xet 1.5 or later"
+                " and the hosts under xethub.hf.co. A mirror has to serve such a file itself."
+            )
         return HubFault(code, message, fix, self._redacted(str(failure)))
 
     def _redacted(self, text: str) -> str | None:

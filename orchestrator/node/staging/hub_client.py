@@ -4,7 +4,7 @@ It reads its settings and requests from standard input and answers on standard o
 command line or container setting, the container needs no mount, and no file ends up owned by root.
 
 An answer is its length in four bytes, then JSON; {"data": N} is followed by N bytes. It calls http_get
-because hf_hub_download throws a partial file away, which at 14 GB a shard is a lot.
+and Xet's stream, because hf_hub_download throws a partial file away, which at 14 GB a shard is a lot.
 """
 
 from __future__ import annotations
@@ -32,7 +32,13 @@ VARIABLES = {
     "HF_HUB_ENABLE_HF_TRANSFER": "0",
     "HF_HUB_OFFLINE": "0",
     "TRANSFORMERS_OFFLINE": "0",
+    "HF_XET_TELEMETRY_ENABLED": "0",
+    # Its log would stay in the home folder.
+    "HF_XET_LOG_DEST": os.devnull,
 }
+HUGGING_FACE = "https://huggingface.co"
+# huggingface_hub's MAX_HTTP_DOWNLOAD_SIZE.
+MAX_HTTP_BYTES = 50 * 10**9
 
 
 class Answers(logging.Handler):
@@ -131,13 +137,17 @@ def listing(settings: dict[str, Any]) -> dict[str, tuple[int, str]]:
     }
 
 
-def download(settings: dict[str, Any], path: str, output: Any) -> None:
+def download(settings: dict[str, Any], path: str, size: int, output: Any) -> None:
     from huggingface_hub import file_download, utils
 
     repo, revision, endpoint, token = (settings[key] for key in ("repo", "revision", "endpoint", "token"))
     headers = utils.build_hf_headers(token=token or False)  # type: ignore[attr-defined]
     if settings["hub"] == "huggingface":
         url = file_download.hf_hub_url(repo, path, revision=revision, endpoint=endpoint)
+        # A mirror may pass on the hub's Xet headers, which lead to hosts that its user has not named.
+        if size > MAX_HTTP_BYTES and endpoint == HUGGING_FACE:
+            download_with_xet(url, token, size, output)
+            return
     elif find_spec("modelscope_hub"):
         download_with_modelscope(settings, path, output)
         return
@@ -147,6 +157,21 @@ def download(settings: dict[str, Any], path: str, output: Any) -> None:
         headers.update({"Cookie": f"m_session_id={token}"} if token else {})
     headers["Accept-Encoding"] = "identity"
     file_download.http_get(url, output, resume_size=output.position, headers=headers)
+
+
+def download_with_xet(url: str, token: str, size: int, output: ForwardedFile) -> None:
+    from hf_xet import XetFileInfo, XetSession
+    from huggingface_hub import get_hf_file_metadata
+
+    file = get_hf_file_metadata(url, token=token or False).xet_file_data
+    if file is None:
+        raise ValueError("the hub does not offer this file through Xet")
+    login = {"Authorization": f"Bearer {token}"} if token else {}
+    group = XetSession().new_download_stream_group(
+        token_refresh_url=file.refresh_route, token_refresh_headers=login
+    )
+    for block in group.download_stream(XetFileInfo(file.file_hash, size), start=output.position):
+        output.write(block)
 
 
 def download_with_modelscope(settings: dict[str, Any], path: str, output: ForwardedFile) -> None:
@@ -175,7 +200,7 @@ def main() -> None:
     answers.send({"done": True})
     while True:
         if request := requests.get():
-            download(settings, request["path"], ForwardedFile(answers, request["offset"]))
+            download(settings, request["path"], request["size"], ForwardedFile(answers, request["offset"]))
             answers.send({"done": None})
         else:
             answers.send({"done": listing(settings)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from orchestrator.node.staging.hashing import read_into
 from orchestrator.node.staging.progress import JobProgress, disk_fault
 from orchestrator.node.staging.store import Stamp, stamp
 from orchestrator.spec.hashes import Hasher
+
+WRITE_BACK_BYTES = 4 << 20
 
 
 class Part:
@@ -27,6 +30,7 @@ class Part:
         self._progress = progress
         self._hasher = Hasher(checksum, size)
         self._descriptor: int | None = None
+        self._unwritten_from = 0
         self.overran = False
 
     @property
@@ -58,7 +62,7 @@ class Part:
             return
         length = read_into(self._hasher, self.path, self._progress.count)
         with self.changed:
-            self.have = length
+            self.have = self._unwritten_from = length
         if length >= self.size:
             self.settle()
 
@@ -69,6 +73,7 @@ class Part:
             written = 0
             while written < len(data):
                 written += os.pwrite(self._open(), data[written:], self.have + written)
+            self._start_write_back(self.have + written)
         except OSError as error:
             raise disk_fault(error, self.path.parent.parent) from None
         with self.changed:
@@ -100,8 +105,16 @@ class Part:
         with self.changed:
             self.path.unlink(missing_ok=True)
             self.have, self.attempt, self.overran = 0, self.attempt + 1, False
-            self._hasher = Hasher(self.checksum, self.size)
+            self._hasher, self._unwritten_from = Hasher(self.checksum, self.size), 0
             self.changed.notify_all()
+
+    def _start_write_back(self, end: int) -> None:
+        """Have the disk work while more arrives, so that little is left for the fsync that peers wait for."""
+        start = self._unwritten_from
+        if sys.platform == "linux" and end - start >= WRITE_BACK_BYTES:
+            # For dirty pages this advice starts the write without waiting, and leaves them in the cache.
+            os.posix_fadvise(self._open(), start, end - start, os.POSIX_FADV_DONTNEED)
+            self._unwritten_from = end
 
     def _open(self) -> int:
         if self._descriptor is None:

@@ -27,6 +27,7 @@ from orchestrator.node.staging.store import (
     part_name,
     stamp,
 )
+from orchestrator.node.staging.streams import MAX_STREAMS, Streams
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_json
 from orchestrator.spec.findings import Fault
@@ -34,8 +35,6 @@ from orchestrator.spec.listing import Files, total_bytes
 from orchestrator.spec.staging import UNPINNED, CheckpointSpec
 from orchestrator.spec.text import size_text, summary
 
-MAX_STREAMS = 8
-BYTES_PER_STREAM = 256 << 20
 COPY_BYTES = 4 << 20
 NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "ceph", "fuse", "cifs", "smb", "beegfs", "wekafs")
 
@@ -118,7 +117,9 @@ class Stager:
         wanted = [part for part in parts.values() if not part.verified]
         self._require_space(sum(part.size - part.have for part in wanted))
         self.progress.begin("fetching", sum(part.size for part in wanted), sum(part.have for part in wanted))
-        in_parallel(self._fetch, wanted, min(MAX_STREAMS, 1 + total_bytes(files) // BYTES_PER_STREAM))
+        streams = Streams(total_bytes(files), self.progress)
+        # A peer is asked for as many files as the head can be downloading, so each is passed on at once.
+        in_parallel(lambda part: self._fetch(part, streams), wanted, MAX_STREAMS)
         self.progress.begin("checking the shards")
         if flaws := shards.damage({name: parts[checksum].path for name, (_, checksum) in files.items()}):
             message = f"{self.checkpoint['repo'] or 'the model'} was published damaged: {summary(flaws)}"
@@ -195,7 +196,7 @@ class Stager:
                 f"{FREE_SPACE} Or set storage.weights to a larger disk.",
             )
 
-    def _fetch(self, part: Part) -> None:
+    def _fetch(self, part: Part, streams: Streams) -> None:
         if (not part.size and part.settle()) or self.peers.fetch(checkpoint_key(self.checkpoint), part):
             return
         if self.checkpoint["endpoint"] is None:
@@ -206,7 +207,8 @@ class Stager:
             )
         if self.peers.orders["offline"]:
             raise not_at_hand(f"{part.name} with the pinned hash")
-        self.hub.fetch(part)
+        with streams.one():
+            self.hub.fetch(part)
 
     def _publish(self, files: Files, parts: dict[str, Part], in_place: dict[str, Part], verify: bool) -> None:
         """Put a revision in place: a new one by one rename, a repaired one by files and then manifest."""

@@ -82,7 +82,7 @@ def _fetch(source: dict[str, Any], name: str, size: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with _ResumedFile(io.FileIO(path, "a")) as file:
         if file.position < size:
-            _module("hub_client").download(source, name, file)
+            _module("hub_client").download(source, name, size, file)
 
 
 def _verify(folder: Path, files: dict[str, tuple[int, str]]) -> None:
