@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import marshal
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Mapping
+from typing import Any
 
 PACKAGE = "orchestrator"
 
 
 class MemoryImporter:
-    def __init__(self, code: Mapping[str, str]) -> None:
+    def __init__(self, code: dict[str, str]) -> None:
+        """`code` gains what is compiled, so a playbook's step or a job that is given it compiles less."""
+        self.code = code
         # The package around those two is empty here.
-        self.code = {"__init__.py": "", **code}
+        code["__init__.py"] = ""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         package, *parts = name.split(".")
@@ -29,7 +32,11 @@ class MemoryImporter:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__spec__.origin
         file = module.__spec__.origin
-        exec(compile(self.code[file], file, "exec", dont_inherit=True), module.__dict__)
+        compiled = f"{file}.{sys.hexversion}"
+        if compiled not in self.code:
+            program = compile(self.code[file], file, "exec", dont_inherit=True)
+            self.code[compiled] = marshal.dumps(program).hex()
+        exec(marshal.loads(bytes.fromhex(self.code[compiled])), module.__dict__)
 
 
 def run(order: dict[str, Any]) -> None:

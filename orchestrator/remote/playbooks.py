@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from orchestrator.findings import Finding, Refusal
@@ -17,8 +18,9 @@ from orchestrator.node.ops import releases
 from orchestrator.node.servers import lifecycle
 from orchestrator.node.staging import ops as staging
 from orchestrator.node.system.operations import Call
-from orchestrator.remote import secrets
+from orchestrator.remote import playbook_server, secrets
 from orchestrator.remote.cluster import Cluster, finding
+from orchestrator.remote.playbook_server import ENDED
 from orchestrator.render.bundle import render_bundle, sent
 from orchestrator.render.inventory import connection, inventory
 from orchestrator.render.write import write_bundle
@@ -36,6 +38,7 @@ PLAYBOOKS = {
 _WITHHELD = re.compile(r"^ANSIBLE_|TOKEN|SECRET|PASSWORD|_KEY$|CREDENTIAL", re.IGNORECASE)
 # Newer ansible-core listens on a socket 32 bytes below TMPDIR, and a socket's path has 104 bytes on macOS.
 _MAX_TMPDIR_BYTES = 70
+CLOSE_SECONDS = 2
 
 
 class Playbooks:
@@ -43,6 +46,7 @@ class Playbooks:
         """`code_files` has the file in which each host keeps the nodes' code while it is locked."""
         self.cluster, self.token, self.code_files = cluster, token, code_files
         self.folder = cluster.route.folder
+        self._runner: threading.Thread | None = None
 
     @cached_property
     def bundle(self) -> dict[str, str]:
@@ -56,28 +60,49 @@ class Playbooks:
             (op,) = {call.op for call in calls.values()}
             self._run(PLAYBOOKS[op], {host: call.args for host, call in calls.items()})
 
-    def _run(self, playbook: str, args: Mapping[str, Mapping[str, Any]]) -> None:
-        import ansible_runner
+    def close(self) -> None:
+        """Let ansible-runner end. A step that is under way, as after a second Ctrl-C, is not waited for."""
+        if self._runner:
+            self._names.close()
+            self._runner.join(CLOSE_SECONDS)
 
+    def _run(self, playbook: str, args: Mapping[str, Mapping[str, Any]]) -> None:
+        self._write_inventory(args)
+        if not (self._runner and self._runner.is_alive()):
+            self._start_runner()
+        self._names.write(f"{playbook}\n".encode())
         failures: dict[str, Finding] = {}
         said: list[str] = []
-
-        def on_event(event: dict[str, Any]) -> bool:
-            data = event.get("event_data", {})
+        while not (event := self._events.get())["stdout"].startswith(ENDED):
             if event["event"] in ("runner_on_failed", "runner_on_unreachable"):
+                data = event["event_data"]
                 failures[data["host"]] = _failure(data["host"], playbook, event["event"], data["res"])
             elif event["event"] in ("verbose", "error"):
                 said.append(event["stdout"])
-            return False
+        if failures:
+            raise Refusal(*failures.values())
+        if (status := event["stdout"].removeprefix(ENDED)) != "0":
+            message, detail = f"ansible-playbook {playbook} exited with {status}", "\n".join(said[-20:])
+            raise Refusal(
+                Finding("playbook-failed", message, "Ansible's own words are above.", detail=detail)
+            )
 
-        run = self._prepare(args)
+    def _start_runner(self) -> None:
+        """Start ansible-runner in a thread. It reads playbooks' names from `_names`, and fills `_events`."""
+        import ansible_runner
+
+        run = Path(tempfile.mkdtemp(dir=self.folder))
+        os.mkfifo(run / "playbooks")
+        # For reading too, so that neither opening nor writing waits for the other end.
+        self._names = (run / "playbooks").open("r+b", buffering=0)
+        events: SimpleQueue[dict[str, Any]] = SimpleQueue()
         password = self.cluster.route.become_password
         config = ansible_runner.RunnerConfig(
             private_data_dir=str(run),
             project_dir=str(self.folder / "bundle"),
-            playbook=playbook,
-            inventory=str(run / "inventory.yml"),
-            forks=max(self.cluster.route.settings.concurrency, min(len(args), 64)),
+            playbook=str(run / "playbooks"),
+            inventory=str(self.folder / "inventory.yml"),
+            forks=max(self.cluster.route.settings.concurrency, min(len(self.code_files), 64)),
             skip_tags="alone",
             cmdline="--ask-become-pass" if password else None,
             passwords={r"BECOME password.*:\s*?$": password} if password else None,
@@ -85,24 +110,21 @@ class Playbooks:
             suppress_output_file=True,
         )
         config.prepare()
-        # Beside a tool that pipx installed, ansible-playbook is not on the path.
-        config.command[:1] = [sys.executable, "-m", "ansible.cli.playbook"]
+        config.command[:1] = [sys.executable, "-P", playbook_server.__file__]
         config.env = self._environment(config.env)
-        try:
-            _, status = ansible_runner.Runner(config, event_handler=on_event).run()
-        finally:
-            shutil.rmtree(run)
-        if failures:
-            raise Refusal(*failures.values())
-        if status:
-            message, detail = f"ansible-playbook {playbook} exited with {status}", "\n".join(said[-20:])
-            raise Refusal(
-                Finding("playbook-failed", message, "Ansible's own words are above.", detail=detail)
-            )
+        runner = ansible_runner.Runner(config, event_handler=lambda event: events.put({"stdout": ""} | event))
 
-    def _prepare(self, args: Mapping[str, Mapping[str, Any]]) -> Path:
-        run = self.folder / "run"
-        run.mkdir()
+        def serve() -> None:
+            try:
+                runner.run()
+            finally:
+                # If it dies in a step, that step has failed, whatever the exit status.
+                events.put({"stdout": f"{ENDED}{runner.rc or 'no status'}"})
+
+        self._events, self._runner = events, threading.Thread(target=serve, daemon=True)
+        self._runner.start()
+
+    def _write_inventory(self, args: Mapping[str, Mapping[str, Any]]) -> None:
         files: dict[str, list[str]] = {host: [] for host in args}
         for parts in (path.split("/") for path in self.bundle):
             if parts[0] == "hosts" and parts[1] in files:
@@ -112,8 +134,8 @@ class Playbooks:
             | {"m3_token": self.token, "m3_code_file": self.code_files[host], "m3_args": dict(args[host])}
             for host in args
         }
-        (run / "inventory.yml").write_text(inventory(self.cluster.deployment.name, hosts), encoding="utf-8")
-        return run
+        text = inventory(self.cluster.deployment.name, hosts)
+        (self.folder / "inventory.yml").write_text(text, encoding="utf-8")
 
     def _connection(self, host: str) -> dict[str, Any]:
         route = self.cluster.route
@@ -138,6 +160,7 @@ class Playbooks:
             "ANSIBLE_CONFIG": str(self.folder / "bundle/ansible.cfg"),
             "ANSIBLE_HOME": str(self.folder / "ansible"),
             "ANSIBLE_HOST_KEY_CHECKING": "true",
+            "ANSIBLE_INVENTORY_ENABLED": "yaml",
             "ANSIBLE_NOCOLOR": "true",
             "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         }

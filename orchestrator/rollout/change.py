@@ -72,7 +72,8 @@ class Change:
         if in_force(self._drains).keys() & cluster.addresses.keys() != cluster.drained.keys():
             message = "a node was drained or resumed before the lock was taken"
             raise Refusal(Finding("stale-plan", message, "Run the command again."))
-        self.play = Playbooks(cluster, token, code_files).run
+        self.playbooks = Playbooks(cluster, token, code_files)
+        self.play = self.playbooks.run
 
     @property
     def deployment(self) -> Deployment:
@@ -154,6 +155,7 @@ def locked(cluster: Cluster, action: str, reporter: Reporter) -> Iterator[Change
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+        change.playbooks.close()
 
 
 def _operator() -> str:

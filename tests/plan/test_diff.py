@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -217,6 +218,13 @@ def test_a_profile_that_the_commit_lacks_is_all_new(cli):
         "Create 40 replicas of 8 devices on gpu-[01:40]"
         in cli("diff", "prod.yaml", "--against", "HEAD").stdout
     )
+
+
+def test_the_files_of_a_new_deployment_leave_out_the_copy_of_the_nodes_code(cli):
+    commit(other="")
+    Path("prod.yaml").write_text(ONE)
+    added = re.findall(r"(?m)^\+\+\+ b/(.*)", cli("diff", "prod.yaml", "--against", "HEAD", "--files").stdout)
+    assert "hosts/gpu-01/engine-0.sh" in added and "node/launcher.py" not in added
 
 
 def test_what_git_cannot_give_is_said(cli):

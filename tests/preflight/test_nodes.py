@@ -368,7 +368,7 @@ def test_the_bundle_alone_calls_between_nodes_and_closes_its_ports(lab):
     assert passed.returncode == 0 and "changed=1" not in passed.stdout, passed.stdout
     hosts[1].write("/root/.bashrc", "exit 255\n")
     unreachable = play()
-    assert unreachable.returncode and "preflight.ops.hang_up" in unreachable.stdout, unreachable.stdout
+    assert unreachable.returncode and "Close the rendezvous ports" in unreachable.stdout, unreachable.stdout
 
 
 @pytest.mark.slow
