@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from orchestrator import __version__
 from orchestrator.profile.schema.nodes import Ssh
 from orchestrator.render import monitoring
-from orchestrator.render.compose import compose_file
+from orchestrator.render.compose import REFUSING_ROLES, compose_file
 from orchestrator.render.inventory import connection, inventory
 from orchestrator.render.servers import launch_script, run_spec
 from orchestrator.render.systemd import unit
@@ -39,8 +39,9 @@ def render_bundle(deployment: Deployment, ssh: Ssh) -> dict[str, str]:
     )
     files |= monitoring.files(deployment)
     variables = {}
+    has_roles = any("transfer" in pool for pool in deployment.spec["pools"].values())
     for host, spec in deployment.hosts.items():
-        own = host_files(name, spec)
+        own = host_files(name, spec) | ({"compose.yaml": REFUSING_ROLES} if has_roles else {})
         files |= {f"hosts/{host}/{path}": text for path, text in own.items()}
         variables[host] = connection(deployment.spec["members"][host], ssh) | {"m3_files": sent(own)}
     files["inventory.yml"] = inventory(name, variables)

@@ -10,6 +10,14 @@ from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, as_root, se
 from orchestrator.spec.placeholders import fact_variable, fill
 from orchestrator.spec.server import Container, ServerSpec, common_runtime, facts_in
 
+# In place of a host's file. Compose stops with the message, since nobody sets that variable.
+REFUSING_ROLES = """\
+# Rendered by m3deploy. Nothing here would tell the router of the engines, or prove that the cache moves.
+services:
+  refused:
+    image: ${M3DEPLOY_NO_ROLES:?Compose cannot run prefill and decode pools. Run m3deploy apply.}
+"""
+
 
 def compose_file(name: str, host: HostSpec) -> str:
     """A host's Compose file, which runs the launch scripts that lie beside it in the bundle."""

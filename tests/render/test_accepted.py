@@ -134,6 +134,15 @@ def bundle(case, folder):
     write_bundle(render_bundle(deployment, loaded.profile.ssh), folder)
 
 
+def test_compose_refuses_prefill_and_decode_pools(tmp_path, unavailable):
+    loaded = load_profile("m3-mxfp8-b200-pd")
+    files = render_bundle(resolve(loaded), loaded.profile.ssh)
+    (tmp_path / "compose.yaml").write_text(files["hosts/prefill-node-1/compose.yaml"])
+    command = [program("docker-compose", unavailable), "config"]
+    done = subprocess.run(command, cwd=tmp_path, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode and "Compose cannot run prefill and decode pools" in done.stderr
+
+
 @pytest.mark.parametrize("case", [case for case in CASES if CASES[case][0] != "quickstart"])
 def test_compose_accepts_the_files_and_they_agree_with_the_run_specs(case, tmp_path, unavailable):
     bundle(case, tmp_path)
