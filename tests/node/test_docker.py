@@ -1,11 +1,15 @@
 """What differs between Docker's releases, with no daemon."""
 
+import json
 import resource
 import subprocess
+from http.server import BaseHTTPRequestHandler
+from socketserver import UnixStreamServer
+from threading import Thread
 
 import pytest
 
-from orchestrator.node.runtimes.container import docker
+from orchestrator.node.runtimes.container import docker, docker_socket
 from orchestrator.profile.load import load_profile
 from orchestrator.render.servers import launch_script
 from orchestrator.resolve.build import resolve
@@ -37,3 +41,21 @@ def test_a_server_gets_all_the_open_files_that_its_container_may_have():
     script = launch_script("demo", host["servers"][0] | {"argv": ["sh", "-c", "ulimit -n"]})
     limit = subprocess.check_output(["sh", "-c", f"ulimit -S -n 64\n{script}"])
     assert int(limit) == resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
+def test_the_socket_is_believed_only_when_each_answer_is_clear(tmp_path, monkeypatch):
+    class Daemon(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(int(self.path.split("/")[2]))
+            self.end_headers()
+            self.wfile.write(json.dumps({"path": self.path}).encode())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(docker_socket, "endpoint", lambda _: "unix://own.sock")
+    assert docker_socket.inspect("container", ["200"]) == []
+    with UnixStreamServer("own.sock", Daemon) as daemon:
+        Thread(target=daemon.serve_forever, args=[0.01], daemon=True).start()
+        assert docker_socket.inspect("container", ["404", "200"]) == [{"path": "/containers/200/json"}]
+        # A container that Docker fails to describe must not look removed.
+        assert docker_socket.inspect("container", ["500", "200"]) == []
+        daemon.shutdown()

@@ -28,7 +28,7 @@ from orchestrator.node.gateway import ops as gateway
 from orchestrator.node.ops import readings
 from orchestrator.node.preflight import ops as preflight_ops
 from orchestrator.node.runtimes import needs, systemd
-from orchestrator.node.runtimes.container import boot, containers, images
+from orchestrator.node.runtimes.container import boot, containers, docker_socket, images
 from orchestrator.node.servers import health, lifecycle, logs, observe
 from orchestrator.node.staging import claims, damage, store
 from orchestrator.node.staging import ops as staging
@@ -228,6 +228,7 @@ def _wire_machine(replace):
         replace(module, "run", lambda argv, *_, **__: current.world.here.run(argv))
     for module in (lifecycle, health):
         replace(module, "at_once", lambda action, names: list(map(action, names)))
+    replace(docker_socket, "inspect", lambda *_: [])
     replace(systemd, "existing", lambda node: [])
     replace(boot, "installed", lambda *_: [])
     for module, name in ((boot, "install"), (boot, "remove"), (needs, "note")):

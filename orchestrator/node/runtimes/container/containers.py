@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from orchestrator.node.runtimes import needs
-from orchestrator.node.runtimes.container import boot
+from orchestrator.node.runtimes.container import boot, docker_socket
 from orchestrator.node.runtimes.container.images import Images, full_id, no_answer
 from orchestrator.node.runtimes.interface import ContainerUse
 from orchestrator.node.state.record import other_account
@@ -225,6 +225,8 @@ class Containers:
 
     def _described(self, names: list[str]) -> list[dict[str, Any]]:
         """Those of these containers that exist."""
+        if self.runtime.has_daemon and (found := docker_socket.inspect("container", names)):
+            return found
         result = run([self.runtime.name, "container", "inspect", *names], 20)
         if not result.ok and "no such container" not in result.err.lower():
             raise no_answer(self.runtime, result.err)

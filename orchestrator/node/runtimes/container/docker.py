@@ -1,15 +1,14 @@
-"""Docker, asked over its socket: starting its client once would cost more than all other checks."""
+"""What preflight reads of Docker."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
-import socket
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from orchestrator.node.runtimes.container.docker_socket import client_settings, endpoint, get
 from orchestrator.node.runtimes.container.images import names
 from orchestrator.node.runtimes.container.readings import absent_image, local_image, nothing_read
 from orchestrator.node.system.network import proxy_facts
@@ -23,27 +22,6 @@ NVIDIA_HOOKS = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
 # Docker uses the system's containerd if this socket exists, and otherwise starts one of its own.
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 CONTAINERD_SETTINGS = "/etc/containerd/config.toml"
-
-
-def client_settings() -> Any:
-    folder = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
-    return json.loads(text_of(f"{folder}/config.json").strip() or "{}")
-
-
-def endpoint(timeout_seconds: float) -> str:
-    if os.environ.get("DOCKER_CONTEXT") or client_settings().get("currentContext", "default") != "default":
-        return ask("docker context inspect --format {{.Endpoints.docker.Host}}", timeout_seconds).out.strip()
-    return os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
-
-
-def get(address: str, path: str, timeout_seconds: float) -> tuple[int, Any]:
-    """Ask Docker's socket, in HTTP/1.0, whose answer is never in chunks."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(timeout_seconds)
-        connection.connect(address[len("unix://") :])
-        connection.sendall(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
-        head, _, body = b"".join(iter(partial(connection.recv, 1 << 16), b"")).partition(b"\r\n\r\n")
-    return int(head.split()[1]), json.loads(body)
 
 
 def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> DockerFacts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Mapping
 
+from orchestrator.node.runtimes.container import docker_socket
 from orchestrator.node.runtimes.interface import LocalImage
 from orchestrator.node.system.commands import run
 from orchestrator.spec.containers import ContainerRuntime, registry_of
@@ -81,6 +82,8 @@ class Images:
 
     def described(self, references: list[str]) -> list[dict[str, Any]]:
         """What `image inspect` says of those of these that are here."""
+        if self.runtime.has_daemon and (found := docker_socket.inspect("image", references)):
+            return found
         listing = run([self.runtime.name, "image", "inspect", "--", *references]).out if references else ""
         return list(json.loads(listing.strip() or "[]"))
 
