@@ -10,6 +10,7 @@ import pytest
 
 from tests.e2e import keyless
 from tests.lab import images, real, vendors
+from tests.lab.cache import on_host
 from tests.lab.host import wait_until
 from tests.lab.slurm import SlurmCluster, registry_authority
 from tests.render import hostile
@@ -176,14 +177,18 @@ def test_pools_share_a_node_with_no_container_and_one_drains_before_its_time_end
 
 
 def test_a_job_with_a_faulty_device_or_a_wrong_answer_ends_and_says_why(cluster):
+    """The engine is in an environment of the user's own."""
+
     def failure():
-        job = cluster.out("faulty/start.sh").split()[3].rstrip(",")
+        job = cluster.out(". own/bin/activate && faulty/start.sh").split()[3].rstrip(",")
         wait_until(lambda: "JobState=FAILED" in cluster.out(f"scontrol show job {job}"), interval=1)
         return cluster.log(f"faulty.main-{job}")
 
     engine = {"env": {"STANDIN_NONSENSE": "1"}}
-    render(cluster, "faulty", runtime="process", engine=engine, slurm={"nodelist": "gpu-01"})
-    stage(cluster, "faulty")
+    render(cluster, "faulty", engine=engine, slurm={"nodelist": "gpu-01", "container": "none"})
+    assert "missing-tool" in cluster.run("faulty/stage.sh", env={"KEY": KEY}, check=False).stderr
+    cluster.run(f"python3 -m venv own && own/bin/pip install --no-index {on_host(images.standin_wheel())}")
+    cluster.run(". own/bin/activate && faulty/stage.sh", env={"KEY": KEY})
     vendors.install(cluster.nodes[0], "h200", each={0: {"ecc": 3}})
     assert "error[ecc] on gpu-01: device 0: 3 uncorrectable" in (log := failure())
     assert "Starting to load" not in log
@@ -199,7 +204,9 @@ def test_real_vllm_under_apptainer_works_only_for_those_with_its_key(cluster):
     lab = cluster.lab
     keyed = {"api_key": {"env": "KEY"}, "bind": "127.0.0.1"}
     changes = {"serving": keyed, "network": {"ca": registry_authority()}, "slurm": {"nodelist": "gpu-01"}}
-    profile = real.profile(lab, [], name="real", nodes=None, replicas=1, storage=None, **changes)
+    profile = real.profile(
+        lab, [], name="real", replicas=1, storage={"weights": "/mnt/shared/models"}, **changes
+    )
     lab.m3deploy("render", profile, "--target=slurm", "--out", lab.shared / "home/real")
     stage(cluster, "real")
     cluster.run("real/start.sh")
