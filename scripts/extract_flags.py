@@ -106,7 +106,10 @@ def stored(engine: str, version: str) -> dict[str, Any]:
 
 def write(engine: str, read: dict[str, dict[str, Any]]) -> None:
     """Write these versions, and those that have data again, since each depends on the next."""
-    descriptions = {version: stored(engine, version) for version in tables.versions(engine)} | read
+    descriptions = {version: stored(engine, version) for version in tables.versions(engine)}
+    descriptions |= {
+        version: {key: part for key, part in each.items() if part} for version, each in read.items()
+    }
     (FLAGS / engine).mkdir(parents=True, exist_ok=True)
     usual, later = default_release(engine, COMMONEST_ARCHITECTURE), None
     for version in sorted(descriptions, key=tables.release, reverse=True):
