@@ -8,12 +8,13 @@ from orchestrator.profile.schema.slurm import Slurm
 from orchestrator.render import helper
 from orchestrator.render.servers import launch_script
 from orchestrator.render.templates import as_document, render_template
-from orchestrator.resolve.checkpoints import registry_of, weights_root
+from orchestrator.resolve.checkpoints import weights_root
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.pool import PORTS_PER_DEVICE, Pool, RankPlace, ReplicaPlace, Surroundings
 from orchestrator.resolve.secrets import secret_files
 from orchestrator.resources import node_code
 from orchestrator.spec import layout
+from orchestrator.spec.containers import registry_of
 from orchestrator.spec.digest import digest
 from orchestrator.spec.network import DIRECT, is_staging_secret
 from orchestrator.spec.placeholders import FABRIC_ADDRESS

@@ -13,6 +13,10 @@ def engines(pair):
     return [pair.lab.http(f"http://127.0.0.1:{port}/standin", on=host).json() for host, port in places]
 
 
+def words(done):
+    return " ".join((done.stdout + done.stderr).split())
+
+
 def version(number, **env):
     # While a prompt is in prefill, its decoder has been chosen and knows nothing of it.
     return {"engine": {"env": {"VERSION": str(number), "STANDIN_PREFILL_SECONDS": "1", **env}}}
@@ -23,22 +27,21 @@ def test_both_pools_roll_under_load_and_only_a_change_that_parts_them_is_downtim
     pair.apply(prefill=version(1), decode=version(1))
 
     with Load(lab, pair.decoder.address, 8080, KEY, model="demo", clients=6) as load:
-        said = pair.apply(prefill=version(2), decode=version(2)).stderr
+        said = words(pair.apply(prefill=version(2), decode=version(2)))
         load.wait_for_more()
-    assert "stays up" in said and "(4 of 4)" in said
     assert load.failures == [] and len(load.outcomes) > 20
+    assert "stays up" in said and "(4 of 4)" in said
     assert [engine["env"]["VERSION"] for engine in engines(pair)] == ["2"] * 4
     assert pair.counter(pair.decoder, TRANSFERRED) > pair.counter(pair.decoder, COMPUTED)
     print(f"{len(load.outcomes)} streams")
 
     other_cache = {"serving": {"kv_cache_dtype": "fp8"}}
     broken = version(3, STANDIN_NO_TRANSFER="1") | other_cache
-    said = pair.apply(prefill=broken, decode=version(3) | other_cache, expect=1).stderr
+    said = words(pair.apply(prefill=broken, decode=version(3) | other_cache, expect=1))
     assert "goes down while all prefillers and decoders load again" in said and "(1 of 1)" in said
     assert "error[cache-not-moved]" in said and "the previous version is back" in said
     assert [engine["env"]["VERSION"] for engine in engines(pair)] == ["2"] * 4
     assert "Paris" in pair.streamed()
 
     pair.write(prefill=version(2), decode=version(2))
-    refused = pair.run("drain", str(pair.prefiller), expect=None)
-    assert refused.returncode and "takes the endpoint down" in refused.stderr + refused.stdout
+    assert "takes the endpoint down" in words(pair.run("drain", str(pair.prefiller), expect=1))
