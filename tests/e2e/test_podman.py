@@ -105,15 +105,14 @@ def test_a_gpu_server_starts_with_just_its_gpus_or_not_at_all(lab, release, user
 
     podman.describe_gpus(host)
     lab.m3deploy("apply", path)
-    name = "m3deploy.demo.engine-2"
-    seen = podman.run(host, f"exec {name} sh -c 'ls /dev/nvidia[0-9]*'", user)
-    assert seen.split() == ["/dev/nvidia2", "/dev/nvidia3"]
+    pid = podman.run(host, "inspect --format {{.State.Pid}} m3deploy.demo.engine-2", user)
+    assert host.out(f"cd /proc/{pid}/root/dev && ls nvidia[0-9]*").split() == ["nvidia2", "nvidia3"]
     lab.m3deploy("plan", path, "--exit-code")
 
     # The device files do not outlast a reboot, as if the driver were late.
     host.reboot()
     wait_until(lambda: "/dev/nvidia" in host.out("journalctl -q -t python3.11"), "the unit to wait")
-    assert host.out("ss -Hltn 'sport = 8000'") == ""
+    assert podman.run(host, "ps --quiet", user) == ""
     vendors.install(host, "h200")
     await_health(lab, path)
     lab.m3deploy("plan", path, "--exit-code")

@@ -142,7 +142,8 @@ def _load(
         )
     feeder.join()
     local = runtimes.images(node.container_runtime)
-    if configuration and not local.inspect(image):
+    # Podman may find it by its digest already, but only an adopted image is passed on to peers.
+    if configuration and not local.was_loaded(image):
         local.adopt(image, configuration)
     if not local.inspect(image):
         fix = "Run this again. If an archive of yours was replaced, run `m3deploy lock --offline --update`."

@@ -85,7 +85,8 @@ class Transfers:
                     stderr=stdout if self.runtime.shows_progress_on_stderr else errors,
                 )
             try:
-                if (printed := _read_until_closed(output, progress, quiet_seconds)) is not None:
+                doing = "unpacking" if stdin else "pulling"
+                if (printed := _read_until_closed(output, doing, progress, quiet_seconds)) is not None:
                     return _failure(process.wait(), errors, printed)
             finally:
                 process.kill()
@@ -113,7 +114,9 @@ def _credentials(login: RegistryCredentials) -> Iterator[Path]:
         shutil.rmtree(folder)
 
 
-def _read_until_closed(output: IO[bytes], progress: TransferProgress, quiet_seconds: int) -> list[str] | None:
+def _read_until_closed(
+    output: IO[bytes], doing: str, progress: TransferProgress, quiet_seconds: int
+) -> list[str] | None:
     """Pass on a terminal's progress. Returns its distinct lines, or None if it stays quiet for too long."""
     layers: dict[str, tuple[float, float]] = {}
     seen: dict[str, None] = {}
@@ -138,7 +141,7 @@ def _read_until_closed(output: IO[bytes], progress: TransferProgress, quiet_seco
         for layer, done, unit, total, total_unit in _LAYER.findall("\n".join(news)):
             layers[layer] = (float(done) * _UNITS[unit], float(total) * _UNITS[total_unit])
             done_text, total_text = (size_text(sum(sizes)) for sizes in zip(*layers.values()))
-            progress.show_preparing(f"pulling the image, {done_text} of {total_text}")
+            progress.show_preparing(f"{doing} the image, {done_text} of {total_text}")
     return None
 
 
