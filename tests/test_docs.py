@@ -13,7 +13,8 @@ from orchestrator.profile.load import load_profile
 from scripts import references
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 PROFILES = [
     pytest.param(text, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -64,5 +65,5 @@ def test_links_and_commands_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text()))
-    assert linked == {page.name for page in PAGES[1:]}
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in MANUAL}

@@ -24,7 +24,7 @@ class Share(NamedTuple):
 
 
 class Overhead(NamedTuple):
-    """What `fit` charges each device. docs/sizing.md says what each was checked against."""
+    """What `fit` charges each device. docs/memory.md says what each was checked against."""
 
     # Shown by the vendor's tool, but not to the engine.
     driver_mib: int = 0

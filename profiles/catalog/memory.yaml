@@ -1,4 +1,4 @@
-# What `fit` charges besides weights and cache. docs/sizing.md says what each was checked against.
+# What `fit` charges besides weights and cache. docs/memory.md says what each was checked against.
 # What differs between vendors is in orchestrator/platforms/.
 version: 1
 # An estimate of the cache is good to whichever is larger.

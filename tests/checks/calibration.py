@@ -1,4 +1,4 @@
-"""`python -m tests.checks.calibration` prints the tables of docs/sizing.md."""
+"""`python -m tests.checks.calibration` prints the tables of docs/memory.md."""
 
 import json
 from pathlib import Path

@@ -49,7 +49,7 @@ def test_a_token_is_within_2_percent_of_published_logs(point):
 
 
 def test_the_docs_give_the_measured_error():
-    page = (PACKAGE.parent / "docs/sizing.md").read_text()
+    page = (PACKAGE.parent / "docs/memory.md").read_text()
     assert [row for row in calibration.rows() if row not in page] == []
 
 

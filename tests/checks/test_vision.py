@@ -16,7 +16,7 @@ from tests.checks.cases import bundled, found
 
 NO_LIMIT = "serving.max_video_frames=null"
 WHOLE = "engine.args.mm-encoder-tp-mode=data"
-# The peaks, in GiB, that vLLM's own encoder gave. The rows of docs/sizing.md come first.
+# The peaks, in GiB, that vLLM's own encoder gave. The rows of docs/memory.md come first.
 PEAKS = {
     f"{limit} {layout}": peak
     for limit, peaks in {

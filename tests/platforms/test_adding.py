@@ -1,4 +1,4 @@
-"""A new vendor and a new engine need only the files that docs/architecture.md lists."""
+"""A new vendor and a new engine need only the files that docs/extending.md lists."""
 
 import json
 import os
