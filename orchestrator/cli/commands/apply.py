@@ -14,11 +14,11 @@ from orchestrator.cli.result import Result
     "--plan",
     "plan_file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Apply this saved plan without asking, or refuse if the nodes or the profile have moved.",
+    help="Apply this saved plan without asking. Refused if the nodes or the profile have changed.",
 )
-@click.option("--forget", multiple=True, metavar="HOST", help="Stop waiting for a removed node to return.")
+@click.option("--forget", multiple=True, metavar="HOST", help="Drop a removed node that will not return.")
 @click.option("--resume", multiple=True, metavar="HOST", help="End this node's drain in the same change.")
-@click.option("--keep-secrets", is_flag=True, help="Leave the secrets that are not set here as they are.")
+@click.option("--keep-secrets", is_flag=True, help="Keep the nodes' value of each unset secret.")
 @format_option()
 def command(
     source: Source,

@@ -34,10 +34,8 @@ def _plot_file(ctx: click.Context, param: click.Parameter, path: Path | None) ->
 @click.command()
 @pool_options
 @click.option("--replica", help="The replica to load. Default: the first.")
-@click.option("--input-tokens", type=COUNT, help="Of each prompt. Default: 1024, or half the context.")
-@click.option(
-    "--output-tokens", type=COUNT, help="Of each answer. Default: 256, or an eighth of the context."
-)
+@click.option("--input-tokens", type=COUNT, help="Prompt length. Default: 1024, or half the context.")
+@click.option("--output-tokens", type=COUNT, help="Answer length. Default: 256, or an eighth of the context.")
 @click.option(
     "--concurrency",
     "concurrencies",
@@ -47,8 +45,8 @@ def _plot_file(ctx: click.Context, param: click.Parameter, path: Path | None) ->
     metavar="N[,N...]",
     help="Requests under way at once, with a run for each number. Default: 16.",
 )
-@click.option("--requests", type=COUNT, help="In each run. Default: four times the concurrency.")
-@click.option("--seed", type=click.IntRange(0, 2**31), help="Of the prompts. Default: new at each run.")
+@click.option("--requests", type=COUNT, help="Per run. Default: four times the concurrency.")
+@click.option("--seed", type=click.IntRange(0, 2**31), help="The prompts' seed. Default: new at each run.")
 @click.option(
     "--gateway", is_flag=True, help="Send the load through the gateway, to all the model's replicas."
 )

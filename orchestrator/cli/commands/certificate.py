@@ -7,7 +7,7 @@ from orchestrator.cli.result import Result
 @click.command()
 @profile_options
 def command(source: Source) -> Result:
-    """Print the roots that clients of a gateway with its own CA must trust.
+    """Print the root certificates of a gateway with its own CA, for clients.
 
     The result is PEM, with one root for each gateway host. It comes over SSH, and holds nothing secret.
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def command(source: Source, hosts: set[str], reason: str, yes: bool) -> Result:
     """Take nodes out of service until `resume`, once their requests have finished.
 
-    Their replicas and gateways stop, and their devices are free. Other commands pass them over, so they may
+    Their replicas and gateways stop, and their devices are free. Other commands skip them, so they may
     be switched off. Without a terminal, the last replica of a model or the only gateway needs --yes.
 
     \b

@@ -43,7 +43,7 @@ class StarterReport(NamedTuple):
 @click.option("--accelerator", metavar="ID", help="With --model: the hardware. Default: what the nodes have.")
 @click.option("--node", "nodes", multiple=True, metavar="HOST", help="List this node. Repeatable.")
 @click.option(
-    "--set", "sets", multiple=True, metavar="KEY=VALUE", help="With --model: fix a key. Repeatable."
+    "--set", "sets", multiple=True, metavar="KEY=VALUE", help="With --model: set a key. Repeatable."
 )
 @format_option()
 def command(

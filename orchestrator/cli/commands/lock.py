@@ -28,7 +28,7 @@ class LockCommand(click.Command):
     flag_value=EVERYTHING,
     multiple=True,
     metavar="[NAME]",
-    help="Move this pin, as `outdated` names it. Repeatable. With no name, pin everything anew.",
+    help="Move this pin, as `outdated` names it. Repeatable. With no name, move every pin.",
 )
 @click.option(
     "--from", "other", type=click.Path(path_type=Path), metavar="LOCK", help="Take this lock's exact pins."

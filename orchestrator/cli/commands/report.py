@@ -20,7 +20,9 @@ class WrittenReport(NamedTuple):
 @click.command()
 @profile_options
 @click.option("--out", type=click.Path(path_type=Path), help="A new file. Default: NAME-report-TIME.txt.")
-@click.option("--lines", type=click.IntRange(min=0), default=2000, show_default=True, help="Of each log.")
+@click.option(
+    "--lines", type=click.IntRange(min=0), default=2000, show_default=True, help="Lines from each log."
+)
 @format_option()
 def command(source: Source, out: Path | None, lines: int) -> Result:
     """Write one file to send with a bug report, with secrets masked.

@@ -55,7 +55,7 @@ def _tokens(ctx: click.Context, param: click.Parameter, value: str | None) -> in
 @offline_options(acts_on_pool=True)
 @click.option("--users", type=click.IntRange(1, 10**7), required=True, help="How many requests run at once.")
 @click.option(
-    "--context", callback=_tokens, metavar="TOKENS", help="The length of each. Default: the profile's."
+    "--context", callback=_tokens, metavar="TOKENS", help="Each request's length. Default: the profile's."
 )
 @price_option("one node")
 @format_option()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @profile_options
 @click.option("--install-key", is_flag=True, help="Log in once by password, and install your public key.")
-@click.option("--yes", "-y", is_flag=True, help="Pin new keys unasked. Needed with no terminal.")
+@click.option("--yes", "-y", is_flag=True, help="Pin new keys without asking. Needed with no terminal.")
 @format_option()
 def command(source: Source, install_key: bool, yes: bool) -> Result:
     """Show the nodes' host keys, and pin the new ones.

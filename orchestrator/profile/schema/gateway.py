@@ -193,7 +193,7 @@ class Gateway(Section):
     max_request_mib: Annotated[int, Field(ge=1, le=1024)] = 64
     """The largest request body."""
     max_held_mib: Count | None = None
-    """What the bodies of running requests may add up to. Default: 48 of the largest, at least 3072."""
+    """The total size of running requests' bodies. Default: 48 x `max_request_mib`, at least 3072."""
     routes: Annotated[list[Annotated[str, AfterValidator(_route)]], Field(min_length=1), OneOrMore] = [
         "GET /v1/models",
         "POST /v1/chat/completions",

@@ -33,7 +33,7 @@ class Hardware(Section):
     architecture: Annotated[str, BeforeValidator(architecture_name)] | None = None
     """For a part that the catalog lacks: its compute capability, such as `"8.9"`, or its gfx target."""
     unified_memory: bool | None = None
-    """For such a part: whether its memory is the host's."""
+    """For a part that the catalog lacks: whether it shares the host's memory."""
     devices_per_node: Annotated[int, Field(ge=1, le=128)] | None = None
     """How many each node has. Default: the usual number for that accelerator."""
     memory_mib: Count | None = None
@@ -48,7 +48,7 @@ class Parallel(Section):
     data: Size = 1
     """Data-parallel size within one replica."""
     expert: bool = False
-    """Whether experts are spread whole over the devices."""
+    """Expert parallelism: whole experts on each device."""
 
     @property
     def devices(self) -> int:

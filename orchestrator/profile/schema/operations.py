@@ -12,9 +12,9 @@ class Health(Section):
     prompt: Text = "What is the capital of France? Answer in one short sentence."
     """The question that proves a server. The default is that of chat; each task has its own."""
     expect: Text = "Paris"
-    """Text that the answer must hold as whole words, in any case. Thinking does not count."""
+    """Text that the answer must contain as whole words, ignoring case. Thinking does not count."""
     documents: list[Text] = []
-    """For embed and rerank: texts of which those that hold `expect` must suit `prompt` best."""
+    """For embed and rerank: texts to score. Those that contain `expect` must score highest."""
     max_tokens: Count = 2048
     """Room for that answer, with any thinking before it."""
 

@@ -120,7 +120,7 @@ class Serving(Section):
     max_sequences: Count | None = None
     """How many requests run at once in each data-parallel group."""
     memory_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
-    """The engine's share of device memory, in its own meaning. Default: 0.92 for vLLM, 0.8 for SGLang or
+    """The engine's share of device memory, as it defines that. Default: 0.92 for vLLM, 0.8 for SGLang or
     on unified memory."""
     kv_cache_dtype: Annotated[Literal["auto", "fp8"], AnyCase] = "auto"
     """The number format of the cache."""

@@ -29,7 +29,7 @@ rdma: RDMA between the nodes does not work.
 remote-code: The checkpoint brings Python code that the engine has not been allowed to run.
 rendezvous-timeout: The ranks of a replica never all met.
 stale-mount: A network file system no longer knows a file that the server had open.
-state-cache-too-small: The cache has fewer blocks than a model with states needs for its sequences.
+state-cache-too-small: A Mamba or linear-attention model needs a cache block for each of `serving.max_sequences`, and the cache has fewer.
 tokenizer: The tokenizer could not be loaded.
 transfer-mismatch: A decoder refuses a prefiller's cache, since the two engines differ.
 unknown-failure: The log shows a failure that matches no signature and no kind.

@@ -1,5 +1,5 @@
 unknown-flag: The pinned engine version has no flag of this name.
-hidden-flag: An abbreviation, a name with its value, or a list's item would reach the engine as a flag that was not checked.
+hidden-flag: An entry of `engine.args` would reach the engine as a flag that was not checked, such as an abbreviation or `host=::`.
 removed-flag: The flag is gone from the pinned engine version.
 deprecated-flag: The pinned engine version still takes the flag, but has replaced it.
 flag-value: A flag's value has the wrong type, or is not among its choices or keys.
@@ -8,7 +8,7 @@ flag-owned: A flag in `engine.args` is one that m3deploy decides, such as the po
 unsupported-setting: The engine, its version, the platform or the model lacks what a setting asks for.
 unknown-variable: The pinned engine version does not read this environment variable.
 removed-variable: The environment variable is gone from the pinned engine version.
-no-flag-data: There is no flag data for this engine version, so the nearest stands in and findings are warnings.
+no-flag-data: There is no flag data for this engine version. Flags are checked against the nearest version, and give only warnings.
 key-in-log: This engine version writes its own API key to its log.
 hub-offline: A flag names a model on the hub, which the server is not allowed to download.
 prompts-logged: A flag makes the engine log requests or answers.

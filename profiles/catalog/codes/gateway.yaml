@@ -11,7 +11,7 @@ gateway-without-key: The gateway can be reached from other machines and has no c
 gateway-without-tls: Keys and prompts would cross the network unencrypted.
 meter-program: Named keys under the process runtime need HAProxy 2.6 or later with Lua on the gateway's host, which has none.
 no-gateway: There is no usage to show, as the profile has no gateway.
-no-own-ca: There is no root to print, as the profile has no gateway with its own CA.
-not-serving: A replica that the command needs, or that should serve at the end of a change, does not.
+no-own-ca: There is no root certificate to print, as the profile has no gateway with its own CA.
+not-serving: A replica is not serving, although the command needs it or a change should have left it serving.
 tunnel-failed: The SSH tunnel could not be opened, or was lost.
-unsafe-key: A secret for clients' keys holds a label, a key that is short enough to guess, or another name's key.
+unsafe-key: A secret with API keys holds a label, a key that is short enough to guess, or a key that another named key has.

@@ -10,7 +10,7 @@ host-key-changed: A host's key is not the one that was trusted.
 host-key-unknown: A host's key has not been trusted yet.
 internal-error: A bug in m3deploy's code on a node.
 interrupted: Ctrl-C or SIGTERM stopped a change at a safe point.
-last-replica: A replica or gateway was not stopped, since no other serves and the plan had announced no downtime.
+last-replica: A replica or gateway was left running, because no other serves and the plan had announced no downtime.
 lock-lost: A step ran after its change had lost the lock, and was refused.
 locked: Another change holds the deployment's lock.
 missing-tool: A program that m3deploy needs is not installed.
@@ -18,8 +18,8 @@ name-clash: Nodes that the command reached belong to different deployments of on
 name-taken: A container that m3deploy did not make has the name of a server.
 no-answer: A server that is up gives no usable reply to the known-answer request.
 no-such-release: There is no release to roll back to, or the nodes no longer keep it.
-no-way-back: A replica was not stopped, since it could not be started again and the plan had not said so.
-node-drained: A node is drained. It is an error where servers run there all the same, or nothing else serves.
+no-way-back: A replica was left running, because it could not have been started again and the plan had not listed that risk.
+node-drained: A node is drained. This is an error if servers still run on it, or if nothing else serves.
 node-error: The node's system refused an operation, for lack of rights or space for example.
 not-deployed: The deployment, or one of its replicas, is not on the nodes.
 not-proven: A replica has never answered correctly, or the last change is unfinished.

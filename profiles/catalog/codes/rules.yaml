@@ -1,6 +1,6 @@
 accuracy: A setting is reported to make the model's answers worse.
 adapter-base: An adapter was trained on another model than the one that is served.
-adapter-name: An adapter cannot be asked for by its name alone.
+adapter-name: Clients cannot ask for an adapter by its name alone; SGLang needs `MODEL:ADAPTER`.
 adapter-rank: An adapter's rank is above the engine's limit.
 adapter-unchecked: No lock describes an adapter, so its base model and rank are not checked.
 adapter-unsupported: An adapter is not a plain LoRA, which is all that the engines apply.
@@ -19,8 +19,8 @@ file-exists: A command would have to overwrite a file.
 fit-unknown: Memory is not checked, or only in part, because something is unknown or not modelled.
 image-hardware: The image is built for another accelerator or engine.
 image-version: The image's tag and engine.version disagree.
-inherited-trust: trust-remote-code was set for other code than the profile now loads.
-kv-cache-tight: The cache holds a full request only just, or holds less than the model's limit.
+inherited-trust: trust-remote-code is inherited from a parent, but the profile loads code from somewhere else.
+kv-cache-tight: The cache barely holds one request of the full length, or holds less than the model's own limit.
 kv-cache-too-small: The cache cannot hold one request of the full length.
 licence: The model's licence has conditions.
 literal-secret: The profile holds a secret itself, in place of a reference to one.
@@ -32,10 +32,10 @@ moe-backend: The chosen kernels for the experts are switched off, or are not for
 no-recipe: Nobody is known to have run this combination.
 not-expanded: A value holds a shell variable or a relative path, and reaches the engine as it is written.
 out-of-memory: A device runs out of memory outside the cache.
-pipeline-async: Pipeline stages meet a race in this version's asynchronous scheduling.
+pipeline-async: This engine version's asynchronous scheduling has a race condition with pipeline stages.
 pipeline-draft: This version cannot run a draft model with pipeline stages.
 quant-block-divisibility: Tensor parallelism would cut through a block of weights that shares one scale.
-quant-emulated: The weights' format runs without kernels of its own, and so more slowly.
+quant-emulated: The accelerator has no native kernels for the weights' format, so it runs more slowly.
 quant-hardware: The accelerator, or this engine on it, cannot run a number format.
 quant-mismatch: The quantization that is asked for is not the checkpoint's.
 revision-mismatch: model.revision is a commit of another repository.

@@ -15,7 +15,7 @@ registry-auth: The registry refuses the image to this login, or the stored login
 registry-unreachable: The registry gives no usable answer.
 bad-pack: A pack lacks a file, holds a damaged one, or was made for another lock.
 cannot-pack: The profile needs something that a pack cannot hold.
-not-at-hand: Staging from a pack, a node cannot get a file or an image from its peers.
+not-at-hand: While staging from a pack, a node cannot get a file or an image from its peers.
 image-not-found: No registry, archive or node has the image.
 image-pull: Docker or Podman cannot pull or load the image.
 bad-archive: An image archive is cut short, or was not made by `docker save`.
