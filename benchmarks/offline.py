@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import yaml
+
 from benchmarks.harness import Row, benchmark
 
 M3DEPLOY = str(Path(sys.executable).with_name("m3deploy"))
@@ -24,6 +26,30 @@ def commands(nodes: int, folder: Path) -> dict[str, list[str]]:
     old, new = folder / f"old-{nodes}.yaml", folder / f"new-{nodes}.yaml"
     old.write_text(f"name: m3\nextends: m3-bf16-h200\nnodes: ['gpu-[0001:{nodes:04}]']\nreplicas: {nodes}\n")
     new.write_text(old.read_text() + "serving: {max_context: 65536}\n")
+    return commands_for(old, new)
+
+
+def pool_commands(pools: int, folder: Path) -> dict[str, list[str]]:
+    """For `pools` pools of two nodes behind a gateway, each with a model name and a context of its own."""
+
+    def write(path: Path, context: int) -> Path:
+        own = {
+            f"pool-{number}": {
+                "nodes": [f"gpu-{number}-[1:2]"],
+                "serving": {"model_name": f"model-{number}", "max_context": context + 1024 * number},
+            }
+            for number in range(pools)
+        }
+        shared = {"serving": {"api_key": {"env": "API_KEY"}}, "gateway": {"hosts": ["edge"]}}
+        path.write_text(
+            yaml.safe_dump({"name": "m3", "extends": "m3-bf16-h200", "replicas": 2, **shared, "pools": own})
+        )
+        return path
+
+    return commands_for(write(folder / f"old-{pools}.yaml", 32768), write(folder / f"new-{pools}.yaml", 65536))
+
+
+def commands_for(old: Path, new: Path) -> dict[str, list[str]]:
     arguments = {"validate": [old], "fit": [old], "render": [old, "--out", "bundle"], "diff": [old, new]}
     return {name: [M3DEPLOY, name, *map(str, rest)] for name, rest in arguments.items()}
 
@@ -68,3 +94,13 @@ def many_nodes(runs: int) -> Iterator[Row]:
             yield Row(work, seconds, "100 nodes", few_seconds, goal=10)
             yield Row(f"{work}, memory", peak, "100 nodes", few_peak, goal=10, unit="MB")
             yield Row(f"{work}, memory", peak, goal=300, unit="MB")
+
+
+@benchmark
+def many_pools(runs: int) -> Iterator[Row]:
+    """validate, diff and render for 20 pools, beside 2."""
+    with tempfile.TemporaryDirectory() as name:
+        few, many = pool_commands(2, Path(name)), pool_commands(20, Path(name))
+        for command in ("validate", "diff", "render"):
+            (few_seconds, _), (seconds, _) = cost(runs, Path(name), few[command], many[command])
+            yield Row(f"`{command}`, 20 pools", seconds, "2 pools", few_seconds, goal=5)
