@@ -46,7 +46,9 @@ def pool_commands(pools: int, folder: Path) -> dict[str, list[str]]:
         )
         return path
 
-    return commands_for(write(folder / f"old-{pools}.yaml", 32768), write(folder / f"new-{pools}.yaml", 65536))
+    return commands_for(
+        write(folder / f"old-{pools}.yaml", 32768), write(folder / f"new-{pools}.yaml", 65536)
+    )
 
 
 def commands_for(old: Path, new: Path) -> dict[str, list[str]]:

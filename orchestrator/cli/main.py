@@ -123,7 +123,7 @@ def cli() -> None:
 
 def main() -> None:
     # A command is short-lived. Collecting garbage and looking for plugins would take a tenth of its time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     cli(prog_name="m3deploy", color=False if os.environ.get("NO_COLOR") else None)

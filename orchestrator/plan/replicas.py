@@ -64,6 +64,11 @@ class Replica(NamedTuple):
         return {self.role, ServedName(self.model_name)} if self.model_name else {self.role}
 
     @property
+    def kind(self) -> tuple[Role, str, PairPart | None]:
+        """What replicas have in common if they give clients the same."""
+        return self.role, self.model_name, self.part
+
+    @property
     def head(self) -> DeployedServer:
         return self.servers[0]
 

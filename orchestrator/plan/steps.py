@@ -122,7 +122,10 @@ def _within_limits(
 
 def _outages(order: Sequence[Batch], serving: Mapping[str, Replica]) -> set[Service]:
     """The services of which this order interrupts a replica while no other gives them."""
-    still_serving = dict(serving)
+    # One replica stands for all of its kind, so that a batch costs little even among thousands.
+    new = [replica for batch in order for swap in batch for replica in swap.new]
+    examples = {replica.kind: replica for replica in [*serving.values(), *new]}
+    still_serving = {name: replica.kind for name, replica in serving.items()}
     found: set[Service] = set()
     for batch in order:
         interrupted = [replica for swap in batch for replica in swap.interrupts]
@@ -131,9 +134,9 @@ def _outages(order: Sequence[Batch], serving: Mapping[str, Replica]) -> set[Serv
         at_stake = services_of(interrupted)
         if any(swap.strays for swap in batch):
             at_stake.add("engine")
-        found |= at_stake - services_given(still_serving.values())
+        found |= at_stake - services_given([examples[kind] for kind in set(still_serving.values())])
         # Nothing says to which replicas it sends requests.
         if any(swap.has_stray_gateway for swap in batch):
             found |= {"engine", "gateway"}
-        still_serving |= {replica.name: replica for swap in batch for replica in swap.new}
+        still_serving |= {replica.name: replica.kind for swap in batch for replica in swap.new}
     return found

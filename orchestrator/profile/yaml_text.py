@@ -11,6 +11,8 @@ from orchestrator.profile.scalars import Plain, is_beyond_json, scalar
 _LOOKS_TYPED = re.compile(r"[yYnN]|[-+.]*\d[\w+:-]*\.?[\d_]*([eE][-+]?\d+)?")
 _LINES_OF_ASCII = re.compile(r"[!-~][ -~]*\n(?:[ -~]*\n)*")
 _TEXT_TAG = "tag:yaml.org,2002:str"
+# What `flow` has written, by the value's repr. Every host's files repeat the same few values.
+_flows: dict[str, str] = {}
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -48,5 +50,9 @@ def block(document: dict[str, Any]) -> str:
 
 def flow(value: object) -> str:
     """One line for a template, in which every text is quoted."""
-    # Inside a list, a scalar gets no mark for the end of the document.
-    return yaml.dump([value], Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=-1)[1:-2]
+    key = repr(value)
+    if key not in _flows:
+        # Inside a list, a scalar gets no mark for the end of the document.
+        listed = yaml.dump([value], Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=-1)
+        _flows[key] = listed[1:-2]
+    return _flows[key]

@@ -31,10 +31,11 @@ def _scrape_file(deployment: Deployment) -> str:
     # Behind a gateway, an engine's metrics come through its guard.
     roles = {"guard": "replicas", "gateway": "gateways"} if gateway else {"engine": "replicas"}
     targets: dict[str, list[dict[str, Any]]] = {"replicas": [], "gateways": [], "meters": []}
+    pools = pool_names(deployment.spec)
     for host, server in deployment.servers():
         if server["role"] in roles and server["port"] and server["name"] != ROUTER:
             kind = "meters" if is_meter(server) else roles[server["role"]]
-            targets[kind].append(_target(deployment, host, server))
+            targets[kind].append(_target(deployment, host, server, pools[server["replica"]]))
     addresses = [target["address"] for target in targets["replicas"]]
     return render_template(
         "prometheus/prometheus.yml.j2",
@@ -46,11 +47,11 @@ def _scrape_file(deployment: Deployment) -> str:
     )
 
 
-def _target(deployment: Deployment, host: str, server: ServerSpec) -> dict[str, Any]:
+def _target(deployment: Deployment, host: str, server: ServerSpec, pool: str) -> dict[str, Any]:
     bind, replica = server["bind"], server["replica"]
     if bind in EVERYWHERE or placeholders.NODE_FACT.search(bind):
         bind = deployment.hosts[host]["fabric_address"] or deployment.spec["members"][host]["hostname"]
-    labels = {"deployment": deployment.name, "pool": pool_names(deployment.spec)[replica], "replica": replica}
+    labels = {"deployment": deployment.name, "pool": pool, "replica": replica}
     return {"address": host_port(bind, server["port"] or 0), "labels": labels}
 
 

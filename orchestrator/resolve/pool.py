@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines, platforms
-from orchestrator.engines.base import Launch
+from orchestrator.engines.base import Command, Launch
 from orchestrator.engines.common import asks_for_key, has_role
 from orchestrator.findings import Finding, Refusal
 from orchestrator.platforms.base import Share
@@ -88,6 +88,7 @@ class Pool:
         self.files = {
             name: loaded.texts["engine", "files", name] for name in sorted(self.profile.engine.files)
         }
+        self._commands: dict[str, Command] = {}
 
     def servers(self, place: ReplicaPlace) -> list[ServerSpec]:
         """One replica's servers, the head first."""
@@ -133,7 +134,7 @@ class Pool:
         image = self.around.image
         name = f"engine-{rank.devices[0]}"
         launch = self._launch(replica, index)
-        command = self.engine.command(self.loaded, launch)
+        command = self._command(launch)
         share = Share(
             rank.devices,
             spans_nodes=launch.nodes > 1,
@@ -152,10 +153,10 @@ class Pool:
         hosts = [each.host for each in replica.ranks]
         group = Group(rank=index, size=launch.nodes, head=hosts[0], watch_port=watch_port, id=digest(hosts))
 
+        folder = layout.server_folder(profile.name, name)
+
         def filled(text: str) -> str:
-            return placeholders.fill(text, rank.facts).replace(
-                FILES, layout.server_folder(profile.name, name)
-            )
+            return placeholders.fill(text, rank.facts).replace(FILES, folder) if "@{" in text else text
 
         server = ServerSpec(
             name=name,
@@ -187,6 +188,13 @@ class Pool:
                 python=engine.python, packages=sorted(engine.packages), find_links=engine.find_links
             )
         return server
+
+    def _command(self, launch: Launch) -> Command:
+        """The engine's command, worked out once for all the servers that are launched alike."""
+        key = repr(launch)
+        if key not in self._commands:
+            self._commands[key] = self.engine.command(self.loaded, launch)
+        return self._commands[key]
 
     def _launch(self, replica: ReplicaPlace, index: int) -> Launch:
         profile, rank = self.profile, replica.ranks[index]
