@@ -8,8 +8,7 @@ from pathlib import Path
 
 from orchestrator.findings import Finding, Severity
 from orchestrator.plan.names import spans
-from orchestrator.plan.offline import Side
-from orchestrator.resolve.deployment import Deployment
+from orchestrator.resolve.deployment import Deployment, Side
 from orchestrator.spec.deployment import pool_names, pool_of
 from orchestrator.spec.record import Claim
 from orchestrator.spec.server import ServerSpec

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import unified_diff
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from orchestrator.checks import check
 from orchestrator.findings import Refusal
@@ -17,12 +17,7 @@ from orchestrator.plan.swaps import paired
 from orchestrator.profile.layers import is_bundled, locate
 from orchestrator.profile.load import default_name, load_profile
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.resolve.deployment import Deployment
-
-
-class Side(NamedTuple):
-    loaded: LoadedProfile
-    deployment: Deployment
+from orchestrator.resolve.deployment import Deployment, Side
 
 
 def load_at(ref: str, reference: str, nodes: Sequence[str], pool: str | None = None) -> LoadedProfile | None:

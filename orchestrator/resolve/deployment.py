@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.deployment import DeploymentSpec, HostSpec, ReplicaSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.server import ServerSpec, runtime_of
@@ -31,6 +32,13 @@ class Deployment(NamedTuple):
     def servers(self) -> Iterator[tuple[str, ServerSpec]]:
         """Each server with its host."""
         return ((host, server) for host, spec in self.hosts.items() for server in spec["servers"])
+
+
+class Side(NamedTuple):
+    """One of the profiles that are compared, with its deployment."""
+
+    loaded: LoadedProfile
+    deployment: Deployment
 
 
 def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:

@@ -10,6 +10,7 @@ from orchestrator.profile.layers import locate
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.render.targets import as_seen_by, rendered
 from orchestrator.resolve.combine import with_pool
+from orchestrator.resolve.deployment import Side
 from orchestrator.resources import node_code
 
 
@@ -58,7 +59,7 @@ def command(
         if not locate(last).exists() and (deleted := offline.load_at(against, first, nodes, placed)):
             return plans.planned(moved.deletion(deleted, against), exit_code)
     # The old side is not held to the rules: its faults may be what this change mends.
-    new = offline.Side(*Source(last, sets, nodes, pool=pool).checked_for(target))
+    new = Side(*Source(last, sets, nodes, pool=pool).checked_for(target))
     if pool and target != "ansible" and new.loaded.other_pools:
         raise click.UsageError(f"With --target {target}, the files hold every pool. Leave out --pool.")
     if against is None:

@@ -11,7 +11,7 @@ from orchestrator.findings import Finding, Refusal, has_errors
 from orchestrator.spec.text import counted, printable
 
 if TYPE_CHECKING:
-    from orchestrator.plan.offline import Side
+    from orchestrator.resolve.deployment import Side
 
 AS_PARENT = "not a whole profile; checked in those that extend it"
 
@@ -73,7 +73,7 @@ def command(
 
 def _checked(source: Source) -> "tuple[list[Finding], Side | None]":
     from orchestrator.checks import check
-    from orchestrator.plan.offline import Side
+    from orchestrator.resolve.deployment import Side
 
     try:
         loaded = source.load()

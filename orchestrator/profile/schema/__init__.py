@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from orchestrator.profile.schema.base import OneOrMore, Section, Text, problem
+from orchestrator.profile.schema.base import OneOrMore, Section, Text, all_defaults, problem
 from orchestrator.profile.schema.engine import EngineSection
 from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.profile.schema.hardware import Hardware, Parallel
@@ -59,21 +59,21 @@ class Profile(Section):
     model: ModelSection
     hardware: Hardware
     engine: EngineSection
-    parallel: Parallel = Field(default_factory=Parallel)
-    serving: Serving = Field(default_factory=Serving)
+    parallel: Parallel = all_defaults()
+    serving: Serving = all_defaults()
     replicas: Annotated[int | Literal["auto"], BeforeValidator(_replicas)] = 1
     """How many copies serve, or `auto` for as many as the nodes hold."""
-    storage: Storage = Field(default_factory=Storage)
-    network: Network = Field(default_factory=Network)
-    ssh: Ssh = Field(default_factory=Ssh)
+    storage: Storage = all_defaults()
+    network: Network = all_defaults()
+    ssh: Ssh = all_defaults()
     nodes: Annotated[list[NodeEntry], OneOrMore] = []
     """The machines. An entry is a host, or a map with `host` and more."""
     inventory: Inventory | None = None
     gateway: Gateway | None = None
-    rollout: Rollout = Field(default_factory=Rollout)
-    health: Health = Field(default_factory=Health)
-    preflight: Preflight = Field(default_factory=Preflight)
-    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+    rollout: Rollout = all_defaults()
+    health: Health = all_defaults()
+    preflight: Preflight = all_defaults()
+    kubernetes: Kubernetes = all_defaults()
     slurm: Slurm | None = None
     """For `render --target slurm`. Any other key in it is a directive of sbatch, such as `qos: high`."""
     waive: dict[str, Text] = {}

@@ -22,6 +22,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+def all_defaults() -> Any:
+    """A section that may be left out. Calling its class instead would build a second validator for it."""
+    return Field(default_factory=dict, validate_default=True)
+
+
 def problem(message: str, fix: str, code: str = "invalid-value") -> PydanticCustomError:
     """An error for a validator to raise. The loader adds the key and its position."""
     return PydanticCustomError("m3deploy", "{message}", {"code": code, "fix": fix, "message": message})
