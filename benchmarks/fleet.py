@@ -55,10 +55,10 @@ def reading(runs: int) -> Iterator[Row]:
         lab.m3deploy("apply", profile)
         names = ["plan", "status", "preflight", "apply"]
         works = [partial(lab.m3deploy, name, profile) for name in names]
-        # The goal is for ssh as it comes. A cheaper key exchange lowers the floor, and shows our own share.
+        # A cheaper key exchange than the default lowers the floor, and shows more of our own share.
         for key_exchange, beside, goal in [
             (None, "an empty script over parallel `ssh`", 3),
-            (Lab.key_exchange, f"the same, both with {Lab.key_exchange}", None),
+            (Lab.key_exchange, f"the same, both with {Lab.key_exchange}", 2.5),
         ]:
             lab.key_exchange = key_exchange
             lab.write_ssh_files()

@@ -63,9 +63,9 @@ class PreflightReport(NamedTuple):
 
 
 def check_site(site: Site) -> PreflightReport:
-    """The `preflight` command. It logs in as `apply` would, which needs a Python that Ansible runs on."""
+    """The `preflight` command."""
     site.require_startable()
-    with site.reading(partial=True, for_playbooks=True) as cluster:
+    with site.reading(partial=True) as cluster:
         return preflight(
             cluster, site.deployment, site.pool_hosts_among({*cluster.hosts, *cluster.unreachable})
         )

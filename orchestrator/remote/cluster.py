@@ -14,11 +14,10 @@ from typing import Self, TypeVar
 from orchestrator.findings import Finding, Refusal
 from orchestrator.node.system.operations import Call
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.remote import secrets
+from orchestrator.remote import code, secrets
 from orchestrator.remote.session import SUDO_PROMPT, Session
 from orchestrator.remote.ssh import SshRoute
 from orchestrator.resolve.deployment import Deployment
-from orchestrator.resources import node_code
 from orchestrator.spec.deployment import Address, HostSpec
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import NodeFinding
@@ -98,7 +97,9 @@ class Cluster:
         """Log in to hosts. Those that fail land in `unreachable`."""
         self.addresses |= addresses
         _ = self.route.folder, self.route.options, self.route.env  # made once, before threads ask
-        order = json.dumps({"name": self.deployment.name, "code": node_code()}).encode()
+        pool = ThreadPoolExecutor(self.route.settings.concurrency)
+        # The code is packed while the first logins are under way.
+        order = pool.submit(lambda: json.dumps({"name": self.deployment.name, **code.for_session()}).encode())
         document = json.dumps(self.deployment.spec)
 
         def log_in(host: str) -> None:
@@ -107,13 +108,11 @@ class Cluster:
             except Refusal as refusal:
                 self.unreachable[host] = refusal.findings[0]
                 return
-            session.write(
-                order[:-1] + b', "files": ' + json.dumps(self._files(host, document)).encode() + b"}"
-            )
+            files = json.dumps(self._files(host, document)).encode()
+            session.write(order.result()[:-1] + b', "files": ' + files + b"}")
             self._sessions[host] = session
             self._sent[host] = self.deployment
 
-        pool = ThreadPoolExecutor(self.route.settings.concurrency)
         try:
             list(pool.map(log_in, sorted(addresses.keys() - self.excluded)))
         finally:

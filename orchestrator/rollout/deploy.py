@@ -15,7 +15,6 @@ from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.checkpoints import require_pins
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.rollout import planning, saved
-from orchestrator.rollout.apply import apply
 from orchestrator.rollout.change import Reporter
 from orchestrator.rollout.closed_site import download_secrets
 from orchestrator.rollout.keys import Secrets
@@ -74,6 +73,8 @@ def apply_profile(
     site: Site, options: ApplyOptions, approve: Callable[[Plan], None], reporter: Reporter
 ) -> Applied | Plan:
     """Roll the profile out. A dry run makes the same checks, and returns only the plan."""
+    from orchestrator.rollout.apply import apply
+
     forgotten = host_names(options.forget, "--forget")
     if listed := sorted(forgotten & site.deployment.hosts.keys()):
         message = f"--forget {listed[0]}: the profile lists it"

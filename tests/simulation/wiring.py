@@ -99,10 +99,12 @@ def _wire_operator(replace):
         current.world.command.pass_over(host)
 
     real_leave_alone, real_pass_over = cluster.Cluster.leave_alone, cluster.Cluster.pass_over
-    serial_pool = SimpleNamespace(map=map, shutdown=lambda **_: None)
+    serial_pool = SimpleNamespace(
+        map=map, submit=lambda work: SimpleNamespace(result=work), shutdown=lambda **_: None
+    )
     replace(cluster, "ThreadPoolExecutor", lambda _: serial_pool)
     replace(cluster, "wait", lambda *_: None)
-    replace(cluster, "node_code", lambda: {f"node/{layout.LAUNCHER}": ""})
+    replace(cluster.code, "for_session", lambda: {"code": {f"node/{layout.LAUNCHER}": ""}})
     replace(cluster.Cluster, "__enter__", lambda self: self)
     replace(cluster.Cluster, "_log_in", lambda self, host: current.world.command.log_in(host))
     replace(cluster.Cluster, "leave_alone", leave_alone)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Mapping, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Protocol
 
 from orchestrator.node.system.context import Node
 from orchestrator.spec.containers import ContainerRuntime
-from orchestrator.spec.facts import DockerFacts
 from orchestrator.spec.observed import Instance
 from orchestrator.spec.server import ServerSpec
+
+if TYPE_CHECKING:
+    from orchestrator.spec.facts import DockerFacts
 
 RATE_LIMIT = (
     "The registry limits pulls, and counts all nodes behind one address together. "

@@ -95,8 +95,6 @@ def _verified_folders(node: Node) -> Iterator[str]:
 
 def _altered(node: Node) -> Iterator[Path]:
     """The files that have changed since they were verified."""
-    from orchestrator.node.staging import model_path
-
     for checkpoint in checkpoints(node):
         if checkpoint["managed"]:
             revision = Revision(node, checkpoint)
@@ -104,6 +102,8 @@ def _altered(node: Node) -> Iterator[Path]:
             paths = {revision.folder / name: verified for name, verified in stamps.items()}
             yield from (path for path, verified in paths.items() if stamp(path) not in (verified, None))
         else:
+            from orchestrator.node.staging import model_path
+
             try:
                 yield from model_path.changed_since_check(node, checkpoint)
             except Fault:

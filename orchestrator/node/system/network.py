@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Mapping, TypedDict
+from typing import TYPE_CHECKING, Any, Mapping, TypedDict
 
 from orchestrator.node.system.commands import run
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.facts import ProxyFacts
 from orchestrator.spec.findings import Fault
+
+if TYPE_CHECKING:
+    from orchestrator.spec.facts import ProxyFacts
 
 # Bridges and tunnels of container runtimes, whose addresses repeat on every node.
 _LOCAL_ONLY = ("docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "podman", "kube-")

@@ -12,7 +12,7 @@ from orchestrator.node.runtimes.container.docker_socket import client_settings, 
 from orchestrator.node.runtimes.container.images import names
 from orchestrator.node.runtimes.container.readings import absent_image, local_image, nothing_read
 from orchestrator.node.system.network import proxy_facts
-from orchestrator.node.system.tools import ask, dig, find, text_of, together
+from orchestrator.node.system.tools import dig, find, text_of, together
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import DockerFacts, ImageFacts
@@ -67,7 +67,10 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
 
 
 def root_folder() -> str:
-    return ask("docker info --format {{.DockerRootDir}}", 5).out.strip()
+    try:
+        return str(get(endpoint(5), "/info", 5)[1]["DockerRootDir"])
+    except (OSError, ValueError, LookupError):
+        return ""
 
 
 def image_root(info: dict[str, Any]) -> str:
