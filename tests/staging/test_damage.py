@@ -7,6 +7,7 @@ import time
 import pytest
 
 from orchestrator.node.staging import damage, model_path_check
+from orchestrator.node.staging.hashing import size_and_hash
 from orchestrator.spec.findings import Fault
 from tests.staging import store
 
@@ -99,6 +100,17 @@ def test_damage_that_only_a_hash_finds_may_be_of_any_age(weights):
         weights.write(weights.whole, keep_time=True)
     weights.stage()
     assert [weights.was_in_doubt(it) for it in (1, meanwhile, moment())] == [True, True, False]
+
+
+@pytest.mark.parametrize("weights", ["model.path"], indirect=True)
+def test_a_changed_file_is_trusted_once_it_is_pinned_as_it_is(weights):
+    weights.write(weights.damaged)
+    weights.find_damage()
+    meanwhile = moment()
+    weights.checkpoint["files"][SHARD] = size_and_hash(weights.shard)
+    weights.node = weights.site.node(weights.checkpoint, mounts=[(weights.site.top, str(weights.site.top))])
+    weights.stage()
+    assert [weights.was_in_doubt(it) for it in (meanwhile, moment())] == [True, False]
 
 
 def test_damage_is_not_forgotten_while_the_file_is_still_there(weights):

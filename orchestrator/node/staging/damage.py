@@ -8,8 +8,9 @@ from __future__ import annotations
 import math
 import os
 import threading
+import time
 from pathlib import Path
-from typing import Iterator, TypedDict
+from typing import Iterable, Iterator, TypedDict
 
 from orchestrator.node.staging.store import Revision, Stamp, checkpoints, stamp
 from orchestrator.node.system.context import Node
@@ -54,6 +55,15 @@ def note_damage(node: Node, path: Path) -> None:
         since = noted["since"] if noted and not noted["until"] else 0
         doubts[str(path)] = Doubt(stamp=stamp(path), since=since, until=None, failed_ctime=_ctime(path))
         _save(node, doubts)
+
+
+def note_passed(node: Node, paths: Iterable[Path]) -> None:
+    """End the doubt of files that failed a hash and now pass unchanged, as when they are pinned anew."""
+    doubts = _doubts(node)
+    for path in doubts.keys() & map(str, paths):
+        if doubts[path]["failed_ctime"] and not doubts[path]["until"]:
+            doubts[path]["until"] = time.time()
+    _save(node, doubts)
 
 
 def _doubts(node: Node) -> dict[str, Doubt]:

@@ -12,7 +12,7 @@ from orchestrator.spec.staging import CheckpointSpec
 
 
 def check(node: Node, checkpoint: CheckpointSpec, count: Callable[[int], None]) -> None:
-    from orchestrator.node.staging.damage import note_damage
+    from orchestrator.node.staging.damage import note_damage, note_passed
     from orchestrator.node.staging.hashing import in_parallel, matches
 
     record = record_path(node, checkpoint)
@@ -26,3 +26,4 @@ def check(node: Node, checkpoint: CheckpointSpec, count: Callable[[int], None]) 
         note_damage(node, files[name])
     require_same(Path(checkpoint["folder"]), [f"{name} has another hash" for name in damaged])
     write_json(record, {"format": 1, "folder": checkpoint["folder"], "fingerprint": before})
+    note_passed(node, (files[name] for name in names))
