@@ -25,6 +25,8 @@ POLICY_VIOLATION = 1008
 LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 # Carries --allowed-origins from the command line to the middleware.
 ORIGINS_VARIABLE = "M3_ALLOWED_ORIGINS"
+# Set where a private address proves nothing, as on a cluster that other accounts share.
+KEYED_METRICS_VARIABLE = "M3_METRICS_NEED_KEY"
 MEDIA_OPTIONS = ("media_io_kwargs", "mm_processor_kwargs")
 
 
@@ -123,7 +125,9 @@ def is_open(scope: Any) -> bool:
     if scope.get("method") == "OPTIONS":
         # A browser's preflight never has one. vLLM's CORS layer answers it, so it reaches no route.
         return {b"origin", b"access-control-request-method"} <= dict(scope["headers"]).keys()
-    return is_get(scope, "/health") or (is_get(scope, "/metrics") and is_private(scope["client"][0]))
+    if is_get(scope, "/metrics"):
+        return KEYED_METRICS_VARIABLE not in os.environ and is_private(scope["client"][0])
+    return is_get(scope, "/health")
 
 
 def is_get(scope: Any, route: str) -> bool:

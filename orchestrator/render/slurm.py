@@ -3,6 +3,7 @@
 import re
 
 from orchestrator.checks.slurm import job_image, warning_seconds
+from orchestrator.engines.vllm_access import KEYED_METRICS_VARIABLE
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.slurm import Slurm
 from orchestrator.render import helper
@@ -110,7 +111,7 @@ def _ranks(pool: Pool, nodes: int, port: int) -> list[ServerSpec]:
             variable: re.sub("^/root/.cache(?=/|$)", _cache_folder(pool), value.replace(before, after))
             for variable, value in server["env"].items()
             if variable not in pool.platform.device_variables
-        }
+        } | {KEYED_METRICS_VARIABLE: "1"}
     return servers
 
 

@@ -44,13 +44,13 @@ def listed_paths(engine, schema, log):
     return {re.sub(r"\{.*?\}", "x", path) for path in (*schema["paths"], *everything)}
 
 
-def assert_no_work_without_the_key(lab, host, engine, key, read_log):
+def assert_no_work_without_the_key(lab, host, engine, key, read_log, closed=()):
     keyed = {"Authorization": f"Bearer {key}"}
 
     def work_done():
         if engine == "sglang":  # its metrics leave out what a health check generates
             return read_log().count("Prefill batch")
-        return re.findall(r"^vllm:prompt_tokens_total.*", ask(lab, host, "GET", "/metrics").text, re.M)
+        return re.findall(r"^vllm:prompt_tokens_total.*", ask(lab, host, "GET", "/metrics", keyed).text, re.M)
 
     paths = listed_paths(engine, json.loads(ask(lab, host, "GET", "/openapi.json", keyed).text), read_log())
     assert {"/invocations", "/tokenize", "/v1/chat/completions"} <= paths
@@ -64,7 +64,7 @@ def assert_no_work_without_the_key(lab, host, engine, key, read_log):
             # SGLang lets OPTIONS through to its router, and its list has routes of its other servers too.
             if status not in TURNED_AWAY and (method, status) != ("OPTIONS", 404):
                 answered[path] = (method, status)
-    assert answered.keys() == OPEN[engine], answered
+    assert answered.keys() == OPEN[engine] - set(closed), answered
     assert work_done() == before
 
     assert ask(lab, host, "POST", "/invocations", keyed, question).status == 200

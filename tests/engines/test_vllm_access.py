@@ -82,6 +82,12 @@ def test_a_root_path_opens_nothing_more(outcome):
     assert outcome("GET /llm/health") == outcome("GET /v1/models", root_path="/v1") == 401
 
 
+def test_on_a_shared_cluster_the_metrics_need_the_key_from_every_address(outcome, monkeypatch):
+    monkeypatch.setenv(vllm_access.KEYED_METRICS_VARIABLE, "1")
+    assert outcome("GET /metrics", client="127.0.0.1") == 401
+    assert outcome("GET /metrics", {"authorization": f"Bearer {KEY}"}, "127.0.0.1") == "passed"
+
+
 def test_keyless_metrics_are_for_private_addresses(outcome):
     assert sorted(vllm_access.PRIVATE_NETWORKS) == sorted(PRIVATE_NETWORKS)
     for client in ("127.0.0.1", "::1", "::ffff:10.1.2.3", "fd00::1"):

@@ -211,6 +211,8 @@ def test_real_vllm_under_apptainer_works_only_for_those_with_its_key(cluster):
     stage(cluster, "real")
     cluster.run("real/start.sh")
     assert serving(cluster, "real")[0][2] == "http://127.0.0.1:8000/v1"
-    keyless.assert_no_work_without_the_key(lab, cluster.nodes[0], "vllm", KEY, partial(cluster.log, "real"))
+    keyless.assert_no_work_without_the_key(
+        lab, cluster.nodes[0], "vllm", KEY, partial(cluster.log, "real"), closed=["/metrics"]
+    )
     cluster.run("real/stop.sh")
     assert "Application shutdown complete" in cluster.log("real")

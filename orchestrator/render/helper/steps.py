@@ -117,10 +117,17 @@ def key(settings: dict[str, Any], path: str, name: str) -> None:
     Path(path).write_text(json.dumps({name: _api_key(settings)}))
 
 
-def _ask(host: str, settings: dict[str, Any], path: str, timeout_seconds: int, body: object = None) -> str:
+def _ask(
+    host: str,
+    settings: dict[str, Any],
+    path: str,
+    timeout_seconds: int,
+    body: object = None,
+    with_key: bool = False,
+) -> str:
     """Not urllib, which would heed the pod's proxy variables."""
     headers = {"Content-Type": "application/json"}
-    if body and _api_key(settings):
+    if (body or with_key) and _api_key(settings):
         headers["Authorization"] = f"Bearer {_api_key(settings)}"
     connection = http.client.HTTPConnection(host, settings["port"], timeout=timeout_seconds)
     connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
@@ -154,16 +161,18 @@ def drain(settings: dict[str, Any], delay_seconds: str, host: str = "127.0.0.1")
     totals = _module("metrics").totals
     time.sleep(float(delay_seconds))
     deadline = time.monotonic() + settings["drain_seconds"]
+    with_key = False
     while time.monotonic() < deadline:
         try:
-            metrics = _ask(host, settings, "/metrics", HEALTH_TIMEOUT_SECONDS)
+            metrics = totals(_ask(host, settings, "/metrics", HEALTH_TIMEOUT_SECONDS, with_key=with_key))
+            if not any(map(metrics.get, settings["busy_gauges"])):
+                return
         except PermissionError:
-            # From a public address the metrics need the key. With no count to go by, wait the whole time.
-            time.sleep(1)
+            with_key = True
+        except TimeoutError:
+            # An engine that is too busy to count is not idle.
             continue
         except (OSError, http.client.HTTPException):
-            return
-        if not any(map(totals(metrics).get, settings["busy_gauges"])):
             return
         time.sleep(1)
 
