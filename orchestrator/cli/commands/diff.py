@@ -25,7 +25,7 @@ from orchestrator.resources import node_code
     "--target",
     type=click.Choice(["ansible", "kubernetes", "slurm"]),
     default="ansible",
-    help="Which files those are.",
+    help="The target for --files.",
 )
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are differences.")
 @format_option("markdown")

@@ -214,6 +214,7 @@ class Gateway(Section):
     hang_seconds: Count = 120
     """How long a replica may neither answer nor make progress before it is ejected."""
     fallback: Fallback | None = None
+    """A hosted service that gets the requests while no replica is up."""
     guard_port: Port | None = None
     """Gateways reach a replica on this plus its first device's number. Default: `serving.port` + 100."""
     metrics_allow: Networks | None = None
