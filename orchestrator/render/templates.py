@@ -36,6 +36,8 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        # Folding constants takes longer than it saves.
+        optimized=False,
     )
     jinja.filters.update(sh=shell_word, json=json.dumps, yaml=flow)
     return jinja

@@ -73,11 +73,13 @@ def write_bundle(files: Mapping[str, str], folder: Path) -> dict[str, str]:
 
 def _refuse_strangers(paths: list[str], own: set[str], folder: Path) -> None:
     root = Path(os.path.realpath(folder))
+    parents = set(map(os.path.dirname, paths))
+    linked = {parent for parent in parents if Path(os.path.realpath(folder / parent)) != root / parent}
 
     def is_stranger(path: str) -> bool:
-        is_linked = Path(os.path.realpath(folder / path)) != root / path
-        is_ours = path in own and (folder / path).is_file()
-        return is_linked or (os.path.lexists(folder / path) and not is_ours)
+        file = folder / path
+        is_ours = path in own and file.is_file() and not file.is_symlink()
+        return os.path.dirname(path) in linked or (os.path.lexists(file) and not is_ours)
 
     if strangers := list(filter(is_stranger, paths)):
         message = f"{folder} holds files or links that m3deploy did not write: {', '.join(strangers[:5])}"
