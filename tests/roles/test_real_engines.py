@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.lab import real
+from tests.lab import images, real
 from tests.roles.pair import COMPUTED, TRANSFERRED, Pair
 
 pytestmark = [pytest.mark.lab, pytest.mark.engine, pytest.mark.slow, pytest.mark.usefixtures("caddy")]
@@ -53,3 +53,25 @@ def test_sglang_moves_the_cache(lab):
     assert pair.counter(pair.decoder, computed) == 0 < pair.counter(pair.prefiller, computed)
     assert "Paris" in pair.streamed()
     assert pair.ask(bootstrap_room=7).status == 400
+
+
+@pytest.mark.parametrize(
+    ("edit", "codes"),
+    [
+        ("words[2] += '/'", ["transfer-failed", "transfer-mismatch"]),
+        ("at = words.index('--kv-transfer-config'); del words[at : at + 2]", ["cache-not-moved"]),
+    ],
+    ids=["another path", "no connector"],
+)
+def test_a_vllm_decoder_that_breaks_in_silence_is_named(lab, edit, codes):
+    """A package on the node edits the decoder's command line, where `validate` cannot see it."""
+    pair = real_pair(lab, "vllm")
+    files = {
+        "meddler.pth": "import meddler\n",
+        "meddler.py": f"from sys import argv as words\nif words[1:2] == ['serve']: {edit}\n",
+    }
+    images.write_wheel(lab.shared / "wheels", "meddler", files)
+    packages = ["linked-vllm==1.0", real.connector_package(lab, "vllm"), "meddler==1.0"]
+    said = pair.apply(decode={"engine": {"packages": packages}}, expect=1).stderr
+    assert [code for code in codes if f"error[{code}]" not in said] == []
+    assert "it was undone" in said
