@@ -130,6 +130,7 @@ def answer(content, finish="stop"):
 )
 def test_only_a_correct_answer_proves_a_server(reply, code):
     engine = object.__new__(EngineClient)
+    engine.pool = {}
     engine.probe, engine.request = {"request": {}, "expect": "Paris"}, lambda *_: reply
     try:
         engine.check_answer(1)
