@@ -209,7 +209,7 @@ def test_render_removes_its_own_stale_files_and_no_others(cli, tmp_path):
     assert read(tmp_path / "hosts/b") == {"notes.txt": "mine"}
 
 
-@pytest.mark.parametrize("obstacle", ["file", "link", "manifest"])
+@pytest.mark.parametrize("obstacle", ["file", "link", "link for our file", "manifest"])
 def test_render_writes_nothing_when_something_foreign_is_in_the_way(cli, tmp_path, obstacle):
     out, elsewhere = tmp_path / "out", tmp_path / "elsewhere"
     out.mkdir()
@@ -219,6 +219,9 @@ def test_render_writes_nothing_when_something_foreign_is_in_the_way(cli, tmp_pat
         (out / "site.yml").write_text("mine")
     elif obstacle == "link":
         (out / "hosts").symlink_to(elsewhere)
+    elif obstacle == "link for our file":
+        (out / ".m3deploy-files").write_text('{"format": 1, "files": ["site.yml"]}')
+        (out / "site.yml").symlink_to(elsewhere / "precious")
     else:
         (out / ".m3deploy-files").write_text('{"format": 1, "files": ["../elsewhere/precious"]}')
     before = read(tmp_path)
