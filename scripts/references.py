@@ -45,8 +45,8 @@ TYPES = {
 FINDINGS = """# Findings by code
 
 Each finding has a code, a severity (`error`, `warning` or `note`), a message and a fix. A cause has the same
-code whether `validate`, `preflight` or `diagnose` finds it. Most findings of `validate` and `preflight` can be
-[waived](profiles.md#waivers).
+code whether `validate`, `preflight` or `diagnose` finds it. Most findings of `validate` and `preflight`
+can be [waived](profiles.md#waivers).
 
 | Code | Meaning |
 |---|---|"""

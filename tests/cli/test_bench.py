@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -29,7 +30,8 @@ def run(cli, monkeypatch, tmp_path):
 
     engine = ("a", {"replica": "a:0", "server": "engine-0"})
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Site, "reading", lambda *_, **__: nullcontext(SimpleNamespace(one=measure)))
+    cluster = partial(SimpleNamespace, one=measure)
+    monkeypatch.setattr(Site, "reading", lambda site, **_: nullcontext(cluster(deployment=site.deployment)))
     monkeypatch.setattr(bench, "serving", lambda _: SimpleNamespace(engine=lambda _: engine))
     return lambda *options: cli("bench", "quickstart", *options)
 

@@ -61,13 +61,16 @@ def both_ways(before, after):
     return found
 
 
-# tests/meter has the settings of named keys.
 @pytest.mark.parametrize("setting", ["hang_seconds=60", "guard_port=9000", "metrics_allow=192.0.2.0/24"])
 def test_a_sidecars_setting_does_not_reload_the_gateway(setting):
     assert fronted(f"gateway.{setting}").spec["gateway"] == fronted().spec["gateway"]
 
 
-@pytest.mark.parametrize("key", sorted(Gateway.model_fields.keys() - {"keys", "meter_image", "meter_port"}))
+# These count only with named keys, or with prefill and decode pools.
+OF_SIDECARS = {"keys", "meter_image", "meter_port", "router_image", "router_port"}
+
+
+@pytest.mark.parametrize("key", sorted(Gateway.model_fields.keys() - OF_SIDECARS))
 def test_no_setting_of_the_gateway_restarts_an_engine(key):
     value, expected = CHANGES[key]
     as_processes = ["engine.runtime=process", "engine.packages=[vllm==0.27.1]"]

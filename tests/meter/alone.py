@@ -73,8 +73,12 @@ class Meter:
         settings = {"METER_BIND": "127.0.0.1", "METER_PORT": str(self.port), "METER_SCRAPERS": scrapers}
         command = ["sh", data_folder("templates") / "meter/haproxy.sh", self.folder]
         self.process = subprocess.Popen(command, env=os.environ | settings, start_new_session=True)
-        wait_until(lambda: self.process.poll() is not None or self._listens(), "HAProxy")
+        wait_until(lambda: self.process.poll() is not None or self._is_up(), "HAProxy")
         assert self.process.poll() is None
+
+    def _is_up(self):
+        with socket.socket(socket.AF_UNIX) as probe:
+            return self._listens() and probe.connect_ex(f"/proc/self/fd/{self.descriptor}/meter.sock") == 0
 
     def _listens(self):
         with socket.socket() as probe:

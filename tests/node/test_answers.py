@@ -49,6 +49,7 @@ def in_apply_status_and_site_yml(reply, expected, _):
         {"request": {}, "expect": expected},
         lambda *_: Reply(200, json.dumps(reply)),
     )
+    client.pool = {}
     client.check_answer(1)
 
 

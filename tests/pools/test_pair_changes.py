@@ -81,3 +81,8 @@ def test_one_pool_changes_alone_only_while_it_keeps_a_partner_that_it_can_talk_t
         without_pool(pair(), "d")
     with pytest.raises(Refusal, match="would have no partner"):
         with_pool(None, pair(), "d")
+
+
+@pytest.mark.parametrize("setting", ["router_port=9900", "router_image=example.com/smg:1"])
+def test_a_routers_setting_restarts_no_engine(setting):
+    assert change([f"gateway.{setting}"])[0] == ["edge:gateway"]
