@@ -122,7 +122,6 @@ def transfer(loaded: LoadedProfile) -> Transfer:
         connector=str(flags.get("disaggregation-transfer-backend")),
         must_match=common.stated({f"--{flag}": flags.get(flag) for flag in TRANSFER_FLAGS}),
         tensor=loaded.profile.parallel.tensor,
-        port_count=1 if role == "prefill" else 0,
         has_bootstrap=role == "prefill",
         answers_alone=False,
         counters=TransferCounters(

@@ -144,8 +144,6 @@ def transfer(loaded: LoadedProfile) -> Transfer:
         connector=str(config.get("kv_connector")) if isinstance(config, dict) else "",
         must_match=_cache_format(loaded, flags),
         tensor=loaded.profile.parallel.tensor,
-        # Each data-parallel group adds its number to the first.
-        port_count=loaded.profile.parallel.data,
         has_bootstrap=False,
         answers_alone=True,
         counters=TransferCounters(

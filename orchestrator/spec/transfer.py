@@ -31,8 +31,6 @@ class Transfer(TypedDict):
     must_match: dict[str, Any]
     # The devices that one copy of the attention is split over. The engine maps only some pairs of sizes.
     tensor: int
-    # How many ports a replica listens on for the other pool, from its `transfer_port` up.
-    port_count: int
     # Whether the router tells decoders a prefiller's port. If so, the engine opens that port only where it
     # serves HTTP, on loopback, and its guard passes connections on from the fabric.
     has_bootstrap: bool
@@ -46,11 +44,6 @@ class Transfer(TypedDict):
 def transfer_port(head: ServerSpec) -> int:
     """The first port on which a replica listens for the other pool."""
     return (head["port"] or 0) + TRANSFER_PORT_OFFSET
-
-
-def transfer_ports(transfer: Transfer, head: ServerSpec) -> list[int]:
-    """A replica's fixed ports for the other pool. The connector also opens others, at random."""
-    return [transfer_port(head) + index for index in range(transfer["port_count"])]
 
 
 def mismatches(one: Transfer, other: Transfer) -> list[str]:

@@ -8,7 +8,6 @@ from orchestrator.node.gateway.slots import TO_ROUTER, Slots
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import images
 from orchestrator.spec.routes import with_duty
-from orchestrator.spec.transfer import transfer_ports
 from tests.profile.texts import load
 
 POOLS = {"p": {"role": "prefill", "nodes": ["p1"]}, "d": {"role": "decode", "nodes": ["ops@d2", "d1"]}}
@@ -40,11 +39,7 @@ def test_vllm_gets_nixl_on_the_fabric_and_a_pool_with_no_role_gets_nothing(vllm)
         }
         assert engine["env"]["VLLM_NIXL_SIDE_CHANNEL_HOST"] == "@{fabric_address}"
         assert engine["env"]["VLLM_NIXL_SIDE_CHANNEL_PORT"] == "8200"
-        assert (
-            engine["ports"]
-            == [8000, *transfer_ports(vllm.spec["pools"][pool]["transfer"], engine)]
-            == [8000, 8200]
-        )
+        assert engine["ports"] == [8000, 8200]
         assert "/dev/infiniband" in engine["container"]["devices_if_present"]
     assert "transfer" not in json.dumps(
         [vllm.spec["pools"]["whole"], servers(vllm, "w1")["engine-0"]["argv"]]
