@@ -227,7 +227,7 @@ def test_apply_repairs_a_truncated_shard_under_a_running_server(cluster, lab):
     lab.m3deploy("apply", path, "--yes")
     bench.hub.sent.clear()
     os.truncate(host.path(f"{bench.folder()}/{bench.shards[0]}"), 10)
-    assert "corrupt-download" in lab.m3deploy("restart", path, "--yes", expect=1).stderr
+    assert "not-staged" in lab.m3deploy("restart", path, "--yes", expect=1).stderr
     lab.m3deploy("apply", path, "--yes")
     assert bench.is_whole()
     assert set(bench.hub.sent) == {bench.shards[0]}
