@@ -112,7 +112,7 @@ class Part:
         """Have the disk work while more arrives, so that little is left for the fsync that peers wait for."""
         start = self._unwritten_from
         if sys.platform == "linux" and end - start >= WRITE_BACK_BYTES:
-            # For dirty pages this advice starts the write without waiting, and leaves them in the cache.
+            # For dirty pages this advice starts the write without waiting, and most stay in the cache.
             os.posix_fadvise(self._open(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._unwritten_from = end
 
