@@ -31,7 +31,7 @@ def vllm():
 
 
 def test_vllm_gets_nixl_on_the_fabric_and_a_pool_with_no_role_gets_nothing(vllm):
-    for host, pool, role in (("p1", "p", "kv_producer"), ("d2", "d", "kv_consumer")):
+    for host, role in (("p1", "kv_producer"), ("d2", "kv_consumer")):
         engine = servers(vllm, host)["engine-0"]
         assert json.loads(value(engine, "--kv-transfer-config")) == {
             "kv_connector": "NixlConnector",
