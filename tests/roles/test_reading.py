@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab import images
 from tests.roles.pair import KEY, TRANSFERRED, Pair
+from tests.roles.test_real_engines import real_pair
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.usefixtures("caddy")]
 BENCHMARK = Path(images.__file__).with_name("standin_bench.py")
@@ -63,3 +64,31 @@ def test_a_pair_is_read_as_one_and_a_transfer_that_breaks_later_is_named(lab):
     assert "every prefiller of demo is drained" in pair.run("status", expect=1).stdout
     pair.run("resume", str(pair.prefiller), "--yes")
     assert "drained" not in lab.http(scraped).text
+
+
+@pytest.mark.engine
+def test_real_vllm_shows_which_prompts_its_decoder_computes(lab):
+    def own_prompts():
+        report = json.loads(pair.run("status", "--timeout=200", "--format=json").stdout)
+        (decoder,) = [row for row in report["replicas"] if row["pool"] == "decode"]
+        return decoder["recent"]["own_prompts"], [finding["code"] for finding in report["findings"]]
+
+    def long_question(salt, **fields):
+        content = "The river runs past the mill. " * 75 + "What is the capital of France?"
+        messages = [{"role": "user", "content": content}]
+        return {"model": "demo", "messages": messages, "max_tokens": 2, "cache_salt": salt, **fields}
+
+    pair = real_pair(lab, "vllm")
+    pair.apply()
+    print(pair.run("verify", "--long-tokens=600").stdout)
+    for fields in (long_question("a"), long_question("a"), long_question("b", n=2, temperature=1)):
+        assert pair.ask(**fields).json()["usage"]["prompt_tokens"] > 500
+    share, codes = own_prompts()
+    assert share == 0 and "decoder-prefills" not in codes
+
+    for salt in "cdefgh":
+        url = "http://127.0.0.1:8000/v1/chat/completions"
+        assert lab.http(url, long_question(salt), on=pair.decoder, timeout=300).status == 200
+    share, codes = own_prompts()
+    print(share)
+    assert share > 0.1 and "decoder-prefills" in codes
