@@ -97,8 +97,12 @@ class Stops:
             others = [it for it in others if it.pool["role"] == "serve"]
         is_stray = re.search(f"the record of what runs on .*{head.machine.name[-2:]}", self.run.said)
         is_announced = is_stray or _OUTAGE.search(self.run.said) or _is_named(model, self.run.said)
+        # The way back removes a model that only this command had brought up.
+        is_new = all(
+            it.command is self.run for it in self.have_served if it.pool["probe"]["model_name"] == model
+        )
         require(
-            others or is_announced,
+            others or is_announced or is_new,
             "the last replica is not stopped",
             f"{head} is, with no downtime announced",
         )
