@@ -136,6 +136,7 @@ def test_an_inventorys_account_is_the_one_that_ansible_logs_in_as(tmp_path, monk
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
