@@ -6,7 +6,7 @@ from tests.simulation.search import report, run_series
 from tests.simulation.series import FAULTS, Command, Fault, draw_series
 
 pytestmark = pytest.mark.usefixtures("simulation")
-ALL, AT_ONCE = 10_000, 40
+ALL, AT_ONCE = 10_000, 30
 # The operations that write on a node, where its power can fail between two writes.
 WRITING = {
     *(
