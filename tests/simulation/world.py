@@ -74,7 +74,7 @@ class Container:
         self.bad = next((name[8:] for name in server["env"] if name.startswith("STANDIN_")), None)
         self.state, self.restarts, self.started_at = "created", 0, 0
         self.is_hung = self.has_answered = self.is_proven = self.has_damaged_weights = False
-        self.secrets = {}
+        self.secrets, self.first_key = {}, self.read_secret(gateway.CLIENT_KEYS)
         # The caches that it has sent or received.
         self.transfers = 0
 
@@ -168,8 +168,7 @@ class Container:
     def wants_a_withdrawn_key(self):
         """As one does that crashed and came back while a new key was in force, which was then put back."""
         key = self.secrets.get(gateway.CLIENT_KEYS)
-        held = self.folder.glob(f"secrets*/{gateway.CLIENT_KEYS}")
-        return key is not None and all(path.read_text() != key for path in held)
+        return key not in (None, self.first_key, self.read_secret(gateway.CLIENT_KEYS))
 
     # As an engine
 
