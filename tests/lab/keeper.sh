@@ -13,7 +13,7 @@ END
 exec >/dev/null
 read -r _
 
-echo 1 >"$cgroup/cgroup.kill"
-while grep -q 'populated 1' "$cgroup/cgroup.events"; do sleep 0.02; done
+# Again and again, since a process that was just being started can join the cgroup after a kill.
+while echo 1 >"$cgroup/cgroup.kill" && sleep 0.02 && grep -q 'populated 1' "$cgroup/cgroup.events"; do :; done
 find "$cgroup" -depth -type d -exec rmdir {} +
 rm -rf --one-file-system "$folder"
