@@ -121,12 +121,9 @@ class Moves:
         sound = _able_to_talk(now)
         gateways = sorted({*_gateway_releases(sound), *new_gateways} & self.routes.gateways.keys())
         staying = [it.name for it in sound if it.name in self.routes.upstreams and it.name not in outgoing]
-        # A gateway that is on its way out, or on the way back, may have no router.
         routers = {gateway.head.host for gateway in now.gateways if gateway.has_router}
-        for name in dict.fromkeys([*joining, *staying]):
-            hosts = gateways if name in joining else new_gateways
-            needs_router = "worker" in self.routes.upstreams[name]
-            self.routes.require_reach([host for host in hosts if host in routers or not needs_router], name)
+        self.routes.require_reach(gateways, joining, routers)
+        self.routes.require_reach(new_gateways, staying, routers)
 
     def _in_flight(self, replica: Replica) -> int:
         """Count the open requests. A gateway counts exactly. An engine's own gauges lag a little."""

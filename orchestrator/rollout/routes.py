@@ -1,7 +1,7 @@
 """Keeping every gateway's upstreams in step with a rollout."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.node.gateway import routes
@@ -46,13 +46,17 @@ class Routes:
         self.upstreams |= upstreams
         self.sync()
 
-    def require_reach(self, gateways: list[str], replica: str) -> None:
-        """Wait until the gateways on these hosts reach a replica."""
+    def require_reach(self, gateways: Collection[str], replicas: Collection[str], routers: Set[str]) -> None:
+        """Wait until the gateways on these hosts reach these replicas. `routers` are those that have one."""
         deadline = time.monotonic() + REACH_SECONDS
-        while gateways := self._not_reaching(gateways, replica):
-            if time.monotonic() > deadline:
-                raise Refusal(*(self._unreachable(host, replica) for host in gateways))
-            time.sleep(POLL_SECONDS)
+        for name in replicas:
+            # A gateway that is on its way out, or on the way back, may have no router.
+            needs_router = "worker" in self.upstreams[name]
+            hosts = [host for host in gateways if host in routers or not needs_router]
+            while hosts := self._not_reaching(hosts, name):
+                if time.monotonic() > deadline:
+                    raise Refusal(*(self._unreachable(host, name) for host in hosts))
+                time.sleep(POLL_SECONDS)
 
     def in_flight(self, replica: str) -> int:
         calls = {host: routes.in_flight.given(release, replica) for host, release in self.gateways.items()}
