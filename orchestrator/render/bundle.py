@@ -11,18 +11,16 @@ from orchestrator.render.compose import REFUSING_ROLES, compose_file
 from orchestrator.render.inventory import connection, inventory
 from orchestrator.render.servers import launch_script, run_spec
 from orchestrator.render.systemd import unit
-from orchestrator.render.templates import as_document, render_template
+from orchestrator.render.templates import GENERATED_CODE, as_document, render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resources import data_folder, node_code, texts_in
 from orchestrator.spec.deployment import HostSpec
 from orchestrator.spec.protocol import PYTHON_COMMAND
 
-# Git, GitHub and GitLab leave the lines of these files out of a diff.
-_GENERATED = "*.py -diff linguist-generated gitlab-generated\n"
 # None is at the top, where the repository may have its own.
 FOR_GIT = {
-    "node/.gitattributes": _GENERATED,
-    "spec/.gitattributes": _GENERATED,
+    "node/.gitattributes": GENERATED_CODE,
+    "spec/.gitattributes": GENERATED_CODE,
     "action_plugins/.gitignore": "__pycache__/\n",
 }
 

@@ -8,7 +8,7 @@ from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.slurm import Slurm
 from orchestrator.render import helper
 from orchestrator.render.servers import launch_script
-from orchestrator.render.templates import as_document, render_template
+from orchestrator.render.templates import GENERATED_CODE, as_document, render_template
 from orchestrator.resolve.checkpoints import weights_root
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.pool import PORTS_PER_DEVICE, Pool, RankPlace, ReplicaPlace, Surroundings
@@ -31,7 +31,7 @@ def job_files(loaded: LoadedProfile, deployment: Deployment) -> dict[str, str]:
     program = _program()
     folder = (loaded.profile.slurm or Slurm()).folder
     files = {f"program/{path}": text for path, text in program.items()}
-    files["program/.gitattributes"] = "*.py -diff linguist-generated gitlab-generated\n"
+    files["program/.gitattributes"] = GENERATED_CODE
     for command in _COMMANDS:
         files[f"{command}.sh"] = render_template("slurm/run.sh.j2", command=command, folder=folder, job=None)
     for one in loaded.pools:

@@ -11,6 +11,9 @@ from orchestrator.profile.yaml_text import flow
 from orchestrator.resources import data_folder
 from orchestrator.spec import placeholders
 
+# A .gitattributes with which Git, GitHub and GitLab leave a folder's code out of a diff.
+GENERATED_CODE = "*.py -diff linguist-generated gitlab-generated\n"
+
 
 def shell_word(text: str) -> str:
     """One word of a shell script, in which only node facts are expanded."""
