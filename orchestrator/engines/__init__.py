@@ -7,7 +7,7 @@ from typing import cast
 from orchestrator.engines.base import Engine
 from orchestrator.engines.common import model_name
 from orchestrator.profile.schema.engine import ENGINE_NAMES
-from orchestrator.spec.deployment import PoolSpec
+from orchestrator.spec.deployment import PoolSpec, is_paired
 
 __all__ = ["NAMES", "engine", "metrics", "model_name", "size"]
 
@@ -21,7 +21,7 @@ def engine(name: str) -> Engine:
 def metrics(pool: PoolSpec) -> dict[str, list[str]]:
     """What each of a pool's figures is read from."""
     own = engine(pool["engine"])
-    return own.METRICS | (own.ROLE_METRICS.get(pool["role"], {}) if "transfer" in pool else {})
+    return own.METRICS | (own.ROLE_METRICS.get(pool["role"], {}) if is_paired(pool) else {})
 
 
 def size(name: str, word: str) -> int | None:

@@ -13,7 +13,7 @@ from orchestrator.node.ops import readings, verify
 from orchestrator.node.ops.verify import CheckResult, VerifyScript
 from orchestrator.plan.fleet import Fleet
 from orchestrator.remote.cluster import Cluster
-from orchestrator.spec.deployment import DeploymentSpec, PoolSpec
+from orchestrator.spec.deployment import DeploymentSpec, PoolSpec, paired_pools
 
 # An engine may count a transfer a moment after it has answered.
 COUNT_SECONDS = 5
@@ -90,14 +90,9 @@ class Pair:
 def pairs_of(cluster: Cluster, document: DeploymentSpec) -> list[Pair]:
     """A deployment's pairs. With --pool, only that pool's."""
     by_model: dict[str, dict[str, PoolSpec]] = defaultdict(dict)
-    for name, pool in document["pools"].items():
-        if "transfer" in pool:
-            by_model[pool["probe"]["model_name"]][name] = pool
+    for name, pool in paired_pools(document).items():
+        by_model[pool["probe"]["model_name"]][name] = pool
     return [Pair(cluster, document, pools) for pools in by_model.values() if cluster.pool in (None, *pools)]
-
-
-def is_paired(document: DeploymentSpec, pool: str | None) -> bool:
-    return pool in document["pools"] and "transfer" in document["pools"][pool]
 
 
 def pair_problems(

@@ -12,12 +12,11 @@ from typing import IO, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import HostListener, serving
-from orchestrator.monitor.pairs import is_paired
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.client import connection
 from orchestrator.remote.ssh import SshRoute
 from orchestrator.spec.addresses import host_port
-from orchestrator.spec.deployment import Address
+from orchestrator.spec.deployment import Address, paired_pools
 
 READY = "m3deploy-tunnel"
 OPTIONS = ["-T", "-S", "none", "-o", "ExitOnForwardFailure=yes", "-o", "ServerAliveInterval=10"]
@@ -44,12 +43,12 @@ def hold_open(
 ) -> None:
     """Open a tunnel, and wait until it is lost. `announce` gets its base URL, and a remark."""
     with site.reading(partial=True) as cluster:
-        running, document = serving(cluster), cluster.deployment.spec
-        to_gateway = running.gateways and not replica and (not site.pool or is_paired(document, site.pool))
+        running, paired = serving(cluster), paired_pools(cluster.deployment.spec)
+        to_gateway = running.gateways and not replica and (not site.pool or site.pool in paired)
         found = running.gateways[0] if to_gateway else running.engine(replica)
         address, listener = cluster.addresses[found.host], found.listener
     half = " It is one half of a pair: asked straight, it moves no cache, or refuses."
-    caveat = half if is_paired(document, listener["pool"]) else ""
+    caveat = half if listener["pool"] in paired else ""
     if address["local"]:
         url = base_url(found, listener["address"], listener["port"])
         announce(url, f"It runs on this machine, so it needs no tunnel.{caveat}")

@@ -9,14 +9,14 @@ from orchestrator.engines.common import has_named_keys
 from orchestrator.engines.task import proven_task
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.listeners import serving
-from orchestrator.monitor.pairs import is_paired, pairs_of
+from orchestrator.monitor.pairs import pairs_of
 from orchestrator.monitor.site import Site
 from orchestrator.node.ops.verify import CheckResult, VerifyScript, run
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.answers import questions
-from orchestrator.spec.deployment import pool_names
+from orchestrator.spec.deployment import paired_pools, pool_names
 
 REPLICAS_AT_ONCE = 32
 # The long prompt takes the most: the list of models, two to count tokens, and itself.
@@ -113,7 +113,9 @@ def _ask_replicas(
     pools = pool_names(deployment.spec)
     # A request cannot be sent to one prefiller or decoder, so each pair is asked once, as a whole.
     paired = [
-        name for name in replicas if name in running.engines and is_paired(deployment.spec, pools.get(name))
+        name
+        for name in replicas
+        if name in running.engines and pools.get(name) in paired_pools(deployment.spec)
     ]
 
     def ask(turn: int, replica: str) -> list[CheckResult]:

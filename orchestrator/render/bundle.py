@@ -14,7 +14,7 @@ from orchestrator.render.systemd import unit
 from orchestrator.render.templates import GENERATED_CODE, as_document, render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resources import data_folder, node_code, texts_in
-from orchestrator.spec.deployment import HostSpec
+from orchestrator.spec.deployment import HostSpec, paired_pools
 from orchestrator.spec.protocol import PYTHON_COMMAND
 
 # None is at the top, where the repository may have its own.
@@ -37,7 +37,7 @@ def render_bundle(deployment: Deployment, ssh: Ssh) -> dict[str, str]:
     )
     files |= monitoring.files(deployment)
     variables = {}
-    has_roles = any("transfer" in pool for pool in deployment.spec["pools"].values())
+    has_roles = bool(paired_pools(deployment.spec))
     for host, spec in deployment.hosts.items():
         own = host_files(name, spec) | ({"compose.yaml": REFUSING_ROLES} if has_roles else {})
         files |= {f"hosts/{host}/{path}": text for path, text in own.items()}

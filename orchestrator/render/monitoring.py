@@ -11,7 +11,7 @@ from orchestrator.render.templates import render_template
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec import placeholders
 from orchestrator.spec.addresses import EVERYWHERE, host_port
-from orchestrator.spec.deployment import PoolSpec, engine_pools, pool_names
+from orchestrator.spec.deployment import PoolSpec, engine_pools, is_paired, pool_names
 from orchestrator.spec.gateway import METRICS_PATH
 from orchestrator.spec.meter import is_meter
 from orchestrator.spec.router import ROUTER
@@ -59,7 +59,7 @@ def _rules(deployment: Deployment) -> str:
     pools = engine_pools(deployment.spec)
     # A watcher keeps an idle engine's counters moving, unless that engine answers only a router.
     watched = [
-        name for name, pool in pools.items() if "transfer" not in pool or pool["transfer"]["answers_alone"]
+        name for name, pool in pools.items() if not is_paired(pool) or pool["transfer"]["answers_alone"]
     ]
     return render_template(
         "prometheus/rules.yml.j2",

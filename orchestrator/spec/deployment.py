@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, Mapping, TypedDict
 
-from orchestrator.spec.server import (
-    ServerSpec,
-)
+from orchestrator.spec.server import ServerSpec
 
 if TYPE_CHECKING:
     from orchestrator.spec.engine_traits import EngineTraits
@@ -206,6 +204,15 @@ def gateway_pool(behind: Mapping[str, PoolSpec]) -> PoolSpec:
 
 def engine_pools(deployment: DeploymentSpec) -> dict[str, PoolSpec]:
     return {name: pool for name, pool in deployment["pools"].items() if pool["role"] != "gateway"}
+
+
+def is_paired(pool: PoolSpec) -> bool:
+    """Whether a pool only prefills or only decodes. Only such a pool has the field `transfer`."""
+    return "transfer" in pool
+
+
+def paired_pools(deployment: DeploymentSpec) -> dict[str, PoolSpec]:
+    return {name: pool for name, pool in deployment["pools"].items() if is_paired(pool)}
 
 
 def pool_names(deployment: DeploymentSpec) -> dict[str, str]:

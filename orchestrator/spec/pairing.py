@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from orchestrator.spec.deployment import DeploymentSpec, PoolSpec
+from orchestrator.spec.deployment import DeploymentSpec, PoolSpec, is_paired, paired_pools
 from orchestrator.spec.digest import digest
 
 
@@ -29,13 +29,13 @@ class PairPart(NamedTuple):
 
 def pair_part(deployment: DeploymentSpec, pool: PoolSpec) -> PairPart | None:
     """The part of a pool's replicas, if it has a role."""
-    if "transfer" not in pool:
+    if not is_paired(pool):
         return None
     name = pool["probe"]["model_name"]
     partners = {
         _dialect(other)
-        for other in deployment["pools"].values()
-        if "transfer" in other and other["role"] != pool["role"] and other["probe"]["model_name"] == name
+        for other in paired_pools(deployment).values()
+        if other["role"] != pool["role"] and other["probe"]["model_name"] == name
     }
     return PairPart(name, pool["role"], _dialect(pool), tuple(sorted(partners)))
 

@@ -11,6 +11,7 @@ from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.state import lock, record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import paired_pools
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.namesakes import strangers
@@ -43,7 +44,7 @@ class RunScope(TypedDict):
 
 @operation
 def refuse_roles(node: Node) -> None:
-    if any("transfer" in pool for pool in node.deployment["pools"].values()):
+    if paired_pools(node.deployment):
         message = "the bundle alone cannot deploy prefill and decode pools, or prove that the cache moves"
         raise Fault("not-built", message, "Run `m3deploy apply` with the profile.")
 

@@ -12,6 +12,7 @@ from orchestrator.node.system.context import Node
 from orchestrator.node.system.web import Reply
 from orchestrator.spec import answers
 from orchestrator.spec.addresses import host_port
+from orchestrator.spec.deployment import is_paired
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.metrics import totals
 from orchestrator.spec.server import own_address
@@ -82,7 +83,7 @@ class EngineClient:
                 raise Fault("wrong-answer", f"with the adapter {name}, {complaint}", fix)
 
     def check_answer(self, timeout_seconds: float) -> None:
-        if "transfer" in self.pool and not self.pool["transfer"]["answers_alone"]:
+        if is_paired(self.pool) and not self.pool["transfer"]["answers_alone"]:
             self._check_token(timeout_seconds)
         elif complaint := self._complaint(self.probe, timeout_seconds):
             fix = "Check the checkpoint against this engine and hardware, or set health's question."

@@ -11,6 +11,7 @@ from orchestrator.node.servers.engine import EngineClient, cache_gib, cache_toke
 from orchestrator.node.state import lock, record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import is_paired
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream, verdict_folder
 from orchestrator.spec.server import ServerSpec
@@ -108,7 +109,7 @@ def in_flight(node: Node, server: str, at_gateways: int | None = None) -> int:
     if (node.path(verdict_folder(node.name)) / server).exists():
         return 0
     engine = EngineClient(node, server)
-    held_gauges = engine.pool["transfer"]["held_gauges"] if "transfer" in engine.pool else []
+    held_gauges = engine.pool["transfer"]["held_gauges"] if is_paired(engine.pool) else []
     if at_gateways or (at_gateways == 0 and not held_gauges):
         return at_gateways
     metrics = engine.metrics()

@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING, Literal, Mapping
 
 from orchestrator.node.preflight.judge.verdict import Verdict, listed
+from orchestrator.spec.deployment import is_paired
 from orchestrator.spec.placeholders import NODE_FACT
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _check_rdma(verdict: Verdict, fabric: FabricFacts) -> None:
 
 def _adapters_for_cache(verdict: Verdict) -> list[str]:
     """The RDMA adapters that the profile names for the connector: as NAME:PORT for NIXL, or as a list."""
-    if "transfer" not in verdict.pool:
+    if not is_paired(verdict.pool):
         return []
     if verdict.pool["transfer"]["connector"].lower().startswith("nixl"):
         return re.findall(r"(?:^|,)(\w+):\d", verdict.engines[0]["env"].get("UCX_NET_DEVICES", ""))

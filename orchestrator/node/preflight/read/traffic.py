@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.system import network
 from orchestrator.spec.addresses import EVERYWHERE
+from orchestrator.spec.deployment import is_paired
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
@@ -48,7 +49,7 @@ def _from_other_nodes(node: Node, copies_images: bool) -> Iterator[Flow]:
     if any(server["group"] for server in servers):
         yield {"kind": "ranks", "address": FABRIC_ADDRESS}
     # The connector listens there even if the other role is on this node.
-    if any("transfer" in node.deployment["pools"][pool] for pool in node.pools):
+    if any(is_paired(node.deployment["pools"][pool]) for pool in node.pools):
         yield {"kind": "cache", "address": FABRIC_ADDRESS}
     if "engine" in roles and "guard" in roles and "gateway" in elsewhere:
         yield {"kind": "guard", "address": FABRIC_ADDRESS}
