@@ -99,10 +99,9 @@ def explain(cluster: Cluster, replicas: Sequence[Replica], failed: Failures) -> 
         if fault:
             own = finding(server.host, fault)._replace(detail="\n".join(log[-LOG_END_LINES:]) or None)
             symptoms.append(ends.setdefault((own.code, own.message), own)._replace(node=server.host))
-        if fault and fault["code"] == "transfer-failed":
-            # An engine outlives that, and a request that it then answers would make the cause look harmless.
-            log = [line for line in log if "HTTP/1.1" not in line]
-        for cause in causes_in(log) if server.spec["role"] == "engine" else []:
+        for cause in (
+            causes_in(log, fault["code"] if fault else None) if server.spec["role"] == "engine" else []
+        ):
             if fault or cause.code != "unknown-failure":
                 shared = causes.setdefault(cause.code, [cause._replace(line=None)])
                 shared.append(shared[0]._replace(node=server.host))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from orchestrator.diagnose import causes_in, diagnose, diagnose_stream
+from orchestrator.diagnose import causes_in, diagnose_stream
 from orchestrator.diagnose.scan import BLOCK_BYTES, CONTEXT_BYTES
 from orchestrator.diagnose.signatures import catalog
 from orchestrator.findings import has_errors
@@ -48,6 +48,11 @@ PREFIXES = {
     "ray": "\x1b[36m(RayWorkerWrapper pid=7, ip=192.0.2.4)\x1b[0m {} [repeated 7x across cluster]".format,
     "json-file": lambda line: json.dumps({"log": line + "\n", "stream": "stderr"}),
 }
+
+
+def diagnose(lines):
+    text = "".join(line.removesuffix("\n") + "\n" for line in lines)
+    return diagnose_stream(io.BytesIO(text.encode()))
 
 
 def diagnosed(lines):
@@ -249,6 +254,12 @@ def test_a_compressed_log_is_refused(cli, compress, lines):
 def test_a_log_in_another_encoding_is_read(encoding):
     text = "\r\n".join(["加载模型", *STARTING, OOM, *CASCADE])
     assert [found.code for found in diagnose_stream(io.BytesIO(text.encode(encoding)))] == ["out-of-memory"]
+
+
+def test_an_answer_after_a_failed_transfer_does_not_clear_its_cause():
+    log = [*READY, "RuntimeError: NIXL compatibility hash mismatch", *SERVING]
+    assert causes_in(log) == []
+    assert [cause.code for cause in causes_in(log, "transfer-failed")] == ["transfer-mismatch"]
 
 
 def test_a_known_cause_does_not_hide_an_earlier_unknown_error():

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from orchestrator import engines
-from orchestrator.diagnose import causes_in, diagnose
+from orchestrator.diagnose import causes_in
 from orchestrator.diagnose.signatures import data_file
 from orchestrator.rollout.proof import explain
 from orchestrator.spec.findings import Fault
 from tests.checks.cases import SGLANG, other
-from tests.diagnose.test_diagnose import CASCADE, OOM, PREFIXES, READY, SERVING, STARTING
+from tests.diagnose.test_diagnose import CASCADE, OOM, PREFIXES, READY, SERVING, STARTING, diagnose
 
 KINDS = yaml.load((Path(__file__).parent / "kinds.yaml").read_text(), yaml.CSafeLoader)
 DYING = "ERROR 12-25 [multiproc_executor.py:1] WorkerProc failed to start."
