@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -9,7 +10,7 @@ from orchestrator.node.gateway import ops
 from orchestrator.node.gateway.router import Router
 from orchestrator.node.servers import observe
 from orchestrator.spec.gateway import caddy_path
-from tests.gateway.rig import GUARD_KEY, KEY, Rig
+from tests.gateway.rig import GUARD_KEY, KEY, Recorder, Rig
 from tests.lab import gateway, images
 from tests.lab.gateway import Load
 from tests.lab.host import wait_until
@@ -18,11 +19,12 @@ pytestmark = [pytest.mark.lab, pytest.mark.slow]
 PREFILLERS, DECODERS = ["node:0", "node:1"], ["node:2", "node:3"]
 ALL = PREFILLERS + DECODERS
 CHAT = {"model": "demo", "messages": [{"role": "user", "content": "France?"}], "max_tokens": 8}
+SAMPLING = {"temperature": 0.5, "top_k": 40, "min_p": 0.25, "repetition_penalty": 1.5}
 BODIES = {
     "/v1/chat/completions": CHAT,
     "/v1/completions": {"model": "demo", "prompt": "France?"},
     "/v1/messages": CHAT,
-    "/v1/responses": {"model": "demo", "input": "France?"},
+    "/v1/responses": {"model": "demo", "input": "France?", **SAMPLING},
 }
 
 
@@ -148,6 +150,39 @@ def test_a_batch_of_prompts_is_refused(rig):
     assert rig.post({"model": "demo", "prompt": ["France?"]}, "/v1/completions").status == 200
     refused = rig.post({"model": "demo", "prompt": ["France?", "Spain?"]}, "/v1/completions")
     assert (refused.status, "one prompt" in refused.text) == (400, True)
+
+
+def test_a_response_is_refused_where_the_router_would_replace_a_default_of_the_model(rig):
+    bare = {"model": "demo", "input": "France?"}
+    partial = [bare | {name: SAMPLING[name] for name in SAMPLING if name != left} for left in SAMPLING]
+    for body in [bare, bare | {"input": "long " * 300_000}, *partial]:
+        refused = rig.post(body, "/v1/responses?a=query")
+        assert (refused.status, "sampling defaults" in refused.text) == (400, True)
+
+
+def test_a_decoder_gets_the_clients_sampling_settings_and_no_others(rig):
+    rig.route(PREFILLERS[0], DECODERS[0])
+    for name in ("engine-0", "engine-2"):
+        rig.processes[name].kill()
+        rig.processes[name].wait()
+    with closing(Recorder(8000)), closing(Recorder(8002)) as decoder:
+
+        def sampling(path):
+            body = json.loads([seen for seen in decoder.seen if seen.path == path][-1].body)
+            return {name: body[name] for name in ("top_p", *SAMPLING) if name in body}
+
+        for path, body in BODIES.items():
+            wait_until(lambda path=path, body=body: rig.post(body, path).status == 200, "the recorders")
+            assert sampling(path) == (SAMPLING if path == "/v1/responses" else {})
+
+        # The gateway's refusal can go once the router, asked straight, no longer fills these in.
+        assert Router(rig.node).request("/v1/responses", {"model": "demo", "input": "France?"}).status == 200
+        assert sampling("/v1/responses") == {
+            "temperature": 1,
+            "top_k": -1,
+            "min_p": 0,
+            "repetition_penalty": 1,
+        }
 
 
 def test_names_and_keys(rig):

@@ -34,10 +34,13 @@ _TEMPLATE = """
 {{- $body := placeholder "http.vars.body" | fromJson }}
 {{- if kindIs "map" $body }}
   {{- $names := keys $body }}
+  {{- $sampling := pick $body "temperature" "top_k" "min_p" "repetition_penalty" }}
   {{- range $body }}{{ if kindIs "map" . }}{{ $names = concat $names (keys .) }}{{ end }}{{ end }}
   {{- if regexMatch "(?m)^((kv|ec)_transfer_params$|bootstrap_|disagg_)" (join "\\n" $names) }}
   {{- else if and (kindIs "slice" $body.prompt) (gt (len $body.prompt) 1) }}
     {{- $.RespHeader.Set "Verdict" "batch" }}
+  {{- else if and (eq .Req.URL.Path "/v1/responses") (lt (len $sampling) 4) }}
+    {{- $.RespHeader.Set "Verdict" "sampling" }}
   {{- else }}
     {{- $.RespHeader.Set "Verdict" "accepted" }}
   {{- end }}
@@ -46,6 +49,11 @@ _TEMPLATE = """
 _NO_FIELDS = "The body must be a JSON object with no kv_transfer_params, bootstrap_* or disagg_* field."
 # SMG would have vLLM's decoder answer each prompt of a batch from the cache of the first.
 _NO_BATCH = "This model takes one prompt in each request, as text."
+# On this route alone, SMG fills in 1, -1, 0 and 1 for these, and so overrides the model's own defaults.
+_NO_DEFAULTS = (
+    "On /v1/responses this model cannot use its own sampling defaults. "
+    "Give temperature, top_k, min_p and repetition_penalty, or use /v1/chat/completions."
+)
 
 
 def server(listen: str, port: int) -> Json:
@@ -85,6 +93,7 @@ def _check_body() -> Json:
         on_error=[
             when("{http.error.status_code} == 503", bodies.no_room()),
             when("{http.response.header.Verdict} == 'batch'", forget, error(400, _NO_BATCH)),
+            when("{http.response.header.Verdict} == 'sampling'", forget, error(400, _NO_DEFAULTS)),
             when("{http.response.header.Verdict} != 'accepted'", error(400, _NO_FIELDS)),
             always(forget),
         ],
