@@ -99,9 +99,8 @@ def explain(cluster: Cluster, replicas: Sequence[Replica], failed: Failures) -> 
         if fault:
             own = finding(server.host, fault)._replace(detail="\n".join(log[-LOG_END_LINES:]) or None)
             symptoms.append(ends.setdefault((own.code, own.message), own)._replace(node=server.host))
-        for cause in (
-            causes_in(log, fault["code"] if fault else None) if server.spec["role"] == "engine" else []
-        ):
+        failure_code = fault["code"] if fault else None
+        for cause in causes_in(log, failure_code) if server.spec["role"] == "engine" else []:
             if fault or cause.code != "unknown-failure":
                 shared = causes.setdefault(cause.code, [cause._replace(line=None)])
                 shared.append(shared[0]._replace(node=server.host))
