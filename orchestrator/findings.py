@@ -47,3 +47,9 @@ def waived(findings: Iterable[Finding], reasons: Mapping[str, str]) -> list[Find
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known name that a mistyped one most likely stands for."""
     return next(iter(get_close_matches(word, sorted(known), n=1)), None)
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
+    """The fix for a mistyped name: the closest known one, or `otherwise` if none is close."""
+    guess = closest(word, known)
+    return f"Did you mean {guess}?" if guess else otherwise

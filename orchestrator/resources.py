@@ -2,7 +2,9 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import yaml
 
 PACKAGE = Path(__file__).parent
 DataFolder = Literal["profiles", "templates", "playbooks", "requirements"]
@@ -11,6 +13,16 @@ DataFolder = Literal["profiles", "templates", "playbooks", "requirements"]
 def data_folder(name: DataFolder) -> Path:
     shipped = PACKAGE / "data" / name
     return shipped if shipped.is_dir() else PACKAGE.parent / name
+
+
+def catalog_folder() -> Path:
+    return data_folder("profiles") / "catalog"
+
+
+@cache
+def catalog_file(name: str) -> Any:
+    """Parse a YAML file of the catalog. All callers share the result, so none may change it."""
+    return yaml.load((catalog_folder() / name).read_bytes(), yaml.CSafeLoader)
 
 
 def texts_in(folder: Path, pattern: str) -> dict[str, str]:

@@ -3,10 +3,10 @@
 from functools import cache
 from typing import NamedTuple
 
-from orchestrator.catalog.files import document
 from orchestrator.findings import Refusal, closest
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.hardware import Hardware
+from orchestrator.resources import catalog_file
 from orchestrator.spec.vendor import name_words
 
 # Parts of one name differ by more than this. ECC alone takes a sixteenth.
@@ -40,13 +40,13 @@ class Accelerator(NamedTuple):
 
 @cache
 def accelerators() -> dict[str, Accelerator]:
-    data = document("accelerators.yaml")
+    data = catalog_file("accelerators.yaml")
     return {name: _part(id=name, **entry) for name, entry in data["accelerators"].items()}
 
 
 def _part(**fields: object) -> Accelerator:
     """Build a catalog entry, with what it inherits from its architecture's family."""
-    data = document("accelerators.yaml")
+    data = catalog_file("accelerators.yaml")
     family = data["architectures"][fields["architecture"]]
     return Accelerator(**fields, family=family, **data["families"][family])  # type: ignore[arg-type]
 
@@ -97,7 +97,7 @@ def accelerator(loaded: LoadedProfile) -> Accelerator:
 
 def _described(loaded: LoadedProfile, hardware: Hardware) -> Accelerator:
     """A part that the catalog lacks. Preflight knows it by its architecture, or else by its id's words."""
-    name, architectures = hardware.accelerator, document("accelerators.yaml")["architectures"]
+    name, architectures = hardware.accelerator, catalog_file("accelerators.yaml")["architectures"]
     if not (hardware.architecture and hardware.memory_mib and hardware.devices_per_node):
         named = identify(name)
         guess = named.id if named else closest(name, accelerators())

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from orchestrator.catalog.families import NO_FAMILY, Family, families
-from orchestrator.catalog.files import document, folder
+from orchestrator.resources import catalog_file, catalog_folder
 
 
 class Checkpoint(NamedTuple):
@@ -48,7 +48,10 @@ class Entry(NamedTuple):
 
 @cache
 def entries() -> list[Entry]:
-    return [_entry(document(f"models/{path.name}")) for path in sorted((folder() / "models").glob("*.yaml"))]
+    return [
+        _entry(catalog_file(f"models/{path.name}"))
+        for path in sorted((catalog_folder() / "models").glob("*.yaml"))
+    ]
 
 
 def _entry(data: dict[str, Any]) -> Entry:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from orchestrator.catalog.files import document
 from orchestrator.profile.schema.engine import ENGINE_NAMES
+from orchestrator.resources import catalog_file
 
 
 class Support(NamedTuple):
@@ -64,7 +64,7 @@ NO_FAMILY = Family("", [], "", {})
 @cache
 def families() -> dict[str, Family]:
     return {
-        title: _family(title, **fields) for title, fields in document("families.yaml")["families"].items()
+        title: _family(title, **fields) for title, fields in catalog_file("families.yaml")["families"].items()
     }
 
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Literal, NamedTuple
 
-from orchestrator.catalog.files import document
+from orchestrator.resources import catalog_file
 
 
 class Threshold(NamedTuple):
@@ -42,5 +42,5 @@ def figures() -> dict[str, Figure]:
     parts = {"stands_out": Threshold, "limit": Limit}
     return {
         name: Figure(**entry | {key: kind(**entry[key]) for key, kind in parts.items() if key in entry})
-        for name, entry in document("figures.yaml").items()
+        for name, entry in catalog_file("figures.yaml").items()
     }

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from orchestrator.catalog.config import Config, count, listed, section, text_section
-from orchestrator.catalog.files import document
 from orchestrator.catalog.layers import (
     KIND_KEYS,
     Attention,
@@ -13,6 +12,7 @@ from orchestrator.catalog.layers import (
     UnmodelledError,
     layer_kinds,
 )
+from orchestrator.resources import catalog_file
 
 MAX_LAYERS = 4096
 
@@ -69,7 +69,9 @@ class Shape(NamedTuple):
 def shape(whole: Config) -> Shape | None:
     """Read a model's dimensions from its config. None if it lacks the layers, the heads or their width."""
     config = text_section(whole)
-    config = document("config-defaults.yaml")["model_types"].get(str(config.get("model_type")), {}) | config
+    config = (
+        catalog_file("config-defaults.yaml")["model_types"].get(str(config.get("model_type")), {}) | config
+    )
     layers = count(config, "num_hidden_layers", "n_layer", "num_layers", "n_layers")
     layers = layers or len(listed(config, *KIND_KEYS))
     heads = count(config, "num_attention_heads", "n_head", "n_heads")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from orchestrator import catalog
-from orchestrator.catalog.files import document
 from orchestrator.checks.memory.weights import is_widened
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import release
 from orchestrator.findings import Finding, Severity
+from orchestrator.resources import catalog_file
 from orchestrator.spec.addresses import image_name_and_tag
 
 # Recipes run the other slower formats on such devices as a matter of course, so those get only a note.
@@ -112,7 +112,7 @@ def _image(subject: Subject, reference: str) -> Iterator[Finding]:
     """Check that the image suits the engine and accelerator, by name. Only the makers' own can be errors."""
     loaded, accelerator, engine = subject.loaded, subject.accelerator, subject.profile.engine
     name, tag = image_name_and_tag(reference)
-    images = document("accelerators.yaml")["images"]
+    images = catalog_file("accelerators.yaml")["images"]
     known = next((entry for suffix, entry in images.items() if f"/{name}".endswith(f"/{suffix}")), None)
     if known is None:
         return

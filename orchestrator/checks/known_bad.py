@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.catalog.files import document
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import by_version
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.source import Key
 from orchestrator.resolve.ledger import Ledger
 from orchestrator.resolve.placement import place
+from orchestrator.resources import catalog_file
 
 
 def known_bad_findings(subject: Subject) -> Iterator[Finding]:
-    for rule in document("known-bad.yaml")["rules"]:
+    for rule in catalog_file("known-bad.yaml")["rules"]:
         if all(_holds(subject, name, wanted) for name, wanted in rule["when"].items()):
             key = subject.blame(*(_key(subject, name) for name in rule["at"]))
             names_versions = rule["when"].keys() & {"since", "before"}

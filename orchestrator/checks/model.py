@@ -8,13 +8,13 @@ from typing import Any
 
 from orchestrator import catalog
 from orchestrator.catalog.entries import entries
-from orchestrator.catalog.files import folder
 from orchestrator.checks.memory.workload import stated_context
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.flags import by_version, release
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.layers import is_bundled
 from orchestrator.profile.source import Key
+from orchestrator.resources import catalog_folder
 
 # A published first load read 163 shards, about 690 GB, in 15 minutes.
 LOAD_BYTES_PER_SECOND = 750_000_000
@@ -41,7 +41,7 @@ def model_findings(subject: Subject) -> Iterator[Finding]:
 
 @cache
 def _vllm_architectures() -> dict[str, Any]:
-    return dict(json.loads((folder() / "architectures.json").read_bytes()))
+    return dict(json.loads((catalog_folder() / "architectures.json").read_bytes()))
 
 
 def _versions(subject: Subject, model: catalog.Model) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """All that `fit` has to say about a profile."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from orchestrator import checks
@@ -44,11 +45,15 @@ class FitReport(NamedTuple):
     other_errors: list[str]
 
 
-def fit_report(loaded: LoadedProfile, pool: LoadedProfile | None = None) -> FitReport:
-    """Gather what `fit` shows for one of a profile's pools, by default the first."""
-    pool = pool or loaded.pools[0]
+def fit_reports(loaded: LoadedProfile, pools: Iterable[LoadedProfile]) -> dict[str, FitReport]:
+    """Gather what `fit` shows for these of a profile's pools, by name."""
+    review = checks.review(loaded, suggest=False)
+    return {pool.pool: _report(loaded, pool, review) for pool in pools}
+
+
+def _report(loaded: LoadedProfile, pool: LoadedProfile, review: checks.Review) -> FitReport:
     about = subject(pool)
-    fit, review = estimate(about), checks.review(loaded, suggest=False)
+    fit = estimate(about)
     findings, deployment = review.by_pool[pool.pool], review.whole.deployment
     others = (each.code for each in findings if each.severity == "error" and each.code not in _ABOUT_MEMORY)
     return FitReport(

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from orchestrator.findings import Severity
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_folder
 from orchestrator.spec.addresses import image_name_and_tag
 
 Release = tuple[int, int, int]
@@ -86,7 +86,7 @@ def is_before(version: str, other: Release) -> bool:
 @cache
 def versions(engine: str) -> list[str]:
     """The versions that have data, oldest first."""
-    files = (data_folder("profiles") / "catalog" / "flags" / engine).glob("*.json")
+    files = (catalog_folder() / "flags" / engine).glob("*.json")
     return sorted((path.stem for path in files), key=_position)
 
 
@@ -118,7 +118,7 @@ def _position(version: str) -> int:
 def flag_table(engine: str, version: str) -> FlagTable:
     """The table of that version, or of the nearest one with data."""
     known = nearest(engine, version)
-    data = json.loads((data_folder("profiles") / "catalog" / "flags" / engine / f"{known}.json").read_bytes())
+    data = json.loads((catalog_folder() / "flags" / engine / f"{known}.json").read_bytes())
     flags, variables = data["flags"], data["env"]
     if "like" in data:
         # The file holds only what differs from that later version.

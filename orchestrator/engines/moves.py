@@ -3,9 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-import yaml
-
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_file
 
 
 class Move(NamedTuple):
@@ -19,8 +17,7 @@ class Move(NamedTuple):
 
 @cache
 def moved(engine: str) -> dict[str, Move]:
-    text = (data_folder("profiles") / "catalog" / "flags" / "moved.yaml").read_bytes()
-    entries = yaml.load(text, yaml.CSafeLoader).get(engine, {})
+    entries = catalog_file("flags/moved.yaml").get(engine, {})
     return {
         name: Move(entry) if isinstance(entry, str) else _move(**entry) for name, entry in entries.items()
     }

@@ -5,11 +5,11 @@ from typing import Any
 
 from orchestrator import catalog
 from orchestrator.catalog.config import architecture_of, count, section
-from orchestrator.catalog.files import document
 from orchestrator.engines.arguments import given, overridden
 from orchestrator.engines.common import takes_only_text
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import Traits
+from orchestrator.resources import catalog_file
 from orchestrator.spec import answers
 
 # Each of these can bring a chat format that the checkpoint lacks.
@@ -32,7 +32,7 @@ def checkpoint_task(loaded: LoadedProfile) -> str:
     traits = (model and model.traits) or Traits()
     config = overridden(model.config if model else {}, args)
     architecture = architecture_of(config) or ""
-    table = document("tasks.yaml")
+    table = catalog_file("tasks.yaml")
     named = next((name for name, pattern in table["tasks"].items() if re.search(pattern, architecture)), None)
     if args.get("runner") != "generate":
         if named == "classification" or args.get("convert") == "classify":

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.findings import Finding, closest
+from orchestrator.findings import Finding, closest, did_you_mean
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key, Value
 
@@ -93,8 +93,7 @@ def _finding(detail: ErrorDetails, key: Key, tree: Value) -> Finding:
     shown = {dict: "a map", list: "a list", type(None): "empty"}.get(type(given)) or repr(str(given)[:60])
     if kind == "literal_error":
         choices = context["expected"].replace("'", "")
-        guess = closest(str(given), choices.replace(" or ", ", ").split(", "))
-        fix = f"Did you mean {guess}?" if guess else f"Use {choices}."
+        fix = did_you_mean(str(given), choices.replace(" or ", ", ").split(", "), f"Use {choices}.")
         return position.finding("invalid-value", f"{name} must be {choices}, not {shown}", fix)
     if bound := next((name for name in _BOUNDS if name in context), None):
         limit = f"{_BOUNDS[bound]} {context[bound]:,.16g}"
@@ -141,10 +140,8 @@ def _key_fix(key: Key) -> str:
     elsewhere = [".".join(path) for path in _all_keys(Profile) if path[-1] == word]
     if elsewhere and word not in siblings:
         return f"Move it to {' or '.join(elsewhere[:3])}."
-    if guess := closest(word, siblings):
-        return f"Did you mean {guess}?"
     hint = " An engine's own flag goes under engine.args." if key[0] in ("serving", "engine") else ""
-    return f"The keys here are {', '.join(siblings)}.{hint}"
+    return did_you_mean(word, siblings, f"The keys here are {', '.join(siblings)}.{hint}")
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:

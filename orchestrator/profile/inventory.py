@@ -17,7 +17,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.findings import Finding, Refusal, did_you_mean
 from orchestrator.profile.hosts import MAX_NODES, NAME
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry
@@ -50,12 +50,10 @@ def read_inventory(loaded: LoadedProfile, read: Callable[[Path], bytes] = Path.r
     assert loaded.profile.inventory
     group = loaded.profile.inventory.group
     listing = _listing(loaded, read)
-    groups = {*listing, *(child for entry in listing.values() for child in entry.get("children", []))} - {
-        "_meta"
-    }
+    children = {child for entry in listing.values() for child in entry.get("children", [])}
+    groups = {*listing, *children} - {"_meta"}
     if group not in groups:
-        guess = closest(group, groups)
-        fix = f"Did you mean {guess}?" if guess else f"Its groups are {', '.join(sorted(groups)[:20])}."
+        fix = did_you_mean(group, groups, f"Its groups are {', '.join(sorted(groups)[:20])}.")
         raise Refusal(loaded.finding("inventory", GROUP, f"the inventory has no group {group}", fix))
     names = sorted(_members(listing, group))
     if not 0 < len(names) <= MAX_NODES:

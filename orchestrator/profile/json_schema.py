@@ -5,11 +5,9 @@ import inspect
 from itertools import pairwise
 from typing import Any
 
-import yaml
-
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.schema.base import Section
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_file
 from orchestrator.spec.deployment import DEPLOYMENT_KEYS
 
 # A list replaces its parent's whole, so its entries must be complete.
@@ -25,10 +23,8 @@ def json_schema() -> dict[str, Any]:
         for key, text in _docstrings(classes[name]).items():
             section["properties"][key]["description"] = text
         section["properties"] = {key: _as_written(field) for key, field in section["properties"].items()}
-    accelerators = yaml.load(
-        (data_folder("profiles") / "catalog/accelerators.yaml").read_bytes(), yaml.CSafeLoader
-    )
-    schema["$defs"]["Hardware"]["properties"]["accelerator"]["examples"] = list(accelerators["accelerators"])
+    accelerators = catalog_file("accelerators.yaml")["accelerators"]
+    schema["$defs"]["Hardware"]["properties"]["accelerator"]["examples"] = list(accelerators)
     schema["$defs"]["Pool"] = _pool(schema)
     schema["properties"]["pools"]["anyOf"][0]["additionalProperties"] = {"$ref": "#/$defs/Pool"}
     return {

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.findings import Finding, Refusal, did_you_mean
 from orchestrator.profile.merge import flag_spelling, merge, with_removals_kept
 from orchestrator.profile.source import MAX_BYTES, Position, Value, decoded, parse
 from orchestrator.resources import data_folder
@@ -39,9 +39,11 @@ def locate(reference: str, folder: Path = Path(), at: Position | None = None) ->
         return data_folder("profiles") / f"{reference}.yaml"
     if os.path.isfile(path):
         return path
-    nearby = [f"{reference}.yaml"] if os.path.isfile(f"{path}.yaml") else []
-    guess = next(iter(nearby), None) or closest(reference, bundled_names())
-    fix = f"Did you mean {guess}?" if guess else "Give a file's path, or a name from `m3deploy profiles`."
+    if os.path.isfile(f"{path}.yaml"):
+        fix = f"Did you mean {reference}.yaml?"
+    else:
+        otherwise = "Give a file's path, or a name from `m3deploy profiles`."
+        fix = did_you_mean(reference, bundled_names(), otherwise)
     message = f"{reference or 'an empty name'} is neither a file nor a bundled profile"
     raise Refusal((at or Position(reference)).finding("profile-not-found", message, fix))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.findings import Finding, Refusal, did_you_mean
 from orchestrator.profile.layers import Parents, merged
 from orchestrator.profile.merge import flag_spelling, put
 from orchestrator.profile.schema import NAME
@@ -53,8 +53,7 @@ def only(names: Sequence[str], chosen: str | None, what: str) -> str:
 
 
 def _guess(name: str, names: Sequence[str]) -> str:
-    guess = closest(name, names)
-    return f"Did you mean {guess}?" if guess else f"The pools are {', '.join(names)}."
+    return did_you_mean(name, names, f"The pools are {', '.join(names)}.")
 
 
 def _own_layers(layers: list[Value]) -> dict[str, list[Value]]:

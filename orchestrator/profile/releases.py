@@ -1,16 +1,12 @@
 """The engine's version and image, for a profile that leaves them out."""
 
 import re
-from functools import cache
-from typing import Any
-
-import yaml
 
 from orchestrator.profile.lockfile import EngineRelease, Lock
 from orchestrator.profile.merge import put
 from orchestrator.profile.schema.hardware import accelerator_id, architecture_name
 from orchestrator.profile.source import Value
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_file
 from orchestrator.spec.addresses import image_name_and_tag
 
 # It stands in where the accelerator is not known.
@@ -19,14 +15,12 @@ COMMONEST_ARCHITECTURE = "9.0"
 _TAG_VERSION = re.compile(r"(?:^|vllm[_-]?|sglang[_-]?)v?([01]\.\d+\.\d+(?:rc\d+|\.post\d+)?)")
 
 
-@cache
-def _catalog(name: str) -> Any:
-    return yaml.load((data_folder("profiles") / "catalog" / name).read_bytes(), yaml.CSafeLoader)
-
-
 def default_release(engine: str, architecture: str) -> EngineRelease | None:
     """The catalog's, for an accelerator's architecture or else for its vendor."""
-    parts, releases = _catalog("accelerators.yaml"), _catalog("engines.yaml")["engines"].get(engine, {})
+    parts, releases = (
+        catalog_file("accelerators.yaml"),
+        catalog_file("engines.yaml")["engines"].get(engine, {}),
+    )
     platform = parts["families"].get(parts["architectures"].get(architecture), {}).get("platform")
     found = releases.get(architecture) or releases.get(platform)
     return EngineRelease(**found) if found else None
@@ -77,7 +71,7 @@ def _image_of(default: EngineRelease, version: str | None) -> str | None:
 
 
 def _architecture(tree: Value) -> str:
-    known = _catalog("accelerators.yaml")["accelerators"].get(
+    known = catalog_file("accelerators.yaml")["accelerators"].get(
         accelerator_id(_text(tree, "hardware", "accelerator"))
     )
     stated = (_text(tree, "hardware", "architecture") or COMMONEST_ARCHITECTURE).strip()

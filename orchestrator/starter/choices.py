@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator import catalog, checks
-from orchestrator.catalog.files import document
 from orchestrator.checks.known_bad import known_bad_findings
 from orchestrator.checks.model import model_findings
 from orchestrator.checks.subject import subject
@@ -17,6 +16,7 @@ from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_pin
 from orchestrator.profile.schema.hardware import accelerator_id
 from orchestrator.profile.schema.serving import TASKS
+from orchestrator.resources import catalog_file
 from orchestrator.spec.text import size_text
 from orchestrator.starter.draft import Starter
 from orchestrator.starter.layout import choose_layout, node_count
@@ -136,7 +136,7 @@ def _choose_engine(starter: Starter) -> None:
         return
     engine, why = loaded.profile.engine, "The default engine for this hardware."
     if obstacle := _version_obstacle(loaded):
-        versions = document("engines.yaml")["others"].get(engine.name, [])
+        versions = catalog_file("engines.yaml")["others"].get(engine.name, [])
         others = (starter.load(f"engine.version={version}") for version in versions)
         able = (other for other in others if other.profile.engine.image and not _version_obstacle(other))
         if other := next(able, None):

@@ -1,6 +1,7 @@
 """Profiles for the rules and for `fit`."""
 
 from orchestrator import checks
+from orchestrator.checks.report import fit_reports
 from tests.checks.calibration import DATA
 from tests.profile.texts import load
 
@@ -28,3 +29,8 @@ def found(loaded, severity="error"):
     findings = checks.check(loaded, suggest=False).findings
     assert all(finding.file and finding.fix for finding in findings)
     return {each.code: f"{each.message} {each.fix}" for each in findings if each.severity == severity}
+
+
+def fit_report(loaded, pool=None):
+    pool = pool or loaded.pools[0]
+    return fit_reports(loaded, [pool])[pool.pool]

@@ -9,12 +9,11 @@ import pytest
 
 from orchestrator import checks
 from orchestrator.checks.memory.estimate import longest_context
-from orchestrator.checks.report import fit_report
 from orchestrator.cli import fit_view
 from orchestrator.cli.commands import status
 from orchestrator.monitor.status import ReplicaStatus
 from tests.checks.calibration import GIB
-from tests.checks.cases import MODELS, SGLANG, found, other
+from tests.checks.cases import MODELS, SGLANG, fit_report, found, other
 
 SMALL = {
     "num_hidden_layers": 8,

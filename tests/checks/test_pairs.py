@@ -6,10 +6,9 @@ import pytest
 
 from orchestrator import checks
 from orchestrator.checks.pairs import partners
-from orchestrator.checks.report import fit_report
 from orchestrator.checks.sizing import size_options
 from orchestrator.profile.load import load_profile
-from tests.checks.cases import bundled, found, other
+from tests.checks.cases import bundled, fit_report, found, other
 from tests.checks.test_hybrid import SAMPLES
 from tests.profile.texts import load
 

@@ -9,7 +9,6 @@ import yaml
 
 from orchestrator import catalog
 from orchestrator.catalog.families import NO_FAMILY, families, find_family
-from orchestrator.catalog.files import document
 from orchestrator.engines import common
 from orchestrator.engines.flags import flag_table
 from orchestrator.findings import Refusal
@@ -17,6 +16,7 @@ from orchestrator.profile import releases
 from orchestrator.profile.layers import bundled_names
 from orchestrator.profile.load import load_profile
 from orchestrator.profile.lockfile import EngineRelease
+from orchestrator.resources import catalog_file
 from tests.lab.models import CONFIG
 
 FLAGS = {"tool_parser": "tool-call-parser", "reasoning_parser": "reasoning-parser"}
@@ -93,7 +93,7 @@ def test_a_template_names_vllms_parser_and_leaves_sglang_to_read_it(cli, hub, pu
 
 def test_each_default_is_a_bundled_profiles():
     engines = [load_profile(name).profile.engine for name in bundled_names()]
-    for engine, defaults in document("engines.yaml")["engines"].items():
+    for engine, defaults in catalog_file("engines.yaml")["engines"].items():
         for default in defaults.values():
             assert (engine, *default.values()) in [(it.name, it.version, it.image) for it in engines]
 

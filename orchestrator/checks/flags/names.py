@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from orchestrator import engines, platforms
 from orchestrator.engines.flags import FlagTable, flag_table, is_before, versions
 from orchestrator.engines.moves import moved
-from orchestrator.findings import Finding, closest
+from orchestrator.findings import Finding, did_you_mean
 from orchestrator.profile.loaded import LoadedProfile
 
 # vLLM's plugins and images read it, and vLLM itself does not list it.
@@ -43,10 +43,8 @@ def _advice(table: FlagTable, name: str) -> str | None:
 
 
 def _suggestion(table: FlagTable, name: str) -> str:
-    guess = closest(
-        name.lower(), (word for word, spelling in table.spellings.items() if table.has(spelling.name))
-    )
-    question = f"Did you mean {guess}?" if guess else "Remove it. If a plugin adds it, waive unknown-flag."
+    known = (word for word, spelling in table.spellings.items() if table.has(spelling.name))
+    question = did_you_mean(name.lower(), known, "Remove it. If a plugin adds it, waive unknown-flag.")
     for other in set(engines.NAMES) - {table.engine}:
         if flag_table(other, versions(other)[-1]).has(name):
             return f"It is a flag of {engines.engine(other).TITLE}. {question}"
@@ -107,9 +105,5 @@ def _unknown_variable(table: FlagTable, name: str) -> tuple[str, str, str]:
         return "removed-variable", history, _advice(table, name) or "Remove it."
     if first:
         return "unknown-variable", f"; {first} does", "Use that version, or remove the variable."
-    guess = closest(name, table.variables)
-    return (
-        "unknown-variable",
-        "",
-        f"Did you mean {guess}?" if guess else "Remove it, unless a plugin reads it.",
-    )
+    fix = did_you_mean(name, table.variables, "Remove it, unless a plugin reads it.")
+    return "unknown-variable", "", fix

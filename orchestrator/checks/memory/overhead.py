@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from orchestrator.catalog.files import document
 from orchestrator.catalog.shape import Shape
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
+from orchestrator.resources import catalog_file
 
 GIB = 2**30
 
@@ -21,7 +21,7 @@ class Allowance(NamedTuple):
 
 
 def constants() -> dict[str, Any]:
-    return dict(document("memory.yaml"))
+    return dict(catalog_file("memory.yaml"))
 
 
 def context_bytes(subject: Subject) -> float:

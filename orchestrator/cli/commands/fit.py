@@ -17,10 +17,10 @@ def command(source: Source) -> Result:
     Example:
       m3deploy fit m3-bf16-h200 --set serving.max_context=1M
     """
-    from orchestrator.checks.report import fit_report
+    from orchestrator.checks.report import fit_reports
     from orchestrator.cli import fit_view
 
     loaded = source.load()
-    reports = fit_view.FitReports({pool.pool: fit_report(loaded, pool) for pool in source.chosen(loaded)})
+    reports = fit_view.FitReports(fit_reports(loaded, source.chosen(loaded)))
     ok = not any(has_errors(report.findings) for report in reports.by_pool.values())
     return Result(reports, reports.text(), ok=ok)

@@ -10,11 +10,11 @@ from orchestrator.profile.schema.base import (
     Text,
     Variable,
 )
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_folder
 
 # Each engine has a folder of flags in the catalog.
 ENGINE_NAMES = tuple(
-    sorted(folder.name for folder in (data_folder("profiles") / "catalog/flags").iterdir() if folder.is_dir())
+    sorted(folder.name for folder in (catalog_folder() / "flags").iterdir() if folder.is_dir())
 )
 if TYPE_CHECKING:
     EngineName = str
