@@ -3,6 +3,7 @@
 from orchestrator.findings import Refusal
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway.ops import root_certificate
+from orchestrator.spec.deployment import gateway_hosts
 
 
 def root_certificates(site: Site) -> str:
@@ -11,7 +12,7 @@ def root_certificates(site: Site) -> str:
     if gateway is None or gateway["tls"] != "own-ca":
         message = "this profile has no gateway with its own CA"
         raise Refusal(site.loaded.finding("no-own-ca", "gateway.tls", message, "Set gateway.tls: own-ca."))
-    hosts = [host for host, server in site.deployment.servers() if server["role"] == "gateway"]
+    hosts = gateway_hosts(site.deployment.spec)
     with site.reading(partial=True) as cluster:
         if lost := [cluster.unreachable[host] for host in hosts if host in cluster.unreachable]:
             raise Refusal(*lost)

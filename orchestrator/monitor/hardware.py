@@ -9,20 +9,24 @@ from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.build import resolve
 from orchestrator.spec.facts import NodeHardware
-from orchestrator.spec.vendor import name_words
+from orchestrator.spec.vendor import Vendor, name_words
 
 TOOL_SECONDS = 30
+
+
+def device_vendors() -> list[Vendor]:
+    """The vendors whose tools are tried on a node of unknown hardware."""
+    return [platform.vendor for platform in platforms.every_platform() if platform.has_devices]
 
 
 def read_hardware(loaded: LoadedProfile) -> dict[str, Any]:
     """Ask each of a profile's nodes. Raises a Refusal unless all answer, and have the same devices."""
     deployment = resolve(loaded)
-    vendors = [platform.vendor for platform in platforms.every_platform() if platform.has_devices]
     with Cluster(loaded, deployment) as cluster:
         cluster.connect(deployment.spec["members"])
         if cluster.unreachable:
             raise Refusal(*cluster.unreachable.values())
-        answers = cluster.call(ops.hardware.given(vendors, TOOL_SECONDS))
+        answers = cluster.call(ops.hardware.given(device_vendors(), TOOL_SECONDS))
     sections = {host: hardware_section(host, found) for host, found in answers.items()}
     kinds = {host: _kind(section) for host, section in sections.items()}
     if len(set(kinds.values())) > 1:
@@ -36,10 +40,10 @@ def _kind(section: dict[str, Any]) -> str:
 
 
 def hardware_section(host: str, found: NodeHardware) -> dict[str, Any]:
-    """The CPU is for a node where no vendor's tool is installed, and never for one whose tool fails."""
+    """One node's `hardware`. It is the CPU if no vendor's tool is installed, but not if one fails."""
     devices = [device for reading in found["readings"] for device in reading["devices"]]
-    for reading in found["readings"] if not devices else []:
-        if reading["state"] != "missing":
+    for reading in found["readings"]:
+        if not devices and reading["state"] != "missing":
             fix = "Mend the driver, or say what to use with --accelerator."
             message = f"{reading['tool']} is installed, but lists no device"
             raise Refusal(Finding("driver-broken", message, fix, node=host, detail=reading["complaint"]))

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.hardware import device_vendors
 from orchestrator.monitor.members import host_names
 from orchestrator.monitor.site import Site
 from orchestrator.node.ops import overview
 from orchestrator.node.ops.overview import NodeOverview, Resident
 from orchestrator.plan.history import up_to_date
-from orchestrator.platforms import every_platform
 from orchestrator.profile.load import load_profile
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pools import only
@@ -98,20 +98,19 @@ def _members(
 
 def _with_waivers(loaded: LoadedProfile, spec: DeploymentSpec) -> LoadedProfile:
     """Give the stand-in each pool's waivers, without which preflight would stop `resume` and `rollback`."""
+    waivers = {name: pool["requirements"]["waive"] for name, pool in engine_pools(spec).items()}
     first, *others = (
         replace(loaded, pool=name, profile=loaded.profile.model_copy(update={"waive": waive}))
-        for name, pool in engine_pools(spec).items()
-        for waive in [pool["requirements"]["waive"]]
+        for name, waive in waivers.items()
     )
     return replace(first, other_pools=tuple(others))
 
 
 def listing(site: Site) -> Listing:
     """Every deployment on a site's nodes, of any name."""
-    vendors = [platform.vendor for platform in every_platform() if platform.has_devices]
     with Cluster(site.loaded, site.deployment, excluded=host_names(site.excluded, "--exclude")) as cluster:
         cluster.connect(site.deployment.spec["members"])
-        seen, failures = cluster.gather(overview.overview.given(vendors, TOOL_SECONDS))
+        seen, failures = cluster.gather(overview.overview.given(device_vendors(), TOOL_SECONDS))
     deployments = _deployments(seen)
     # A drained node may well be switched off.
     drained = {host for deployment in deployments for host in deployment.drained}
@@ -145,16 +144,16 @@ def _deployments(seen: Mapping[str, NodeOverview]) -> list[ListedDeployment]:
 
 
 def _node(host: str, node: NodeOverview) -> ListedNode:
-    holdings = [_holding(resident) for resident in node["residents"]]
+    shares = [_share(resident) for resident in node["residents"]]
     if node["devices"] is None:
-        return ListedNode(host, holdings, None, None)
-    held = {index for holding in holdings for index in holding.devices}
+        return ListedNode(host, shares, None, None)
+    held = {index for share in shares for index in share.devices}
     free = [index for index, is_used in node["devices"] if index not in held and not is_used]
     busy = [index for index, is_used in node["devices"] if index not in held and is_used]
-    return ListedNode(host, holdings, free, busy)
+    return ListedNode(host, shares, free, busy)
 
 
-def _holding(resident: Resident) -> NodeShare:
+def _share(resident: Resident) -> NodeShare:
     servers = resident["record"]["servers"].values() if resident["record"] else []
     return NodeShare(
         resident["name"],

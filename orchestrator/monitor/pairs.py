@@ -1,22 +1,20 @@
 """Asking a prefill and a decode pool as one, since each engine's own answer says nothing of the transfer."""
 
-import secrets
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.findings import Finding
 from orchestrator.monitor.listeners import HostListener, serving
 from orchestrator.monitor.recent import is_busy
-from orchestrator.monitor.samples import metric_name, total
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.ops import readings, verify
 from orchestrator.node.ops.verify import CheckResult, VerifyScript
 from orchestrator.plan.fleet import Fleet
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import DeploymentSpec, PoolSpec, paired_pools
+from orchestrator.spec.series import metric_name, total
+from orchestrator.spec.transfer import COUNT_SECONDS, uncached
 
-# An engine may count a transfer a moment after it has answered.
-COUNT_SECONDS = 5
 TRANSFER = "transfer"
 
 
@@ -41,31 +39,28 @@ class Pair:
         before = self._moved()
         # Any decoder's place at the gateway leads to the router.
         call = verify.run.given(
-            gateway.listener, self.engines["decode"][0].listener["replica"], self._own(script)
+            gateway.listener, self.engines["decode"][0].listener["replica"], self._for_the_pair(script)
         )
         results = [
             each | {"replica": self.name} for each in self.cluster.one(gateway.host, call, limit_seconds)
         ]
         if not any(result["ok"] for result in results if result["check"] != "key"):
             return results
-        deadline = time.monotonic() + COUNT_SECONDS
-        while not any(count > before.get(engine, count) for engine, count in self._moved().items()):
-            if time.monotonic() > deadline:
-                return [
-                    *results,
-                    self._transfer(False, "no cache moved: the decoder computed the prompt itself"),
-                ]
-            time.sleep(0.5)
-        return [*results, self._transfer(True, "the cache moved")]
 
-    def _own(self, script: VerifyScript) -> VerifyScript:
-        # With a salt of its own, no prompt is found in a decoder's prefix cache.
-        request = {**script["probe"]["request"], "cache_salt": secrets.token_hex()}
+        def has_moved() -> bool:
+            return any(count > before.get(engine, count) for engine, count in self._moved().items())
+
+        if wait_for(has_moved, COUNT_SECONDS, poll_seconds=0.5):
+            return [*results, self._transfer(True, "the cache moved")]
+        return [*results, self._transfer(False, "no cache moved: the decoder computed the prompt itself")]
+
+    def _for_the_pair(self, script: VerifyScript) -> VerifyScript:
+        """A script that any of the pair's replicas may answer, within the context that both roles have."""
         contexts = (pool["settings"].get("serving.max_context") for pool in self.pools.values())
         context = min(filter(None, contexts), default=0)
         return {
             **script,
-            "probe": {**script["probe"], "request": request},
+            "probe": {**script["probe"], "request": uncached(script["probe"]["request"])},
             "answerers": self.replicas,
             "context": context,
         }

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from orchestrator import engines
 from orchestrator.catalog.figures import figures
 from orchestrator.findings import Finding
-from orchestrator.monitor.samples import Measure, measure, metric_name
+from orchestrator.monitor.samples import Measure, measure
 from orchestrator.node.ops import readings
 from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.replicas import Replica
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import DeploymentSpec, engine_pools
+from orchestrator.spec.series import metric_name
 
 # How long busy replicas are measured where no watcher has kept an earlier reading.
 WINDOW_SECONDS = 3

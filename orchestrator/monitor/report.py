@@ -8,11 +8,12 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from typing import NamedTuple
 
-from orchestrator import __version__, platforms
+from orchestrator import __version__
 from orchestrator.checks import check
 from orchestrator.diagnose.evidence import masked
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor import logs
+from orchestrator.monitor.hardware import device_vendors
 from orchestrator.monitor.members import host_names
 from orchestrator.monitor.preflight import preflight
 from orchestrator.monitor.site import Site
@@ -140,8 +141,8 @@ def _preflight(site: Site, cluster: Cluster) -> Iterator[ReportSection]:
 
 
 def _tools(cluster: Cluster, gaps: list[Finding]) -> Iterator[ReportSection]:
-    vendors = [each.vendor for each in platforms.every_platform() if each.has_devices]
-    answers, faults = cluster.gather(ops.capture.given(vendors, TOOL_SECONDS), None, 4 * TOOL_SECONDS)
+    call = ops.capture.given(device_vendors(), TOOL_SECONDS)
+    answers, faults = cluster.gather(call, timeout_seconds=4 * TOOL_SECONDS)
     gaps += faults
     for host in sorted(answers):
         yield from (ReportSection(f"{host}: {title}", text) for title, text in answers[host].items())

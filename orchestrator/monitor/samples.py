@@ -1,27 +1,19 @@
 """A figure's value from two readings of an engine's metrics, as Prometheus would find it."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from orchestrator.catalog.figures import Figure
 from orchestrator.node.ops.readings import Readings
-
-_LINE = re.compile(r"([\w:]+)(\{.*\})? (\S+)")
-# In a line, a label and its value. In a selector, a label and its pattern.
-_LABEL = re.compile(r'(\w+)=~?"((?:[^"\\]|\\.)*)"')
+from orchestrator.spec.series import labels_in, series
 
 
 class Measure(NamedTuple):
     value: float
     # How many requests or tokens it rests on. 0 for a gauge.
     samples: float
-
-
-def metric_name(selector: str) -> str:
-    return selector.partition("{")[0]
 
 
 def measure(figure: Figure, selectors: Sequence[str], readings: Readings) -> Measure | None:
@@ -37,28 +29,13 @@ def measure(figure: Figure, selectors: Sequence[str], readings: Readings) -> Mea
         return ratio._replace(value=max(0, 1 - ratio.value)) if ratio and is_given else None
     if figure.kind == "count":
         return Measure(sum(_growth(selectors[0], readings).values()), 0)
-    values = [value for selector in selectors for _, value in _series(selector, readings["later"])]
+    values = [value for selector in selectors for _, value in series(selector, readings["later"])]
     return Measure(max(values) if figure.kind == "max" else sum(values), 0) if values else None
-
-
-def total(selector: str, lines: Sequence[str]) -> float:
-    return sum(value for _, value in _series(selector, lines))
-
-
-def _series(selector: str, lines: Sequence[str]) -> Iterator[tuple[str, float]]:
-    """The labels, as written, and the value of each series that a selector matches."""
-    patterns = _LABEL.findall(selector)
-    for match in filter(None, map(_LINE.match, lines)):
-        name, written, value = match.groups("")
-        if name == metric_name(selector) and math.isfinite(float(value)):
-            labels = dict(_LABEL.findall(written))
-            if all(re.fullmatch(pattern, labels.get(label, "")) for label, pattern in patterns):
-                yield written, float(value)
 
 
 def _growth(selector: str, readings: Readings) -> dict[str, float]:
     """How much each series of a counter has grown. If one has fallen, the engine has started again."""
-    earlier, later = dict(_series(selector, readings["earlier"])), dict(_series(selector, readings["later"]))
+    earlier, later = dict(series(selector, readings["earlier"])), dict(series(selector, readings["later"]))
     if any(later.get(labels, 0) < value for labels, value in earlier.items()):
         return later
     return {labels: value - earlier.get(labels, 0) for labels, value in later.items()}
@@ -68,7 +45,7 @@ def _median(buckets: dict[str, float]) -> Measure | None:
     """As Prometheus's histogram_quantile, which takes a bucket's samples to be evenly spread."""
     up_to: dict[float, float] = defaultdict(float)
     for labels, count in buckets.items():
-        up_to[float(dict(_LABEL.findall(labels))["le"])] += count
+        up_to[float(labels_in(labels)["le"])] += count
     total = up_to.pop(math.inf, 0)
     if not total:
         return None

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.site import Site
 from orchestrator.node.gateway import usage
+from orchestrator.spec.deployment import gateway_hosts
 from orchestrator.spec.meter import COUNTS, UsageRow
 
 
@@ -32,7 +33,7 @@ def read_usage(site: Site, last_seconds: int | None) -> Usage:
     if gateway is None:
         message = "this profile has no gateway, and only a gateway counts usage"
         raise Refusal(site.loaded.finding("no-gateway", "gateway", message, "Add one, with gateway.keys."))
-    hosts = [host for host, server in site.deployment.servers() if server["role"] == "gateway"]
+    hosts = gateway_hosts(site.deployment.spec)
     with site.reading(partial=True) as cluster:
         reached = [host for host in hosts if host in cluster.hosts]
         rows, failures = cluster.gather(usage.read.given(last_seconds), reached)

@@ -9,6 +9,7 @@ from orchestrator.plan.steps import Limits
 from orchestrator.plan.survey import Survey
 from orchestrator.plan.swaps import Swap
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import gateway_hosts
 from orchestrator.spec.record import drain_text
 
 
@@ -21,7 +22,7 @@ def risks(target: Deployment, survey: Survey, swaps: Sequence[Swap]) -> Iterator
     if hosts := survey.fleet.hosts_with_strays:
         yield f"No way back: the record of what runs on {listed(ranges(hosts))} is lost."
     if hosts := [
-        host for host in gateway_hosts(target) if host in survey.excluded and host not in survey.drained
+        host for host in gateway_hosts(target.spec) if host in survey.excluded and host not in survey.drained
     ]:
         yield (
             f"The gateway on {listed(ranges(hosts))} is excluded. While it runs, it keeps its old keys and "
@@ -47,14 +48,10 @@ def _past_the_limit(swaps: Sequence[Swap], limits: Limits) -> Iterator[str]:
             yield f"{listed(names)} go out together, past rollout.max_unavailable: {why}."
 
 
-def gateway_hosts(target: Deployment) -> list[str]:
-    return [replica["hosts"][0] for replica in target.spec["replicas"] if replica["role"] == "gateway"]
-
-
 def without_authority(target: Deployment, fleet: Fleet) -> list[str]:
     """The hosts whose gateway needs a CA of its own, and has none."""
     gateway = target.spec["gateway"]
-    hosts = gateway_hosts(target) if gateway and gateway["tls"] == "own-ca" else []
+    hosts = gateway_hosts(target.spec) if gateway and gateway["tls"] == "own-ca" else []
     return [host for host in hosts if host in fleet.observed and not fleet.observed[host]["has_authority"]]
 
 

@@ -215,6 +215,10 @@ def paired_pools(deployment: DeploymentSpec) -> dict[str, PoolSpec]:
     return {name: pool for name, pool in deployment["pools"].items() if is_paired(pool)}
 
 
+def gateway_hosts(deployment: DeploymentSpec) -> list[str]:
+    return [replica["hosts"][0] for replica in deployment["replicas"] if replica["role"] == "gateway"]
+
+
 def pool_names(deployment: DeploymentSpec) -> dict[str, str]:
     """The pool of each replica."""
     return {replica["name"]: replica["pool"] for replica in deployment["replicas"]}

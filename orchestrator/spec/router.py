@@ -16,7 +16,7 @@ WORKERS_FILE = "workers.json"
 ROUTER_SOCKET = "router.sock"
 
 # A worker, in SMG's own form.
-Entry = Dict[str, Any]
+WorkerEntry = Dict[str, Any]
 
 
 def router_folder(deployment: str, router: str) -> str:
@@ -33,7 +33,7 @@ def guard_url(upstream: Upstream) -> str:
     return f"http://{host_port(upstream['address'], upstream['port'])}"
 
 
-def worker_entries(upstreams: Mapping[str, Upstream]) -> list[Entry]:
+def worker_entries(upstreams: Mapping[str, Upstream]) -> list[WorkerEntry]:
     """The prefillers and decoders among these, as SMG reads them. A field that it lacks voids the file."""
     return [
         {
@@ -50,5 +50,5 @@ def worker_entries(upstreams: Mapping[str, Upstream]) -> list[Entry]:
     ]
 
 
-def workers_document(entries: list[Entry]) -> dict[str, Any]:
+def workers_document(entries: list[WorkerEntry]) -> dict[str, Any]:
     return {"version": 1, "workers": entries}

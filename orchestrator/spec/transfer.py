@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+import os
+from typing import Any, Literal, Mapping, TypedDict
 
 from orchestrator.spec.server import ServerSpec
 
@@ -10,6 +11,8 @@ PairRole = Literal["prefill", "decode"]
 OTHER_ROLE = {"prefill": "decode", "decode": "prefill"}
 # Above a replica's own port, as its guard's is by 100.
 TRANSFER_PORT_OFFSET = 200
+# An engine may count a transfer a moment after it has answered.
+COUNT_SECONDS = 5
 
 
 class TransferCounters(TypedDict):
@@ -44,6 +47,11 @@ class Transfer(TypedDict):
 def transfer_port(head: ServerSpec) -> int:
     """The first port on which a replica listens for the other pool."""
     return (head["port"] or 0) + TRANSFER_PORT_OFFSET
+
+
+def uncached(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A request with a new salt, so that no prefix cache has its prompt and a cache has to move."""
+    return {**request, "cache_salt": os.urandom(16).hex()}
 
 
 def mismatches(one: Transfer, other: Transfer) -> list[str]:

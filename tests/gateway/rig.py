@@ -23,7 +23,7 @@ from orchestrator.profile.load import load_profile
 from orchestrator.render.servers import launch_script
 from orchestrator.resolve.build import resolve
 from orchestrator.spec import layout
-from orchestrator.spec.gateway import caddy_path
+from orchestrator.spec.gateway import caddy_path, verdict_folder
 from orchestrator.spec.routes import with_duty
 from tests.lab import gateway
 from tests.lab.host import wait_until
@@ -201,6 +201,9 @@ class Rig:
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
+
+    def is_ejected(self, engine):
+        return (self.node.path(verdict_folder("demo")) / engine).exists()
 
     def route(self, *replicas):
         ports = {replica: ops.upstream_port(self.node.host, replica) for replica in replicas}

@@ -168,7 +168,7 @@ def test_a_hung_replica_is_ejected_and_a_busy_one_is_not(start):
     busy.answering.clear()
     wait_until(lambda: not ops.reaches(rig.node, "node:0"), "the ejection")
     time.sleep(1)
-    assert [ops.ejected(rig.node, name) for name in ("engine-0", "engine-1")] == [True, False]
+    assert [rig.is_ejected(name) for name in ("engine-0", "engine-1")] == [True, False]
     assert ops.reaches(rig.node, "node:1")
     threading.Timer(0.2, busy.answering.set).start()
     assert answering(rig) == {"node:1"}

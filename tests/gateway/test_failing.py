@@ -42,7 +42,7 @@ def was_questioned(rig):
 def test_a_failing_replica_is_ejected_and_returns_once_it_answers(rig):
     broken = rig.engines["node:0"]
     broken.status_for = lambda body: 500
-    keep_asking(rig, until=lambda: ops.ejected(rig.node, "engine-0"))
+    keep_asking(rig, until=lambda: rig.is_ejected("engine-0"))
     assert {(reply.replica, reply.status) for reply in (rig.ask() for _ in range(30))} == {("node:1", 200)}
 
     broken.status_for = lambda body: 200
@@ -75,7 +75,7 @@ def test_engines_whose_queues_are_full_stay_in(rig):
 def test_a_replica_whose_streams_fail_after_their_status_is_ejected(rig):
     broken = rig.engines["node:0"]
     broken.progressing, broken.status_for = False, lambda body: 200 if b"stream" in body else 500
-    keep_asking(rig, until=lambda: ops.ejected(rig.node, "engine-0"), body=b"stream")
+    keep_asking(rig, until=lambda: rig.is_ejected("engine-0"), body=b"stream")
     assert ops.reaches(rig.node, "node:1")
 
 

@@ -10,9 +10,10 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Mapping, NamedTuple, cast
 
+from orchestrator.node.system.context import Node
 from orchestrator.spec.addresses import local_address
 from orchestrator.spec.caddy.config import ADMIN_SOCKET
-from orchestrator.spec.gateway import REPLICA_HEADER
+from orchestrator.spec.gateway import GUARD_KEY, REPLICA_HEADER
 from orchestrator.spec.server import ServerSpec
 
 
@@ -41,6 +42,11 @@ class _AdminConnection(HTTPConnection):
 def admin(folder: Path, path: str, body: str | None = None) -> Answer | None:
     """Ask the gateway's admin socket. None if it does not run."""
     return _ask(_AdminConnection(folder), path, body, {"Content-Type": "application/json"})
+
+
+def guard_headers(node: Node) -> dict[str, str]:
+    """The generated key, which guards and routers require and a gateway takes as m3deploy's own."""
+    return {"Authorization": f"Bearer {(node.secret(GUARD_KEY) or '').strip()}"}
 
 
 def connection(address: str, port: int | None, secure: bool, timeout_seconds: float) -> HTTPConnection:

@@ -11,7 +11,7 @@ from typing import Iterator, Mapping, NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.spec import gateway
-from orchestrator.spec.deployment import DeploymentSpec, engine_keys
+from orchestrator.spec.deployment import DeploymentSpec, engine_keys, gateway_hosts
 from orchestrator.spec.meter import key_name
 
 MIN_KEY_LENGTH = 20
@@ -107,8 +107,7 @@ def _can_be_spoken(word: str) -> bool:
 
 
 def _default_names(deployment: DeploymentSpec, settings: gateway.GatewaySpec) -> list[str]:
-    hosts = [replica["hosts"][0] for replica in deployment["replicas"] if replica["role"] == "gateway"]
-    hostnames = [deployment["members"][host]["hostname"] for host in hosts]
+    hostnames = [deployment["members"][host]["hostname"] for host in gateway_hosts(deployment)]
     return list(dict.fromkeys([urlsplit(settings["endpoint"]).hostname or "", *hostnames]))
 
 

@@ -34,26 +34,34 @@ _routing = threading.Lock()
 
 
 def prepare(node: Node, server: ServerSpec) -> None:
-    if is_meter(server):
-        return
-    if server["name"] in ROUTERS:
+    """Write or clear the files that a gateway or a sidecar finds as it starts. The meter needs none."""
+    if server["role"] == "gateway":
+        _prepare_gateway(node)
+    elif server["name"] in ROUTERS:
         with _routing:
             Router(node, server["name"]).prepare()
-        return
-    if server["role"] == "guard":
-        verdicts = node.path(gateway.verdict_folder(node.name))
-        verdicts.mkdir(parents=True, exist_ok=True)
-        engine = f"engine-{server['name'].partition('-')[2]}"
-        (verdicts / engine).unlink(missing_ok=True)
-        # The guard's old logs may be another runtime's, and so root's. The watcher only reads them.
-        for log in verdicts.glob(f"{engine}.*") if server["port"] else []:
-            log.unlink(missing_ok=True)
-        return
+    elif server["role"] == "guard" and not is_meter(server):
+        _clear_verdict(node, server)
+
+
+def _prepare_gateway(node: Node) -> None:
     with _routing:
         slots = _open_slots(node)
         _fill(node, slots, routed(node))
         (slots.folder / "addresses.json").unlink(missing_ok=True)
         write_json(slots.folder / "caddy.json", _configuration(node, slots))
+
+
+def _clear_verdict(node: Node, sidecar: ServerSpec) -> None:
+    """Let a new guard or watcher start with its engine not ejected."""
+    verdicts = node.path(gateway.verdict_folder(node.name))
+    verdicts.mkdir(parents=True, exist_ok=True)
+    engine = f"engine-{sidecar['name'].partition('-')[2]}"
+    (verdicts / engine).unlink(missing_ok=True)
+    # Only the guard has a port. Its old logs may be another runtime's, and so root's.
+    if sidecar["port"]:
+        for log in verdicts.glob(f"{engine}.*"):
+            log.unlink(missing_ok=True)
 
 
 def answers(node: Node, server: ServerSpec) -> bool:
@@ -87,7 +95,7 @@ def route(node: Node, upstreams: Mapping[str, Upstream]) -> None:
     with _routing:
         slots = _open_slots(node)
         _fill(node, slots, upstreams)
-        if own_gateway(node.host) is None:
+        if _own_gateway(node.host) is None:
             return
         document = _configuration(node, slots)
         answer = client.admin(slots.folder, "/load", json.dumps(document))
@@ -102,9 +110,10 @@ def routed(node: Node) -> dict[str, Upstream]:
 
 
 def reaches(node: Node, replica: str) -> bool:
+    """Whether this gateway, or its router, gets an answer from a replica."""
     if replica in (router := Router(node)).listed():
         return router.reaches(replica)
-    server = own_gateway(node.host)
+    server = _own_gateway(node.host)
     answer = server and client.get(server, is_secure(node), "/health", pinned_to(node, replica))
     return answer is not None and answer.status == 200 and answer.replica == replica
 
@@ -114,11 +123,8 @@ def pinned_to(node: Node, replica: str) -> dict[str, str]:
     lane, number = Slots(_folder(node)).place(replica)
     # As Caddy's cookie policy names an upstream, with the empty secret.
     pin = hmac.new(b"", lanes.slot_dial(number).encode(), hashlib.sha256).hexdigest()
-    key = (node.secret(gateway.GUARD_KEY) or "").strip()
-    return {
-        "Authorization": f"Bearer {key}",
-        "Cookie": f"{lanes.PIN_COOKIE}={pin}; {lanes.LANE_COOKIE}={lane}",
-    }
+    cookies = f"{lanes.PIN_COOKIE}={pin}; {lanes.LANE_COOKIE}={lane}"
+    return {**client.guard_headers(node), "Cookie": cookies}
 
 
 def is_secure(node: Node) -> bool:
@@ -138,11 +144,6 @@ def in_flight(node: Node, replica: str) -> int:
     return int(direct + Router(node).in_flight(replica))
 
 
-def ejected(node: Node, server: str) -> bool:
-    """Whether the watcher holds this engine to hang, or to fail."""
-    return (node.path(gateway.verdict_folder(node.name)) / server).exists()
-
-
 @operation
 def root_certificate(node: Node) -> str:
     answer = client.admin(_folder(node), "/pki/ca/local")
@@ -153,11 +154,12 @@ def root_certificate(node: Node) -> str:
 
 
 def upstream_port(host: HostSpec, replica: str) -> int:
+    """The port of a replica's guard."""
     guards = (server for server in host["servers"] if server["role"] == "guard")
     return next(server["port"] for server in guards if server["replica"] == replica and server["port"])
 
 
-def own_gateway(host: HostSpec) -> ServerSpec | None:
+def _own_gateway(host: HostSpec) -> ServerSpec | None:
     return next((server for server in host["servers"] if server["role"] == "gateway"), None)
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
-import time
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 from urllib.parse import urlsplit
 
+from orchestrator.node.gateway.client import guard_headers
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.system import web
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import read_json, write_json
-from orchestrator.spec.gateway import GUARD_KEY, Upstream
+from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.router import (
     ROUTER,
     WORKERS_FILE,
-    Entry,
+    WorkerEntry,
     guard_url,
     router_folder,
     router_ports,
@@ -22,7 +23,6 @@ from orchestrator.spec.router import (
     workers_document,
 )
 
-POLL_SECONDS = 0.1
 # SMG reads its file within a fraction of this.
 LEAVE_SECONDS = 10
 # SMG stops counting the requests of a worker that has left its file. So until those have ended, a replica
@@ -79,26 +79,22 @@ class Router:
     def request(self, path: str, body: Any = None, timeout_seconds: float = 10) -> web.Reply:
         if not (ports := self._ports()):
             return web.Reply(0, "this gateway has no router")
-        return web.request(f"http://127.0.0.1:{ports[0]}{path}", body, self.headers, timeout_seconds)
+        url = f"http://127.0.0.1:{ports[0]}{path}"
+        return web.request(url, body, guard_headers(self.node), timeout_seconds)
 
     @property
     def metrics_url(self) -> str:
         return f"http://127.0.0.1:{self._ports()[1]}/metrics"
 
-    @property
-    def headers(self) -> dict[str, str]:
-        """What both the router and the guards ask for."""
-        return {"Authorization": f"Bearer {(self.node.secret(GUARD_KEY) or '').strip()}"}
-
-    def _workers(self) -> list[Entry]:
+    def _workers(self) -> list[WorkerEntry]:
         """What the router itself says of each replica. Nothing if it does not run."""
         reply = self.request("/workers")
         return list(json.loads(reply.text)["workers"]) if reply.status == 200 else []
 
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[WorkerEntry]:
         return list((read_json(self.file) or workers_document([]))["workers"])
 
-    def _write(self, entries: list[Entry]) -> None:
+    def _write(self, entries: list[WorkerEntry]) -> None:
         if entries != self._entries():
             write_json(self.file, workers_document(entries))
 
@@ -108,19 +104,10 @@ class Router:
 
     def _ports(self) -> list[int]:
         settings = self.node.deployment["gateway"]
-        return (
-            router_ports(settings["router_port"], self.name) if settings and "router_port" in settings else []
-        )
+        if settings and "router_port" in settings:
+            return router_ports(settings["router_port"], self.name)
+        return []
 
 
-def _is_routed(worker: Entry) -> bool:
+def _is_routed(worker: WorkerEntry) -> bool:
     return bool(worker.get("model_id") != LEAVING)
-
-
-def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(POLL_SECONDS)
-    return True

@@ -86,8 +86,9 @@ class Slots:
     def _lanes_for(self, members: Mapping[Cohort, list[str]]) -> dict[Cohort, int]:
         """Give each cohort the lane where most of it is, or was, or else the smallest that suits it."""
 
-        def fit(pair: tuple[Cohort, int]) -> tuple[int, ...]:
-            cohort, slots = pair[0], self.lanes[pair[1]]
+        def suitability(choice: tuple[Cohort, int]) -> tuple[int, ...]:
+            cohort, lane = choice
+            slots = self.lanes[lane]
             held = {number for number in slots if self.holders[number] in members[cohort]}
             # A canary can grow until it has all of its model's replicas.
             alike = (len(members[other]) for other in members if other.model_names == cohort.model_names)
@@ -96,9 +97,9 @@ class Slots:
 
         live = set(filter(self._is_live, range(len(self.holders))))
         self.lanes += [[] for _ in range(len(members) - len(self.lanes))]
-        pairs = [(cohort, lane) for cohort in members for lane in range(len(self.lanes))]
+        choices = [(cohort, lane) for cohort in members for lane in range(len(self.lanes))]
         chosen: dict[Cohort, int] = {}
-        for cohort, lane in sorted(pairs, key=fit, reverse=True):
+        for cohort, lane in sorted(choices, key=suitability, reverse=True):
             if cohort not in chosen and lane not in chosen.values():
                 chosen[cohort] = lane
         return chosen

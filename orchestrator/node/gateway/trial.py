@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-import secrets
 from typing import NamedTuple
 
-from orchestrator.node.gateway.router import Router, wait_for
+from orchestrator.node.gateway.client import guard_headers
+from orchestrator.node.gateway.router import Router
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.state import lock, stored
 from orchestrator.node.system import web
 from orchestrator.node.system.context import Node
@@ -15,13 +16,11 @@ from orchestrator.spec import answers
 from orchestrator.spec.deployment import Probe
 from orchestrator.spec.findings import Fault, NodeFinding
 from orchestrator.spec.gateway import Upstream
-from orchestrator.spec.metrics import totals
 from orchestrator.spec.router import TRIAL_ROUTER, guard_url
-from orchestrator.spec.transfer import Transfer
+from orchestrator.spec.series import total
+from orchestrator.spec.transfer import COUNT_SECONDS, Transfer, uncached
 
 JOIN_SECONDS = 60
-# An engine may count a transfer a moment after it has answered.
-COUNT_SECONDS = 5
 # One of the two may be serving clients, whose transfers can fail for reasons of their own.
 ATTEMPTS = 3
 # SMG's count of the prefillers' answers that offered no cache.
@@ -98,8 +97,7 @@ class Trial:
 
     def _check_answer(self) -> None:
         task = answers.task_of(self.probe)
-        # With a salt of its own, neither engine finds the prompt in its prefix cache.
-        request = {**self.probe["request"], "cache_salt": secrets.token_hex(16)}
+        request = uncached(self.probe["request"])
         reply = self.router.request(task.path, request, self.probe["answer_timeout_seconds"])
         try:
             complaint = task.complaint(request, json.loads(reply.text), self.probe["expect"])
@@ -121,22 +119,16 @@ class Trial:
         counters = self.transfer["counters"]
         metrics = {role: self._metrics(f"{url}/metrics") for role, url in self.guards.items()}
         return Counts(
-            moved=_total(metrics[counters["moved_on"]], counters["moved"]),
+            moved=total(counters["moved"], metrics[counters["moved_on"]]),
             failed=sum(
-                _total(text, selector) for text in metrics.values() for selector in counters["failed"]
+                total(selector, lines) for lines in metrics.values() for selector in counters["failed"]
             ),
-            not_offered=_total(self._metrics(self.router.metrics_url), NOT_OFFERED),
+            not_offered=total(NOT_OFFERED, self._metrics(self.router.metrics_url)),
         )
 
-    def _metrics(self, url: str) -> str:
-        reply = web.request(url, headers=self.router.headers, timeout_seconds=30)
+    def _metrics(self, url: str) -> list[str]:
+        reply = web.request(url, headers=guard_headers(self.router.node), timeout_seconds=30)
         if reply.status != 200:
             message = f"the transfer's counters cannot be read from {url}: {reply.text[:200]}"
             raise Fault("no-answer", message, "Read the server's log with `m3deploy logs`.")
-        return reply.text
-
-
-def _total(metrics: str, selector: str) -> float:
-    """The sum of the series that a selector matches. It names at most one label, with one value."""
-    name, _, label = selector.rstrip("}").replace("=~", "=").partition("{")
-    return totals("\n".join(line for line in metrics.splitlines() if label in line)).get(name, 0)
+        return reply.text.splitlines()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Iterable, TypedDict
 
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.ops import memory, releases
 from orchestrator.node.servers import health, lifecycle, logs, observe, probe, readiness
 from orchestrator.node.state import record
@@ -39,11 +40,11 @@ class Examination(TypedDict):
     """How a node's part of one replica stands."""
 
     current: bool
-    # Whether the servers that are no sidecars could run on.
+    # Whether its engine or gateway can go on running while the sidecars are replaced.
     keeps_core: bool
     # The running replicas that bringing it up to date interrupts.
     leaving: list[str]
-    # Where its other ranks find this node.
+    # Where the replica's other ranks find this node.
     address: str | None
 
 
@@ -53,7 +54,7 @@ def survey(node: Node) -> NodeSurvey:
     running = list(observed["servers"].values())
     outdated = {}
     for replica in _replicas(node.host["servers"]):
-        stops, starts = _turn(node, replica, running, _can_keep_core(node, replica, running))
+        stops, starts = _stops_and_starts(node, replica, running, _can_keep_core(node, replica, running))
         if stops or starts:
             outdated[replica] = _interrupted(stops)
     down = [seen for seen in running if not seen["proven"] or not seen["listening"] or seen["ejected"]]
@@ -100,7 +101,7 @@ def examine(node: Node, replica: str) -> Examination:
     """Look again as a replica's turn comes, and fail if its new servers could not start."""
     running = list(health.examine(node)["servers"].values())
     keeps_core = _can_keep_core(node, replica, running)
-    stops, starts = _turn(node, replica, running, keeps_core)
+    stops, starts = _stops_and_starts(node, replica, running, keeps_core)
     if starts:
         readiness.check(node, _in_this_release(node, starts))
     spans_nodes = any(server["group"] for server in _wanted(node, replica))
@@ -120,15 +121,13 @@ def drain(node: Node, replicas: list[str]) -> None:
     heads = [server for server in serving if server["role"] == "engine" and server["port"]]
     draining = [server["name"] for server in heads if server["replica"] in replicas]
     longest = max((drain_seconds(node.deployment, replica) for replica in replicas), default=0)
-    deadline = time.monotonic() + longest
-    while any(probe.in_flight(node, name) for name in draining) and time.monotonic() < deadline:
-        time.sleep(0.5)
+    wait_for(lambda: not any(probe.in_flight(node, name) for name in draining), longest, poll_seconds=0.5)
 
 
 @operation
 def retire(node: Node, replica: str, keeps_core: bool) -> dict[str, bool]:
     """Stop what is in a replica's way. `keeps_core` is true only if it is on all of its nodes."""
-    stops, _ = _turn(node, replica, list(observe.look(node)["servers"].values()), keeps_core)
+    stops, _ = _stops_and_starts(node, replica, list(observe.look(node)["servers"].values()), keeps_core)
     return _stop(node, stops)
 
 
@@ -250,7 +249,7 @@ def _can_keep_core(node: Node, replica: str, running: list[ObservedServer]) -> b
     return [seen["spec"] for seen in core] == wanted and all(map(_is_sound, core))
 
 
-def _turn(
+def _stops_and_starts(
     node: Node, replica: str, running: list[ObservedServer], keeps_core: bool
 ) -> tuple[list[ObservedServer], list[ServerSpec]]:
     """The servers that have to stop here, and those that have to start, for a replica to be as wanted."""

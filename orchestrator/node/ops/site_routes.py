@@ -6,6 +6,7 @@ import time
 from typing import Collection
 
 from orchestrator.node.gateway import routes
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.ops.site_scope import RunScope
 from orchestrator.node.servers import observe
 from orchestrator.node.state import record, stored
@@ -39,9 +40,8 @@ def reroute(node: Node, joining: dict[str, Upstream], leaving: list[str], scope:
     kept = {name: upstream for name, upstream in routes.current(node).items() if name not in leaving}
     release = _gateway_release(node, scope)
     changed = routes.replace(node, release, {**kept, **joining})
-    deadline = time.monotonic() + node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
-    while any(routes.in_flight(node, release, name) for name in leaving) and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
+    limit = node.deployment["pools"][GATEWAY_POOL]["rollout"]["drain_seconds"]
+    wait_for(lambda: not any(routes.in_flight(node, release, name) for name in leaving), limit, POLL_SECONDS)
     _require_reach(node, release, joining)
     return changed
 

@@ -11,7 +11,7 @@ from orchestrator.node.staging.store import checkpoints
 from orchestrator.node.state import lock, record, stored
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
-from orchestrator.spec.deployment import paired_pools
+from orchestrator.spec.deployment import gateway_hosts, paired_pools
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import Upstream
 from orchestrator.spec.namesakes import strangers
@@ -89,14 +89,16 @@ def judge(node: Node, limit: list[str], reports: list[HostReport], destroying: b
     inside = [report for report in reports if report["host"] in limit]
     outside = [report for report in reports if report["host"] not in limit]
     wanted = {replica["name"]: replica["hosts"] for replica in node.deployment["replicas"]}
-    gateways = [each["hosts"][0] for each in node.deployment["replicas"] if each["role"] == "gateway"]
+    gateways = gateway_hosts(node.deployment)
     if not destroying:
         _require_hosts(records, limit, gateways)
         _refuse_split(wanted, limit, set(node.deployment["members"]))
     for report in inside:
         # A rank on a node that is off or no longer listed does not keep the others from being removed.
         _refuse_split(report["replicas"], limit, set(records))
-    running = [name for report in inside for name in report["replicas"]]
+    is_limited = not node.deployment["members"].keys() <= set(limit)
+    in_limit = [name for report in inside for name in report["replicas"]]
+    in_limit += [name for name, hosts in wanted.items() if hosts[0] in limit]
     routing = {*limit, *(report["host"] for report in outside if report["runs_gateway"])}
     newest_first = sorted(filter(None, records.values()), key=lambda own: -own["generation"])
     return RunScope(
@@ -104,9 +106,7 @@ def judge(node: Node, limit: list[str], reports: list[HostReport], destroying: b
         gateways=[host for host in gateways if host in routing],
         others=[report["host"] for report in outside],
         other_upstreams={name: place for report in outside for name, place in report["upstreams"].items()},
-        replicas=None
-        if node.deployment["members"].keys() <= set(limit)
-        else [*running, *(name for name, hosts in wanted.items() if hosts[0] in limit)],
+        replicas=in_limit if is_limited else None,
     )
 
 

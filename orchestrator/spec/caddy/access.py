@@ -7,6 +7,7 @@ from orchestrator.spec.caddy.handlers import (
     IS_HEALTH,
     Json,
     always,
+    drop_headers,
     error,
     remember,
     secret_file,
@@ -71,7 +72,7 @@ def _find_named_key() -> list[Json]:
             "match": [{"header_regexp": {_TABLE_HEADER: marked}}],
             "handle": [remember(key="{http.regexp.grant.1}")],
         },
-        always({"handler": "headers", "request": {"delete": [_TABLE_HEADER]}}),
+        always(drop_headers(_TABLE_HEADER)),
         # `verify` borrows a key, and is neither limited nor charged to it.
         when(
             f"{_IS_NAMED} && !({HAS_GUARD_KEY})",

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from typing import Iterable
 
-from orchestrator.spec.caddy.handlers import WITHIN_THE_CLUSTER, Json, always, attempt, error, when
+from orchestrator.spec.caddy.handlers import WITHIN_THE_CLUSTER, Json, always, attempt, error, steps, when
 from orchestrator.spec.gateway import BODY_SHARES, GatewaySpec
 
 # The largest body of each class is a quarter of that of the class before.
@@ -41,9 +41,7 @@ def routes(settings: GatewaySpec, serve: Json) -> list[Json]:
         # Its body is never read, so it needs no place.
         when("{http.request.method} == 'GET'", serve),
         always({"handler": "request_body", "max_size": limit + 1}),
-        when(
-            f"{_DECLARED} != ''", {"handler": "subroute", "routes": _classify(f"int({_DECLARED})", largest)}
-        ),
+        when(f"{_DECLARED} != ''", steps(*_classify(f"int({_DECLARED})", largest))),
         when(f"{_DECLARED} == ''", _measure(share_bytes // limit, largest)),
         *(
             when(
@@ -60,15 +58,22 @@ def no_room() -> Json:
     return error(429, "The gateway holds as many requests of this size as it may. Try again shortly.")
 
 
-def few_at_once(*parse: Json) -> list[Json]:
-    """Routes that run these handlers, for a large body once it has a place. They must end in an error."""
+def parse(template: str, *then: Json) -> Json:
+    """Run a template on the kept body, and then these routes. A large body first waits for a place.
+
+    Caddy's only JSON parser is in its templates. A template is our own fixed text, and the body is only ever
+    a value in it. It leaves its results in response headers, and ends in an error so the request goes on.
+    """
+    source = {"handler": "static_response", "headers": {"Content-Type": ["text/plain"]}, "body": template}
+    run = always({"handler": "templates"}, source)
     is_large = f"size({{http.vars.body}}) > {PARSED_FREELY_BYTES}"
-    return [when(is_large, _in_a_place(PARSING, PARSING_PLACES, "30s", [always(*parse)])), always(*parse)]
+    parsing = steps(when(is_large, _in_a_place(PARSING, PARSING_PLACES, "30s", [run])), run)
+    return attempt(parsing, on_error=[when("{http.error.status_code} == 503", no_room()), *then])
 
 
-def counted(queue: str, steps: list[Json]) -> Json:
+def counted(queue: str, inside: list[Json]) -> Json:
     """Run these routes in a share with no limit, so that they can ask how many others it holds."""
-    return _in_a_place(queue, 0, "250ms", steps)
+    return _in_a_place(queue, 0, "250ms", inside)
 
 
 def shares_server(queues: Iterable[str]) -> Json:
@@ -94,17 +99,16 @@ def _classify(size: str, largest: dict[str, int]) -> list[Json]:
 
 def _measure(places: int, largest: dict[str, int]) -> Json:
     """Read a body to learn its class. Only an error gives a place up before the request ends."""
-    steps = [
+    measuring = [
         always(KEEP),
         *_classify("size(bytes({http.vars.body}))", largest),
         always({"handler": "error"}),
     ]
-    return attempt(
-        _in_a_place(MEASURING, places, "2s", steps), on_error=[when("{http.vars.class} == null", no_room())]
-    )
+    no_place = when("{http.vars.class} == null", no_room())
+    return attempt(_in_a_place(MEASURING, places, "2s", measuring), on_error=[no_place])
 
 
-def _in_a_place(share: str, places: int, patience: str, steps: list[Json]) -> Json:
+def _in_a_place(share: str, places: int, patience: str, inside: list[Json]) -> Json:
     return {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": _socket(share), "max_requests": places}],
@@ -113,7 +117,7 @@ def _in_a_place(share: str, places: int, patience: str, steps: list[Json]) -> Js
         "rewrite": {"method": "GET", "uri": "/"},
         "headers": {"request": {"delete": ["*"]}},
         "load_balancing": {"try_duration": patience, "try_interval": "25ms"},
-        "handle_response": [{"routes": steps}],
+        "handle_response": [{"routes": inside}],
     }
 
 

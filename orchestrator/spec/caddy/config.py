@@ -15,17 +15,19 @@ from typing import Sequence
 
 from orchestrator.spec.caddy import access, balancer, bodies, browsers, models, router, scraping
 from orchestrator.spec.caddy.handlers import (
+    DO_NOT_LOG,
     HAS_GUARD_KEY,
     IS_HEALTH,
     REQUEST_LINE,
-    WITHIN_THE_CLUSTER,
     Json,
     always,
     attempt,
     comes_from,
     document,
+    drop_headers,
     error,
     invoke,
+    proxy_to,
     secret_file,
     steps,
     when,
@@ -109,17 +111,16 @@ def _servers(
 
 
 def _front(settings: GatewaySpec, served: Sequence[Route]) -> list[Json]:
-    # `Connection` names headers that the next proxy would drop.
-    not_the_clients = {"delete": [OWN_HEADERS, "Connection", "Upgrade"]}
     is_served = f"{IS_HEALTH} || {REQUEST_LINE} in {json.dumps(settings['routes'])}"
     if models.LIST in settings["routes"]:
         is_served += f" || {models.ASKS_FOR_ONE}"
     return [
-        always({"handler": "headers", "request": not_the_clients}),
+        # `Connection` names headers that the next proxy would drop.
+        always(drop_headers(OWN_HEADERS, "Connection", "Upgrade")),
         always({"handler": "headers", "response": {"deferred": True, "delete": ["Set-Cookie"]}}),
         when(f"!({comes_from(settings['allow'])} || {HAS_GUARD_KEY})", error(403, "Address not allowed.")),
-        when(f"!({HAS_GUARD_KEY})", {"handler": "headers", "request": {"delete": ["Cookie"]}}),
-        when(IS_HEALTH, {"handler": "vars", "log_skip": True}),
+        when(f"!({HAS_GUARD_KEY})", drop_headers("Cookie")),
+        when(IS_HEALTH, DO_NOT_LOG),
         *browsers.routes(settings.get("origins", [])),
         *access.identify(settings),
         when(f"!({is_served})", error(404, "The gateway does not serve this route.")),
@@ -132,14 +133,12 @@ def _through_the_meter() -> Json:
     """Send a named key's request to the balancer by way of the meter, and any other straight there."""
 
     def to(socket: str) -> Json:
-        return {
-            "handler": "reverse_proxy",
-            "upstreams": [{"dial": f"unix/{socket}"}],
-            "transport": WITHIN_THE_CLUSTER,
-            "headers": {"request": {"delete": ["Authorization", "X-Api-Key"]}},
+        return proxy_to(
+            f"unix/{socket}",
+            headers={"request": {"delete": ["Authorization", "X-Api-Key"]}},
             # While the meter is replaced. A POST is tried again only if it found nothing listening.
-            "load_balancing": {"try_duration": "30s", "try_interval": "50ms"},
-        }
+            load_balancing={"try_duration": "30s", "try_interval": "50ms"},
+        )
 
     has_a_name = f"{{http.request.header.{KEY_HEADER}}} != ''"
     # A gateway whose meter is down should not look well to a load balancer.

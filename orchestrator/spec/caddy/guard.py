@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from orchestrator.spec.caddy.handlers import (
     CANNOT_CONNECT,
+    DO_NOT_LOG,
     HANG_UP,
     HAS_GUARD_KEY,
     IS_HEALTH,
     RAW_PATH,
     REQUEST_LINE,
-    WITHIN_THE_CLUSTER,
     Json,
     always,
     comes_from,
     document,
     error,
+    proxy_to,
     when,
 )
 from orchestrator.spec.caddy.logs import guard_logs
@@ -32,16 +33,12 @@ def configuration(
     is_paired: bool = False,
 ) -> Json:
     """Let the gateways and Prometheus in to this node's engine, and no one else."""
-    engine = {
-        "handler": "reverse_proxy",
-        "upstreams": [{"dial": f"127.0.0.1:{engine_port}"}],
-        "transport": WITHIN_THE_CLUSTER,
-        "headers": {
-            # The engine has no key, and so turns web pages away. The gateway has already judged this client.
-            "request": {"delete": ["Authorization", "Origin"]},
-            "response": {"set": {REPLICA_HEADER: [replica]}},
-        },
+    headers = {
+        # The engine has no key, and so turns web pages away. The gateway has already judged this client.
+        "request": {"delete": ["Authorization", "Origin"]},
+        "response": {"set": {REPLICA_HEADER: [replica]}},
     }
+    engine = proxy_to(f"127.0.0.1:{engine_port}", headers=headers)
     for_routers = [
         # A router's first probe has no key. It learns no more than that the port is open.
         when(f"{IS_HEALTH} && !({HAS_GUARD_KEY})", {"handler": "static_response", "status_code": 200}),
@@ -49,9 +46,7 @@ def configuration(
         when(f"{REQUEST_LINE} == 'GET /metrics' && {HAS_GUARD_KEY}", engine),
     ]
     routes = [
-        when(
-            f"{{http.request.method}} != 'POST' || !({HAS_GUARD_KEY})", {"handler": "vars", "log_skip": True}
-        ),
+        when(f"{{http.request.method}} != 'POST' || !({HAS_GUARD_KEY})", DO_NOT_LOG),
         when(f"{REQUEST_LINE} == 'GET /metrics' && {comes_from(scrapers)}", engine),
         *(for_routers if is_paired else []),
         when(f"!({HAS_GUARD_KEY})", error(401, "This replica is reached through its gateway.")),
@@ -78,14 +73,9 @@ def configuration(
 
 def add_relay(config: Json, port: int) -> None:
     """Have a guard pass a port of the fabric on to the same on loopback. Decoders have no key to show."""
-    engine = {
-        "handler": "reverse_proxy",
-        "upstreams": [{"dial": f"127.0.0.1:{port}"}],
-        "transport": WITHIN_THE_CLUSTER,
-    }
     config["apps"]["http"]["servers"]["relay"] = {
         "listen": [f"[{{env.{FABRIC_VARIABLE}}}]:{port}"],
-        "routes": [always(engine)],
+        "routes": [always(proxy_to(f"127.0.0.1:{port}"))],
         "automatic_https": {"disable": True},
         "protocols": ["h1"],
     }

@@ -21,6 +21,7 @@ IS_HEALTH = f"{REQUEST_LINE} == 'GET /health'"
 CANNOT_CONNECT = "{http.error.message}.startsWith('dial ')"
 # With no answer at all, the gateway tries another replica.
 HANG_UP = {"handler": "static_response", "abort": True}
+DO_NOT_LOG = {"handler": "vars", "log_skip": True}
 
 # A kept connection can be closed, or lead to a dead node, just as a request is sent on it.
 FRESH_CONNECTIONS = {
@@ -64,6 +65,17 @@ def invoke(name: str) -> Json:
 def remember(**values: str) -> Json:
     """Set variables, which `{http.vars.NAME}` then gives. Caddy sets them in any order."""
     return {"handler": "vars", **values}
+
+
+def proxy_to(dial: str, **settings: Any) -> Json:
+    """Pass the request on to one address or socket of the cluster."""
+    upstreams = [{"dial": dial}]
+    return {"handler": "reverse_proxy", "upstreams": upstreams, "transport": WITHIN_THE_CLUSTER, **settings}
+
+
+def drop_headers(*names: str) -> Json:
+    """Remove these headers from the request."""
+    return {"handler": "headers", "request": {"delete": list(names)}}
 
 
 def error(status: int, message: str, code: str | None = None) -> Json:

@@ -16,6 +16,7 @@ from orchestrator.spec.caddy.handlers import (
     Json,
     always,
     attempt,
+    drop_headers,
     error,
     invoke,
     remember,
@@ -150,7 +151,7 @@ def _scout(slots: Sequence[int], policy: Json) -> Json:
 def _spill_if_busy(scout: Json) -> Json:
     """Drop the conversation's header if its replica is busy, so that the least busy one is taken."""
     home, least = "double({http.vars.home})", "double({http.vars.least})"
-    forget = {"handler": "headers", "request": {"delete": [CONVERSATION_HEADER]}}
+    forget = drop_headers(CONVERSATION_HEADER)
     restore = {"handler": "headers", "request": {"set": {CONVERSATION_HEADER: ["{http.vars.dice}"]}}}
 
     def count(variable: str) -> Json:

@@ -1,13 +1,9 @@
-"""Reading a request's model and conversation from its body, which is left as it is.
-
-Caddy's only JSON parser is in its templates. The template is our own fixed text, and the body is only ever a
-value in it. It leaves its results in response headers, and ends in an error so that the request goes on.
-"""
+"""Reading a request's model and conversation from its body, which is left as it is."""
 
 from __future__ import annotations
 
 from orchestrator.spec.caddy import bodies
-from orchestrator.spec.caddy.handlers import Json, always, attempt, remember, steps, when
+from orchestrator.spec.caddy.handlers import Json, always, remember
 from orchestrator.spec.gateway import CONVERSATION_HEADER, SESSION_HEADER
 
 # The name that the body asks for. It is the client's text, so it is only ever compared.
@@ -42,17 +38,9 @@ def read_body(needs_model: bool) -> Json:
     """Set `ASKED` and the conversation's header. If a session's header says enough, nothing is parsed."""
     template = _TEMPLATE.replace("SESSION_HEADER", SESSION_HEADER)
     template = template.replace("NEEDS_MODEL", "true" if needs_model else "false")
-    source = {"handler": "static_response", "headers": {"Content-Type": ["text/plain"]}, "body": template}
-    parse = steps(*bodies.few_at_once({"handler": "templates"}, source))
     hand_on = {
         "handler": "headers",
         "request": {"set": {CONVERSATION_HEADER: ["{http.response.header.Conversation}"]}},
         "response": {"delete": ["Asked", "Conversation", "Content-Type"]},
     }
-    return attempt(
-        parse,
-        on_error=[
-            when("{http.error.status_code} == 503", bodies.no_room()),
-            always(remember(asked="{http.response.header.Asked}"), hand_on),
-        ],
-    )
+    return bodies.parse(template, always(remember(asked="{http.response.header.Asked}"), hand_on))

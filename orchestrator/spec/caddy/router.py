@@ -11,13 +11,11 @@ from orchestrator.spec.caddy.handlers import (
     CANNOT_CONNECT,
     HANG_UP,
     IS_HEALTH,
-    WITHIN_THE_CLUSTER,
     Json,
     always,
-    attempt,
     error,
     pause,
-    steps,
+    proxy_to,
     when,
 )
 
@@ -63,13 +61,8 @@ def server(listen: str, port: int) -> Json:
         "match": {"headers": {"X-Smg-Error-Code": _NOT_REACHED}},
         "routes": [always(pause("300ms", then=always(HANG_UP)))],
     }
-    router = {
-        "handler": "reverse_proxy",
-        "upstreams": [{"dial": f"127.0.0.1:{port}"}],
-        "transport": WITHIN_THE_CLUSTER,
-        "headers": {"request": {"delete": ["X-Smg-*"]}},
-        "handle_response": [not_reached],
-    }
+    headers = {"request": {"delete": ["X-Smg-*"]}}
+    router = proxy_to(f"127.0.0.1:{port}", headers=headers, handle_response=[not_reached])
     routes = [
         # Its /health passes with no replica at all.
         when(IS_HEALTH, {**router, "rewrite": {"uri": "/readiness"}}),
@@ -85,16 +78,12 @@ def server(listen: str, port: int) -> Json:
 
 
 def _check_body() -> Json:
-    """Parse the body, as `reading.py` does. What cannot be parsed is refused."""
-    source = {"handler": "static_response", "headers": {"Content-Type": ["text/plain"]}, "body": _TEMPLATE}
+    """Refuse a body that `_TEMPLATE` does not accept, or that cannot be parsed."""
     forget = {"handler": "headers", "response": {"delete": ["Verdict", "Content-Type"]}}
-    return attempt(
-        steps(*bodies.few_at_once({"handler": "templates"}, source)),
-        on_error=[
-            when("{http.error.status_code} == 503", bodies.no_room()),
-            when("{http.response.header.Verdict} == 'batch'", forget, error(400, _NO_BATCH)),
-            when("{http.response.header.Verdict} == 'sampling'", forget, error(400, _NO_DEFAULTS)),
-            when("{http.response.header.Verdict} != 'accepted'", error(400, _NO_FIELDS)),
-            always(forget),
-        ],
+    return bodies.parse(
+        _TEMPLATE,
+        when("{http.response.header.Verdict} == 'batch'", forget, error(400, _NO_BATCH)),
+        when("{http.response.header.Verdict} == 'sampling'", forget, error(400, _NO_DEFAULTS)),
+        when("{http.response.header.Verdict} != 'accepted'", error(400, _NO_FIELDS)),
+        always(forget),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from orchestrator.spec.addresses import PRIVATE_NETWORKS
-from orchestrator.spec.caddy.handlers import REQUEST_LINE, Json, comes_from, when
+from orchestrator.spec.caddy.handlers import DO_NOT_LOG, REQUEST_LINE, Json, comes_from, when
 from orchestrator.spec.gateway import DRAINED_FILE, METRICS_PATH, GatewaySpec
 
 
@@ -22,4 +22,4 @@ def route(settings: GatewaySpec, validity: tuple[float, float] | None) -> Json:
     # Not gateway.metrics_allow: changing that would reload the gateway, which closes connections.
     scrapers = settings["allow"] and [*PRIVATE_NETWORKS, *settings["allow"]]
     is_scrape = f"{REQUEST_LINE} == 'GET {METRICS_PATH}' && {comes_from(scrapers)}"
-    return when(is_scrape, {"handler": "vars", "log_skip": True}, answer)
+    return when(is_scrape, DO_NOT_LOG, answer)
