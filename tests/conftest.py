@@ -19,9 +19,13 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    # The seeds take long, and would otherwise start last and run on alone.
-    items.sort(key=lambda item: not item.path.name.endswith("_seeds.py"))
+    # A file's tests share their labs, so one worker runs them all. Any worker may run a block of seeds.
+    for item in items:
+        if item.originalname != "test_seeds":
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+    items.sort(key=_turn)
     is_full, has_field = config.getoption("--full"), bool(field_folder())
 
     def is_wanted(item):
@@ -31,6 +35,13 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def _turn(item):
+    """The first blocks of seeds start at once, and the slow ones keep every worker busy to the end."""
+    if item.originalname != "test_seeds":
+        return 1
+    return 2 if item.get_closest_marker("slow") else 0
 
 
 @pytest.fixture(scope="session")

@@ -50,10 +50,14 @@ class Limits(NamedTuple):
         return self.pools.get(swap.new[0].name, "") if swap.new else ""
 
     def allow(self, batch: Batch, in_service: Collection[str]) -> bool:
+        """Whether the batch takes replicas of only one pool out of service, and no more than its limit."""
         costs: Counter[str] = Counter()
         for swap in batch:
-            costs[self.pool(swap)] += swap.cost(in_service) if swap.new else 0
-        return all(cost <= self.max_unavailable.get(pool, 1) for pool, cost in costs.items())
+            if swap.new and (cost := swap.cost(in_service)):
+                costs[self.pool(swap)] += cost
+        return len(costs) < 2 and all(
+            cost <= self.max_unavailable.get(pool, 1) for pool, cost in costs.items()
+        )
 
 
 def ordered(

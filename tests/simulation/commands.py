@@ -20,9 +20,11 @@ from orchestrator.node.system import context
 from orchestrator.node.system.session import on_exit, on_heartbeat
 from orchestrator.spec import layout
 from tests.simulation import wiring
+from tests.simulation.containers import BAD_GUARD_PORT, BAD_HANG_SECONDS, LOAD_SECONDS
+from tests.simulation.machines import PowerFailure
 from tests.simulation.promises import CHANGING, Promises
 from tests.simulation.series import BAD_SIDECARS, DEVICES, HOSTS, Command, pool_nodes
-from tests.simulation.world import BAD_GUARD_PORT, BAD_HANG_SECONDS, LOAD_SECONDS, PowerFailure, World
+from tests.simulation.world import World
 
 # Writing to memory is several times as fast, where there is such a folder.
 SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None

@@ -48,3 +48,19 @@ def test_a_pair_converges_when_its_gateway_has_another_key_for_the_guards(simula
     profile = Profile("demo", HOSTS[1:3], 2, HOSTS[2:3], pools=("a", "b"), has_roles=True)
     outcome = run_series([Command(0, "apply", profile, (1,), exclude=host) for host in ("gpu-03", "gpu-02")])
     assert not outcome.promise, outcome.story
+
+
+def test_two_pools_that_came_up_during_a_rollout_are_replaced_in_turn(simulation):
+    first = Profile("demo", HOSTS[:4], 1, ("gpu-02", "gpu-04"), pools=("a", "b"), share=10)
+    second = first._replace(
+        gateways=("gpu-02",), revision=2, second_version=2, second_name="second", share=None
+    )
+    outcome = run_series(
+        [
+            Command(0, "apply", first, (1,)),
+            Event("node dies", "gpu-04", 2),
+            Command(0, "apply", second, (1,), pool="b"),
+            Command(0, "destroy", second, (1,)),
+        ]
+    )
+    assert not outcome.promise, outcome.story

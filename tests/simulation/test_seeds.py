@@ -6,7 +6,7 @@ from tests.simulation.search import report, run_series
 from tests.simulation.series import FAULTS, Command, Fault, draw_series
 
 pytestmark = pytest.mark.usefixtures("simulation")
-ALL, AT_ONCE = 10_000, 30
+ALL, QUICK, AT_ONCE = 10_000, 60, 20
 # The operations that write on a node, where its power can fail between two writes.
 WRITING = {
     *(
@@ -28,13 +28,13 @@ WRITING = {
 
 
 @pytest.mark.parametrize(
-    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(2 * AT_ONCE, ALL, AT_ONCE))]
+    "first",
+    [
+        pytest.param(first, marks=() if first < QUICK else pytest.mark.slow)
+        for first in range(0, ALL, AT_ONCE)
+    ],
 )
 def test_seeds(first):
-    check_seeds(first)
-
-
-def check_seeds(first):
     for seed in range(first, first + AT_ONCE):
         if promise := run_series(draw_series(seed)).promise:
             pytest.fail(report(seed, promise), pytrace=False)

@@ -144,12 +144,13 @@ class Promises:
         has_no_record = not record.read_folder(scene.folder(event.host, "demo"))
         if is_replaced:
             self._forget(event.host, "other")
-        if has_no_record and scene.owners.get((event.host, "demo")) == 0:
-            self.history.forget(0, event.host)
-            self.drains.forget(0, event.host)
-            self.rollbacks.forget(0)
-            scene.left_out[0].add(event.host)
-            scene.started_over.add(0)
+        team = scene.owners.get((event.host, "demo"))
+        if has_no_record and team is not None:
+            self.history.forget(team, event.host)
+            self.drains.forget(team, event.host)
+            self.rollbacks.forget(team)
+            scene.left_out[team].add(event.host)
+            scene.started_over.add(team)
             if is_replaced:
                 self._forget(event.host, "demo")
 

@@ -50,8 +50,7 @@ class Servers:
         for gateway in self.scene.gateways():
             host = gateway.machine.name
             if host in self.scene.reached() and host not in self.scene.left_out[self.scene.team]:
-                for name in gateway.routes():
-                    engine = gateway.upstream(name)
+                for engine in map(gateway.engine_at, gateway.routes().values()):
                     is_unproven = engine and engine.team == self.scene.team and not engine.has_answered
                     require(
                         not is_unproven, "only proven servers are routed", f"{gateway} routes to {engine}"

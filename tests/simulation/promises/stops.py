@@ -4,8 +4,8 @@ import re
 
 from orchestrator.node.state import record
 from orchestrator.spec.deployment import pool_names
+from tests.simulation.containers import LOAD_SECONDS, routes_in
 from tests.simulation.watching import require
-from tests.simulation.world import LOAD_SECONDS, routes_in
 
 _OUTAGE = re.compile(
     r"Endpoint: (goes down( while| during|: clients| at its present address: the only)|may go)"
