@@ -18,9 +18,9 @@ def print_row(cells: list[str]) -> None:
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Runs behind each median.")
+@click.option("--runs", type=click.IntRange(1), help="Runs behind each median, in place of each one's own.")
 @click.option("--list", "only_list", is_flag=True, help="Name the benchmarks, and run none.")
-def main(names: tuple[str, ...], runs: int, only_list: bool) -> None:
+def main(names: tuple[str, ...], runs: int | None, only_list: bool) -> None:
     """Run the benchmarks NAMES, or all, and print a Markdown table. Exits with 1 if a goal is missed."""
     for module in pkgutil.iter_modules(benchmarks.__path__):
         if module.name != "__main__":
@@ -28,15 +28,16 @@ def main(names: tuple[str, ...], runs: int, only_list: bool) -> None:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         raise click.UsageError(f"There is no {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
     if only_list:
-        for name, function in BENCHMARKS.items():
-            click.echo(f"{name:14} {(function.__doc__ or '').partition(chr(10))[0]}")
+        for name, (measure, own_runs) in BENCHMARKS.items():
+            click.echo(f"{name:12} {own_runs:2} x  {(measure.__doc__ or '').partition(chr(10))[0]}")
         return
     click.echo(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.\n")
     print_row(HEADINGS)
     print_row(["---"] * len(HEADINGS))
     missed = False
     for name in names or BENCHMARKS:
-        for row in BENCHMARKS[name](runs):
+        measure, own_runs = BENCHMARKS[name]
+        for row in measure(runs or own_runs):
             print_row(row.cells())
             missed |= row.missed
     sys.exit(missed)

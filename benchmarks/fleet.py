@@ -46,7 +46,7 @@ def plain_playbook(lab: Lab, hosts: list[Host], tasks: int, gather_facts: bool) 
     checked(lab.run(playbook, env=settings))
 
 
-@benchmark
+@benchmark(runs=5)
 def reading(runs: int) -> Iterator[Row]:
     """plan, status, preflight and an idle apply on 16 hosts, beside parallel ssh."""
     with new_lab() as lab:
@@ -68,7 +68,7 @@ def reading(runs: int) -> Iterator[Row]:
                 yield Row(work, figure, beside, floor, goal)
 
 
-@benchmark
+@benchmark(runs=1)
 def first_apply(runs: int) -> Iterator[Row]:
     """A first apply on 16 new hosts that have the image, beside a playbook of 25 tasks."""
 
@@ -85,7 +85,7 @@ def first_apply(runs: int) -> Iterator[Row]:
     yield Row(f"first `apply`, {HOSTS} hosts", figure, beside, baseline, goal=0.25)
 
 
-@benchmark
+@benchmark(runs=1)
 def rolling(runs: int) -> Iterator[Row]:
     """Replacing 8 replicas behind a gateway, one at a time, beside 8 runs of a playbook of one task."""
     with new_lab() as lab:
@@ -106,7 +106,7 @@ def rolling(runs: int) -> Iterator[Row]:
     yield Row(f"rolling {REPLICAS} replicas behind a gateway", figure, beside, baseline, goal=1.5)
 
 
-@benchmark
+@benchmark(runs=3)
 def readiness(runs: int) -> Iterator[Row]:
     """From the engine's first listening to the end of apply."""
     # Each load takes another time, so that a polling interval cannot fall in step with it.

@@ -166,7 +166,7 @@ def start_full(lab: Lab, folder: Path, stack: ExitStack) -> list[int]:
     return [rig.processes["gateway"].pid, *children(rig.processes["meter"]), rig.processes["guard-0"].pid]
 
 
-@benchmark
+@benchmark(runs=3)
 def gateway(runs: int) -> Iterator[Row]:
     """The time that the gateway adds to a first token, and its CPU for each chunk."""
     with ExitStack() as stack:

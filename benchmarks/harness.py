@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 BENCHMARKS: dict[str, "Benchmark"] = {}
 
@@ -42,13 +43,19 @@ class Row:
         return f"{value:.{0 if value >= 100 else 2}f} {self.unit}"
 
 
-Benchmark = Callable[[int], Iterator[Row]]
+class Benchmark(NamedTuple):
+    measure: Callable[[int], Iterator[Row]]
+    # The runs behind each median, unless --runs says otherwise.
+    runs: int
 
 
-def benchmark(function: Benchmark) -> Benchmark:
-    """Register `function(runs)` under its name. Its docstring's first line is shown by --list."""
-    BENCHMARKS[function.__name__.replace("_", "-")] = function
-    return function
+def benchmark(runs: int) -> Callable[[Callable[[int], Iterator[Row]]], None]:
+    """Register `measure(runs)` under its name. Its docstring's first line is shown by --list."""
+
+    def register(measure: Callable[[int], Iterator[Row]]) -> None:
+        BENCHMARKS[measure.__name__.replace("_", "-")] = Benchmark(measure, runs)
+
+    return register
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -74,18 +74,17 @@ def cost(runs: int, folder: Path, *argvs: list[str]) -> list[tuple[float, float]
     ]
 
 
-@benchmark
+@benchmark(runs=15)
 def one_node(runs: int) -> Iterator[Row]:
     """validate, fit, render and diff, beside importing their libraries."""
     with tempfile.TemporaryDirectory() as name:
         argvs = commands(1, Path(name))
-        # These are short, and so get more runs.
-        (floor, _), *costs = cost(runs * 3, Path(name), [sys.executable, "-c", FLOOR], *argvs.values())
+        (floor, _), *costs = cost(runs, Path(name), [sys.executable, "-c", FLOOR], *argvs.values())
     for command, (seconds, _) in zip(argvs, costs, strict=True):
         yield Row(f"`{command}`, one node", seconds, "importing the four libraries", floor, goal=2)
 
 
-@benchmark
+@benchmark(runs=5)
 def many_nodes(runs: int) -> Iterator[Row]:
     """render and diff for 1,000 nodes, beside 100."""
     with tempfile.TemporaryDirectory() as name:
@@ -98,7 +97,7 @@ def many_nodes(runs: int) -> Iterator[Row]:
             yield Row(f"{work}, memory", peak, goal=300, unit="MB")
 
 
-@benchmark
+@benchmark(runs=5)
 def many_pools(runs: int) -> Iterator[Row]:
     """validate, diff and render for 20 pools, beside 2."""
     with tempfile.TemporaryDirectory() as name:

@@ -76,7 +76,7 @@ def two_nodes(size):
         yield first, second, lambda: seconds_to_fill(second, stage)
 
 
-@benchmark
+@benchmark(runs=1)
 def staging(runs):
     """`m3deploy stage` on 8 nodes and on 1, every link at 100 Mbit/s."""
     with Lab() as lab:
@@ -115,7 +115,7 @@ def staging(runs):
         yield Row(work, many, "every node downloading for itself", timed(download_everywhere))
 
 
-@benchmark
+@benchmark(runs=3)
 def second_node(runs):
     """`m3deploy stage` of 1 GB to a second node, beside rsync over SSH and then a hash."""
     with two_nodes(10**9) as (first, second, stage):
@@ -129,7 +129,7 @@ def second_node(runs):
     )
 
 
-@benchmark
+@benchmark(runs=1)
 def fast_link(runs):
     """`m3deploy stage` of 4 GB to a second node, beside a bare TCP copy to disk and hashing on all cores."""
     with two_nodes(4 * 10**9) as (first, second, stage):
@@ -150,7 +150,7 @@ def fast_link(runs):
     yield Row("`stage` of 4 GB to a second node", taken, beside, max(copied, hashed), goal=1.5)
 
 
-@benchmark
+@benchmark(runs=1)
 def many_shards(runs):
     """`m3deploy stage` from a hub that limits each connection, beside `hf download`."""
     with Lab() as lab:
@@ -170,7 +170,7 @@ def many_shards(runs):
     yield Row(work, taken, "`hf download`", baseline, goal=1)
 
 
-@benchmark
+@benchmark(runs=5)
 def verifying(runs):
     """Hashing files against the lock, beside one `openssl dgst -sha256` for each core."""
     with tempfile.TemporaryDirectory() as folder:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from orchestrator.plan.replicas import Replica
@@ -72,7 +73,7 @@ def _server_differences(deployment: str, before: ServerSpec, after: ServerSpec) 
 def _described(deployment: str, server: ServerSpec) -> dict[str, Any]:
     # Each server has a folder of its own, which must not make equal replicas look different.
     folder = server_folder(deployment, server["name"])
-    described = _flags(word.replace(folder, "@{files}") for word in server["argv"])
+    described = dict(_flags(tuple(word.replace(folder, "@{files}") for word in server["argv"])))
     described |= {f"env {name}": value.replace(folder, "@{files}") for name, value in server["env"].items()}
     described |= {f"env {name}": f"the secret {secret}" for name, secret in server["secret_env"].items()}
     described |= {f"file {name}": _summary(text) for name, text in server["files"].items()}
@@ -101,7 +102,9 @@ def _described(deployment: str, server: ServerSpec) -> dict[str, Any]:
     return described
 
 
-def _flags(argv: Iterable[str]) -> dict[str, Any]:
+# A pool's replicas mostly have the same command and files.
+@lru_cache
+def _flags(argv: tuple[str, ...]) -> Mapping[str, Any]:
     """Each flag with its values; True for a switch. What comes before the first flag is the command."""
     words: dict[str, list[str]] = {"command": []}
     current = "command"
@@ -115,5 +118,6 @@ def _flags(argv: Iterable[str]) -> dict[str, Any]:
     return flags | {flag: found[0] if len(found) == 1 else found or True for flag, found in words.items()}
 
 
+@lru_cache
 def _summary(text: str) -> str:
     return f"{len(text.encode()):,} bytes, digest {digest(text)[:8]}"

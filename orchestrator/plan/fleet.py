@@ -54,10 +54,9 @@ class Fleet:
     @property
     def release(self) -> str | None:
         """The release that was last applied, or else that of some running server."""
-        applied = [entry["release"] for entry in self.history if entry["outcome"] == "applied"]
         started = (replica.servers[0].release for replica in self.running.values())
         recorded = (record["release"] for record in self.records.values())
-        return applied[-1] if applied else next(filter(None, [*recorded, *started]), None)
+        return history.last_applied(self.history) or next(filter(None, [*recorded, *started]), None)
 
     @property
     def unfinished(self) -> HistoryEntry | None:

@@ -43,9 +43,8 @@ def reloads(target: Deployment, survey: Survey, changes: Changes) -> Iterator[st
         yield f"what is missing on {listed(ranges(hosts))} is staged again"
     if hosts := set(fleet.unlisted(target.hosts)) - swapped:
         yield f"the record on {listed(ranges(hosts))} is removed"
-    if hosts := {host for host, node in fleet.observed.items() if node["is_record_damaged"]} & set(
-        target.hosts
-    ):
+    damaged = {host for host, node in fleet.observed.items() if node["is_record_damaged"]}
+    if hosts := damaged & target.hosts.keys():
         yield f"the lost or damaged record on {listed(ranges(hosts))} is written anew"
     if not swaps and fleet.unfinished:
         yield "a change that was cut short is finished"

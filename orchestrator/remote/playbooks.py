@@ -54,43 +54,13 @@ class Playbooks:
         write_bundle(files, self.folder / "bundle")
         return files
 
-    def run(self, calls: Mapping[str, Call[object]]) -> None:
-        """Make these calls of one operation, each on its host, through the playbook that holds it."""
-        if calls:
-            (op,) = {call.op for call in calls.values()}
-            self._run(PLAYBOOKS[op], {host: call.args for host, call in calls.items()})
-
-    def close(self) -> None:
-        """Let ansible-runner end. A step that is under way, as after a second Ctrl-C, is not waited for."""
-        if self._runner:
-            self._names.close()
-            self._runner.join(CLOSE_SECONDS)
-
-    def _run(self, playbook: str, args: Mapping[str, Mapping[str, Any]]) -> None:
-        self._write_inventory(args)
-        if not (self._runner and self._runner.is_alive()):
-            self._start_runner()
-        self._names.write(f"{playbook}\n".encode())
-        failures: dict[str, Finding] = {}
-        said: list[str] = []
-        while not (event := self._events.get())["stdout"].startswith(ENDED):
-            if event["event"] in ("runner_on_failed", "runner_on_unreachable"):
-                data = event["event_data"]
-                failures[data["host"]] = _failure(data["host"], playbook, event["event"], data["res"])
-            elif event["event"] in ("verbose", "error"):
-                said.append(event["stdout"])
-        if failures:
-            raise Refusal(*failures.values())
-        if (status := event["stdout"].removeprefix(ENDED)) != "0":
-            message, detail = f"ansible-playbook {playbook} exited with {status}", "\n".join(said[-20:])
-            raise Refusal(
-                Finding("playbook-failed", message, "Ansible's own words are above.", detail=detail)
-            )
-
-    def _start_runner(self) -> None:
-        """Start ansible-runner in a thread. It reads playbooks' names from `_names`, and fills `_events`."""
+    def start(self) -> None:
+        """Start ansible-runner unless it runs. It reads playbooks from `_names`, and fills `_events`."""
+        if self._runner and self._runner.is_alive():
+            return
         import ansible_runner
 
+        _ = self.bundle  # written first, since Ansible reads its ansible.cfg as it loads
         run = Path(tempfile.mkdtemp(dir=self.folder))
         os.mkfifo(run / "playbooks")
         # For reading too, so that neither opening nor writing waits for the other end.
@@ -123,6 +93,38 @@ class Playbooks:
 
         self._events, self._runner = events, threading.Thread(target=serve, daemon=True)
         self._runner.start()
+
+    def run(self, calls: Mapping[str, Call[object]]) -> None:
+        """Make these calls of one operation, each on its host, through the playbook that holds it."""
+        if calls:
+            (op,) = {call.op for call in calls.values()}
+            self._run(PLAYBOOKS[op], {host: call.args for host, call in calls.items()})
+
+    def close(self) -> None:
+        """Let ansible-runner end. A step that is under way, as after a second Ctrl-C, is not waited for."""
+        if self._runner:
+            self._names.close()
+            self._runner.join(CLOSE_SECONDS)
+
+    def _run(self, playbook: str, args: Mapping[str, Mapping[str, Any]]) -> None:
+        self.start()
+        self._write_inventory(args)
+        self._names.write(f"{playbook}\n".encode())
+        failures: dict[str, Finding] = {}
+        said: list[str] = []
+        while not (event := self._events.get())["stdout"].startswith(ENDED):
+            if event["event"] in ("runner_on_failed", "runner_on_unreachable"):
+                data = event["event_data"]
+                failures[data["host"]] = _failure(data["host"], playbook, event["event"], data["res"])
+            elif event["event"] in ("verbose", "error"):
+                said.append(event["stdout"])
+        if failures:
+            raise Refusal(*failures.values())
+        if (status := event["stdout"].removeprefix(ENDED)) != "0":
+            message, detail = f"ansible-playbook {playbook} exited with {status}", "\n".join(said[-20:])
+            raise Refusal(
+                Finding("playbook-failed", message, "Ansible's own words are above.", detail=detail)
+            )
 
     def _write_inventory(self, args: Mapping[str, Mapping[str, Any]]) -> None:
         files: dict[str, list[str]] = {host: [] for host in args}

@@ -80,8 +80,7 @@ def _carry_out(change: Change, plan: Plan, keys: Secrets) -> Fleet | None:
     fleet = plan.survey.fleet
     release = plan.target.spec["release"]
     _prepare(change, plan, keys)
-    if failures := change.begin(fleet, release, _summary(plan), {*change.hosts, *fleet.records}):
-        raise Refusal(*failures)
+    change.begin(fleet, release, _summary(plan), {*change.hosts, *fleet.records})
     roller = Roller(change, plan.steps, fleet)
     with put_back_on_failure(roller, keys):
         keys.deliver(fleet, [file for file in keys.specs if not is_staging_secret(file)])
@@ -91,8 +90,7 @@ def _carry_out(change: Change, plan: Plan, keys: Secrets) -> Fleet | None:
     has_cleaned = _clean(change, plan)
     # An excluded node that is no longer listed stays a member, so that it is cleaned when it returns.
     staying = (plan.target.hosts.keys() | change.cluster.excluded) - set(plan.survey.forgotten)
-    if failures := change.finish("applied", gone=change.cluster.addresses.keys() - staying):
-        raise Refusal(*failures)
+    change.finish("applied", gone=change.cluster.addresses.keys() - staying)
     # A server that did not restart has only now come under this release's question.
     has_carried_over = not all(replica.is_of(release) for replica in now.running.values())
     return None if has_cleaned or has_carried_over else now

@@ -104,7 +104,7 @@ class Change:
         if self._is_interrupted:
             raise Interrupted
 
-    def begin(self, fleet: Fleet, release: str, summary: str, hosts: Collection[str]) -> list[Finding]:
+    def begin(self, fleet: Fleet, release: str, summary: str, hosts: Collection[str]) -> None:
         """Write this change into these hosts' history as unfinished, before it touches anything."""
         entry = HistoryEntry(
             generation=fleet.generation + 1,
@@ -124,7 +124,7 @@ class Change:
         by_age = sorted(fleet.records.values(), key=lambda own: -own["generation"])
         deployment_id = next(filter(None, (own["id"] for own in by_age)), secrets.token_hex(8))
         call = releases.begin.given(deployment_id, self._history, self.cluster.addresses)
-        return self.cluster.gather(call, self._historians)[1]
+        self.cluster.call(call, self._historians)
 
     def note_drain(self, hosts: Collection[str], reason: str = "", is_over: bool = False) -> None:
         """Have `finish` write down that these hosts are drained, or are so no longer."""
@@ -132,7 +132,7 @@ class Change:
         drain = Drain(generation=generation, at=self.since, by=self.by, reason=reason, is_over=is_over)
         self._drains |= dict.fromkeys(hosts, drain)
 
-    def finish(self, outcome: Outcome, gone: Collection[str] = ()) -> list[Finding]:
+    def finish(self, outcome: Outcome, gone: Collection[str] = ()) -> None:
         """Write down how it ended. The hosts that are `gone` are no longer members."""
         if outcome == "applied" and self.action not in KEEPING_RELEASE:
             # It has brought up to date, or given up, each drained node that it did not pass over.
@@ -141,7 +141,7 @@ class Change:
         members = {host: address for host, address in self.cluster.addresses.items() if host not in gone}
         reached = entry["release"] if outcome == "applied" and self.action not in KEEPING_RELEASE else None
         call = releases.finish.given([*self._history[:-1], entry], members, reached, self._drains)
-        return self.cluster.gather(call, [host for host in self._historians if host not in gone])[1]
+        self.cluster.call(call, [host for host in self._historians if host not in gone])
 
 
 @contextmanager
@@ -151,6 +151,8 @@ def locked(cluster: Cluster, action: str, reporter: Reporter) -> Iterator[Change
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     earlier = {number: signal.signal(number, change.interrupt) for number in numbers}
     try:
+        # Ansible loads while the nodes are checked.
+        change.playbooks.start()
         yield change
     finally:
         for number, handler in earlier.items():

@@ -1,8 +1,10 @@
 """`destroy`: remove a deployment from the nodes that were reached, or one of its pools."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
+from orchestrator.findings import Refusal
 from orchestrator.monitor.site import Site
 from orchestrator.monitor.survey import look
 from orchestrator.node.ops import releases
@@ -50,7 +52,8 @@ def _destroy(cluster: Cluster, approve: Callable[[Removal], None], reporter: Rep
         reporter.say(f"Removing {cluster.deployment.name} from {listed(ranges(holding))}")
         fleet = look(cluster)
         # A node that cannot write this can still be cleaned.
-        change.begin(fleet, fleet.release or "", listed(ranges(holding)), fleet.records)
+        with suppress(Refusal):
+            change.begin(fleet, fleet.release or "", listed(ranges(holding)), fleet.records)
         # The listed nodes go last: their records are the only way to find the others again.
         for hosts in ([host for host in cluster.hosts if host not in change.hosts], change.hosts):
             change.play(dict.fromkeys(hosts, releases.destroy.given()))

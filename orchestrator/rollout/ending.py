@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.survey import examine
@@ -42,7 +42,9 @@ def put_back_on_failure(roller: Roller, keys: Secrets | None) -> Iterator[None]:
         obstacles += WayBack(roller).go()
         now = examine(change.cluster)
         is_undone = not obstacles and _is_undone(roller, now)
-        change.finish("rolled back" if is_undone and roller.before.running else "failed")
+        # A node that cannot write this must not hide why the change failed.
+        with suppress(Refusal):
+            change.finish("rolled back" if is_undone and roller.before.running else "failed")
         findings = [*failure.findings, *obstacles, *now.lost, _verdict(roller, is_undone)]
         raise RolloutFailure(now, *dict.fromkeys(findings)) from None
 

@@ -149,15 +149,11 @@ def _carry_out(change: Change, steps: Steps, fleet: Fleet, hosts: Set[str], reas
     cluster = change.cluster
     keepers.copy_releases(change, fleet, leaving=hosts)
     summary = ": ".join(filter(None, [listed(ranges(hosts)), reason]))
-    if failures := change.begin(
-        fleet, change.deployment.spec["release"], summary, {*change.hosts, *fleet.records}
-    ):
-        raise Refusal(*failures)
+    change.begin(fleet, change.deployment.spec["release"], summary, {*change.hosts, *fleet.records})
     roller = Roller(change, steps, fleet)
     with put_back_on_failure(roller, keys=None):
         roller.roll()
     proven = releases_by_host(_on_hosts(cluster, fleet.last_proven.values(), hosts))
     cluster.call({host: releases.forget_proofs.given(list(own)) for host, own in proven.items()})
     change.note_drain(hosts, reason)
-    if failures := change.finish("applied"):
-        raise Refusal(*failures)
+    change.finish("applied")

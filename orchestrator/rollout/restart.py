@@ -48,16 +48,10 @@ def restart(
         if (current := _described(steps)) != reviewed:
             approve(current)
         now = _carry_out(change, steps, fleet)
-    pools, desired = (
-        pool_names(cluster.deployment.spec),
-        desired_replicas(cluster.deployment, cluster.excluded),
-    )
-    require_serving(
-        cluster,
-        {name: desired[name] for name in desired if cluster.pool in (None, pools[name])},
-        reporter,
-        now,
-    )
+    pools = pool_names(cluster.deployment.spec)
+    desired = desired_replicas(cluster.deployment, cluster.excluded)
+    own = {name: replica for name, replica in desired.items() if cluster.pool in (None, pools[name])}
+    require_serving(cluster, own, reporter, now)
     return current.names
 
 
@@ -66,13 +60,11 @@ def _carry_out(change: Change, steps: Steps, fleet: Fleet) -> Fleet:
     if found := obstacles(change.cluster, [replica for swap in steps.swaps for replica in swap.new]):
         raise Refusal(*found)
     summary = listed(_described(steps).names)
-    if failures := change.begin(fleet, change.deployment.spec["release"], summary, fleet.records):
-        raise Refusal(*failures)
+    change.begin(fleet, change.deployment.spec["release"], summary, fleet.records)
     roller = Roller(change, steps, fleet)
     with put_back_on_failure(roller, keys=None):
         now = roller.roll()
-    if failures := change.finish("applied"):
-        raise Refusal(*failures)
+    change.finish("applied")
     return now
 
 
