@@ -4,26 +4,27 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from orchestrator import catalog, engines
+from orchestrator import catalog
+from orchestrator.checks.scheduled import key_in_log, names_gateway, unchecked_folders
 from orchestrator.findings import Finding, Refusal, waived
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
-from orchestrator.profile.pins import weights_origins, weights_pin
+from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.kubernetes import Volume
-from orchestrator.resolve.checkpoints import pin_findings, pinned_image, weights_key
+from orchestrator.resolve.checkpoints import pin_findings, pinned_image
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 _BY_DIGEST = re.compile(r".+@sha256:[0-9a-f]{64}")
 
 
 def require_safe_in_cluster(loaded: LoadedProfile) -> list[Finding]:
-    """Returns the warnings. Raises a Refusal with all that would be dropped, left open or left unpinned."""
+    """Refuse what the manifests would drop, leave open or leave unpinned. Returns the warnings."""
     by_pool = {}
     for pool in loaded.pools:
-        risks = [*_open_to_others(pool), *_unchecked_folders(pool), *_unshared_volume(pool)]
+        risks = [*_open_to_others(pool), *unchecked_folders(pool), *_unshared_volume(pool)]
         by_pool[pool.pool] = [
             *_dropped_routing(pool),
             *_dropped_settings(pool),
-            *_apart(pool, loaded),
+            *_other_namespace_or_secret(pool, loaded),
             *_unpinned_image(pool),
             *waived(risks, pool.profile.waive),
         ]
@@ -44,8 +45,7 @@ def _dropped_routing(loaded: LoadedProfile) -> Iterator[Finding]:
         message = "a Service spreads connections evenly over its pods, so the share would not apply"
         fix = "Remove it, and let the pools' `replicas` divide the requests."
         yield loaded.finding("kubernetes-unsupported", "share", message, fix)
-    # Pools with roles are given a gateway that the profile does not name.
-    if profile.gateway and loaded.is_set("gateway"):
+    if names_gateway(loaded):
         message = "the manifests have no gateway, so its TLS, keys, limits and routes would not apply"
         fix = "Set `gateway: null`, and put the cluster's own Gateway or Ingress in front of the Service."
         yield loaded.finding("kubernetes-unsupported", "gateway", message, fix)
@@ -66,8 +66,8 @@ def _dropped_settings(loaded: LoadedProfile) -> Iterator[Finding]:
         yield loaded.finding("kubernetes-unsupported", "preflight.min_driver", message, fix)
 
 
-def _apart(pool: LoadedProfile, first: LoadedProfile) -> Iterator[Finding]:
-    """Report a pool with another namespace or Secret, as one has that extends a profile of its own."""
+def _other_namespace_or_secret(pool: LoadedProfile, first: LoadedProfile) -> Iterator[Finding]:
+    """Report a pool whose namespace or Secret is not the first pool's, as when it has its own `extends`."""
     for name in ("namespace", "secret"):
         own, usual = (getattr(each.profile.kubernetes, name) for each in (pool, first))
         if own != usual:
@@ -104,10 +104,7 @@ def _open_to_others(loaded: LoadedProfile) -> Iterator[Finding]:
         message = "every pod of the cluster reaches the Service, and the engine asks for no key"
         fix = "Set serving.api_key: {env: NAME}, and store the key in the deployment's Secret."
         yield loaded.finding("exposed-without-key", "serving.api_key", message, fix)
-    for finding in engines.engine(profile.engine.name).limits(loaded):
-        if finding.code == "key-in-log":
-            message = f"{finding.message}, which all who may read the pod's log would see"
-            yield finding._replace(severity="error", message=message, fix="Use SGLang 1.0.1 or later.")
+    yield from key_in_log(loaded)
     if profile.kubernetes.host_network:
         message = "a NetworkPolicy does not cover a pod on the node's network, and ranks ask for no key"
         fix = "Remove it, or keep the nodes' network private and waive host-network."
@@ -125,11 +122,3 @@ def _unshared_volume(loaded: LoadedProfile) -> Iterator[Finding]:
         message = "the pods share a ReadWriteMany claim, which stays pending if the default class is a disk"
         fix = "Name a shared file system's class in kubernetes.weights.storage_class, or use its host_path."
         yield loaded.finding("storage-class", "kubernetes.weights", message, fix, "warning")
-
-
-def _unchecked_folders(loaded: LoadedProfile) -> Iterator[Finding]:
-    for role, origin in weights_origins(loaded).items():
-        if origin.path and weights_pin(loaded, role):
-            message = f"the lock holds the hashes of {origin.path}, and no pod would check the folder by them"
-            fix = "Use a repository, whose download is checked, or waive unchecked-weights."
-            yield loaded.finding("unchecked-weights", weights_key(role), message, fix)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator import engines
+from orchestrator.checks.scheduled import key_in_log, names_gateway, unchecked_folders
 from orchestrator.findings import Finding, Refusal, waived
 from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
-from orchestrator.profile.pins import weights_origins, weights_pin
+from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.slurm import Slurm, time_seconds
 from orchestrator.resolve.checkpoints import pin_findings, pinned_image, weights_key
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
@@ -31,9 +31,9 @@ _LONGEST_WARNING_SECONDS = 65535
 
 
 def require_safe_in_jobs(loaded: LoadedProfile) -> None:
-    """Raises a Refusal with all that the jobs would drop, leave open or leave unpinned."""
+    """Refuse what the jobs would drop, leave open or leave unpinned."""
     by_pool = {
-        pool.pool: [*_unsupported(pool), *_directives(pool), *waived(_risks(pool), pool.profile.waive)]
+        pool.pool: [*_unsupported(pool), *_bad_directives(pool), *waived(_risks(pool), pool.profile.waive)]
         for pool in loaded.pools
     }
     unpinned = [finding._replace(severity="error") for finding in pin_findings(loaded)]
@@ -62,8 +62,7 @@ def _unsupported(loaded: LoadedProfile) -> Iterator[Finding]:
     def refused(key: str, message: str, fix: str = "Remove it.") -> Finding:
         return loaded.finding("slurm-unsupported", key, message, fix)
 
-    # Pools with roles are given a gateway that the profile does not name.
-    if profile.gateway and loaded.is_set("gateway"):
+    if names_gateway(loaded):
         message = "no gateway runs under Slurm, so its TLS, keys and routes would not apply"
         yield refused("gateway", message, "Set `gateway: null`.")
     if profile.share is not None:
@@ -91,7 +90,7 @@ def _unsupported(loaded: LoadedProfile) -> Iterator[Finding]:
         yield refused("slurm.time", message, "Raise slurm.time, or lower rollout.drain_seconds.")
 
 
-def _directives(loaded: LoadedProfile) -> Iterator[Finding]:
+def _bad_directives(loaded: LoadedProfile) -> Iterator[Finding]:
     for name in (loaded.profile.slurm or Slurm()).directives:
         if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
             message = f"{name!r} is neither a key of slurm nor a directive's name"
@@ -109,11 +108,5 @@ def _risks(loaded: LoadedProfile) -> Iterator[Finding]:
         yield loaded.finding(
             "exposed-without-key", "serving.api_key", message, "Set serving.api_key: {env: NAME}."
         )
-    for finding in engines.engine(loaded.profile.engine.name).limits(loaded):
-        if finding.code == "key-in-log":
-            yield finding._replace(severity="error", fix="Use SGLang 1.0.1 or later.")
-    for role, origin in weights_origins(loaded).items():
-        if origin.path and weights_pin(loaded, role):
-            message = f"the lock holds the hashes of {origin.path}, and staging for Slurm does not check them"
-            fix = "Use a repository, whose download is checked, or waive unchecked-weights."
-            yield loaded.finding("unchecked-weights", weights_key(role), message, fix)
+    yield from key_in_log(loaded)
+    yield from unchecked_folders(loaded)
