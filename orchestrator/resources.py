@@ -34,4 +34,9 @@ def texts_in(folder: Path, pattern: str) -> dict[str, str]:
 @cache
 def node_code() -> dict[str, str]:
     """The source of what runs on a node, by its path in this package and in a bundle."""
+    return {path: text for path, text in slurm_code().items() if not path.startswith("node/slurm/")}
+
+
+def slurm_code() -> dict[str, str]:
+    """The same with node/slurm/, which only Slurm's scripts run."""
     return texts_in(PACKAGE, "node/**/*.py") | texts_in(PACKAGE, "spec/**/*.py")

@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 
 import grimp
 
-from orchestrator.resources import PACKAGE, node_code, texts_in
+from orchestrator.resources import PACKAGE, slurm_code, texts_in
 
 
 @cache
@@ -43,7 +43,7 @@ def test_only_the_runtimes_run_docker_or_podman_or_open_its_socket():
                 return "docker.sock" in text
         return False
 
-    found = {path.rpartition("/")[0] for path in node_code() if any(map(reaches_docker, syntax(path)))}
+    found = {path.rpartition("/")[0] for path in slurm_code() if any(map(reaches_docker, syntax(path)))}
     assert found == {"node/runtimes/container"}
 
 
@@ -54,6 +54,8 @@ def test_a_node_needs_only_the_standard_library():
                 names = [part.module] if isinstance(part, ast.ImportFrom) else [it.name for it in part.names]
                 yield from (name.partition(".")[0] for name in names)
 
-    found = {path for path in node_code() if set(packages(path)) - {"orchestrator", *sys.stdlib_module_names}}
+    found = {
+        path for path in slurm_code() if set(packages(path)) - {"orchestrator", *sys.stdlib_module_names}
+    }
     # Those run in the engine's own Python, and in the router's.
     assert found == {"node/staging/hub_client.py", "node/gateway/run_router.py"}

@@ -13,7 +13,7 @@ from orchestrator.resolve.checkpoints import weights_root
 from orchestrator.resolve.deployment import Deployment
 from orchestrator.resolve.pool import PORTS_PER_DEVICE, Pool, RankPlace, ReplicaPlace, Surroundings
 from orchestrator.resolve.secrets import secret_files
-from orchestrator.resources import node_code
+from orchestrator.resources import slurm_code
 from orchestrator.spec import layout
 from orchestrator.spec.containers import registry_of
 from orchestrator.spec.digest import digest
@@ -35,11 +35,9 @@ def job_files(loaded: LoadedProfile, deployment: Deployment) -> dict[str, str]:
     for command in _COMMANDS:
         files[f"{command}.sh"] = render_template("slurm/run.sh.j2", command=command, folder=folder, job=None)
     for one in loaded.pools:
-        serving = one.profile.serving
-        bind = serving.bind if one.is_set("serving.bind") else FABRIC_ADDRESS
-        pool = Pool(
-            one, Surroundings(job_image(one), bind, weights_root(one)), secret_files(loaded)[one.pool]
-        )
+        bind = one.profile.serving.bind if one.is_set("serving.bind") else FABRIC_ADDRESS
+        around = Surroundings(job_image(one), bind, weights_root(one))
+        pool = Pool(one, around, secret_files(loaded)[one.pool])
         job = _job(pool, deployment)
         own = {f"rank-{rank}.sh": script for rank, script in enumerate(_launch_scripts(pool, job))}
         job["version"] = digest([job, own, program])
@@ -53,7 +51,7 @@ def job_files(loaded: LoadedProfile, deployment: Deployment) -> dict[str, str]:
 
 def _program() -> dict[str, str]:
     """A folder that Python runs: the nodes' code, and the pods' helper."""
-    files = {f"orchestrator/{path}": text for path, text in {"__init__.py": "", **node_code()}.items()}
+    files = {f"orchestrator/{path}": text for path, text in {"__init__.py": "", **slurm_code()}.items()}
     files["__main__.py"] = files.pop("orchestrator/node/slurm/__main__.py")
     return files | {f"{HELPER}/{path}": text for path, text in helper.source_files().items()}
 
@@ -92,12 +90,12 @@ def _job(pool: Pool, deployment: Deployment) -> JobSpec:
 
 
 def _cache_folder(pool: Pool) -> str:
-    """One for each node, because compilers on several would trip over each other on a shared disk."""
+    """The compile cache. Each node has its own, since compilers that share one get in each other's way."""
     return f"{layout.cache_folder(pool.profile.name)}/{FABRIC_ADDRESS}"
 
 
 def _ranks(pool: Pool, nodes: int, port: int) -> list[ServerSpec]:
-    """A replica's servers, which meet on the ports above `port`."""
+    """A replica's servers, with the API on `port` and the rendezvous on the ports above it."""
     place = RankPlace(list(range(pool.profile.parallel.devices // nodes)), port)
     servers = pool.servers(ReplicaPlace([place] * nodes, _cache_folder(pool), rendezvous_port=port + 1))
     # Named by its files, so that no other pool or version replaces those of a job that runs.
@@ -116,7 +114,11 @@ def _ranks(pool: Pool, nodes: int, port: int) -> list[ServerSpec]:
 
 
 def _launch_scripts(pool: Pool, job: JobSpec) -> list[str]:
-    """Each rank's script, with variables for its ports. Those are on the lines that change with the ports."""
+    """Each rank's script, with variables in place of its ports, which are chosen when the job starts.
+
+    A number of the user's may look like a port. So the scripts are made again with other ports, and only
+    the lines that differ are changed.
+    """
 
     def lines(server: ServerSpec) -> list[str]:
         # srun ends all ranks when one ends, so they need no launcher.
@@ -156,7 +158,8 @@ def _directives(pool: Pool, job: JobSpec) -> list[str]:
         usual["gres"] = f"gpu:{devices}"
     if pool.platform.has_devices and devices == pool.spec["requirements"]["devices_per_node"]:
         usual["exclusive"] = "oversubscribe" not in asked
-        usual["mem"] = "mem" not in asked and "0"
+        # To sbatch, 0 is all of the node's memory.
+        usual["mem"] = False if "mem" in asked else "0"
     if "cpus" not in asked and not (usual | given).get("exclusive"):
         usual["cpus-per-task"] = str(devices + 2)
     return [

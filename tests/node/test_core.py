@@ -16,7 +16,7 @@ from orchestrator.node.state import lock, record, secrets
 from orchestrator.node.system import context
 from orchestrator.node.system.web import TIMED_OUT, Reply
 from orchestrator.profile.load import load_profile
-from orchestrator.resources import node_code
+from orchestrator.resources import slurm_code
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.protocol import ENTRY, PYTHON_OPTIONS
 
@@ -35,11 +35,11 @@ def oldest_python():
 
 
 def test_every_module_imports_from_memory_on_python_3_8():
-    modules = [path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in node_code()]
+    modules = [path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in slurm_code()]
     probe = "from importlib import import_module\nfrom orchestrator.node.system.operations import operation\n"
     probe += "@operation\ndef run(node, names):\n"
     probe += "    return len([import_module('orchestrator.' + name) for name in names])"
-    order = {"name": "demo", "files": {}, "code": {**node_code(), "node/all.py": probe}, "op": "all.run"}
+    order = {"name": "demo", "files": {}, "code": {**slurm_code(), "node/all.py": probe}, "op": "all.run"}
     order["args"] = {"names": modules}
     command = [oldest_python(), *PYTHON_OPTIONS, ENTRY]
     result = subprocess.run(command, input=json.dumps(order), capture_output=True, text=True)
@@ -56,7 +56,7 @@ def test_node_code_uses_nothing_that_python_3_8_lacks():
         "file_digest",
         "pairwise",
     }
-    for path, text in node_code().items():
+    for path, text in slurm_code().items():
         tree = ast.parse(text, feature_version=(3, 8))
         assert not newer & {it.attr for it in ast.walk(tree) if isinstance(it, ast.Attribute)}, path
 

@@ -11,10 +11,11 @@ import pytest
 
 from orchestrator.checks.slurm import require_safe_in_jobs
 from orchestrator.findings import Refusal
-from orchestrator.node.slurm.batch import _listeners
+from orchestrator.node.slurm.batch import _accounts_on
 from orchestrator.node.slurm.rank import claim_ports
 from orchestrator.profile.load import load_profile
 from orchestrator.profile.schema.slurm import time_seconds
+from orchestrator.render.bundle import render_bundle
 from orchestrator.render.slurm import job_files
 from orchestrator.resolve.build import resolve
 from tests.render.golden import GOLDEN, assert_golden
@@ -43,6 +44,12 @@ def test_golden_scripts_of_a_replica_on_two_nodes():
     assert_golden("_slurm", {path: text.replace(version, "VERSION") for path, text in scripts.items()})
     shellcheck = Path(sys.executable).with_name("shellcheck")
     subprocess.run([shellcheck, GOLDEN / "_slurm/pools/main/job.sbatch"], check=True)
+
+
+def test_the_program_for_slurm_is_left_out_of_the_bundle():
+    assert "program/orchestrator/node/slurm/batch.py" in rendered()
+    loaded = load_profile("m3-bf16-h200")
+    assert [path for path in render_bundle(resolve(loaded), loaded.profile.ssh) if "node/slurm" in path] == []
 
 
 def test_a_directive_replaces_the_default_that_sbatch_would_refuse_beside_it():
@@ -95,7 +102,7 @@ def test_times_are_read_as_sbatch_reads_them():
 def test_a_port_that_is_in_use_or_claimed_by_a_job_that_still_loads_is_passed_over():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         taken = listener.getsockname()[1]
-        assert _listeners(taken) == {os.getuid()}
+        assert _accounts_on(taken) == {os.getuid()}
         first = claim_ports(taken, 2)
         assert first > taken
         assert claim_ports(first, 2) >= first + 2

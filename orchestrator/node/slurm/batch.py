@@ -57,12 +57,14 @@ class BatchStep:
                 time.sleep(1)
             self._drain()
         elif STOP not in self.signals:
-            # Renewed, it would hold devices for ever and never serve.
+            # If it were renewed, it would hold its devices for ever and never serve.
             fix = "Raise slurm.time, or lower rollout.drain_seconds."
             raise Fault("startup-timeout", "the time to drain came before the engine had loaded", fix)
-        is_renewed = STOP not in self.signals and self.job.spec["renew"]
-        slurm(*(["scontrol", "requeue"] if is_renewed else ["scancel"]), os.environ["SLURM_JOB_ID"])
-        # Until Slurm's signal comes.
+        if self.job.spec["renew"] and STOP not in self.signals:
+            slurm("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+        else:
+            slurm("scancel", os.environ["SLURM_JOB_ID"])
+        # Wait for Slurm's SIGTERM.
         time.sleep(60)
 
     def _start_ranks(self) -> subprocess.Popen[bytes]:
@@ -73,13 +75,14 @@ class BatchStep:
             RENDEZVOUS_VARIABLE: str(rendezvous),
         }
         print(f"m3deploy: starting version {self.job.spec['version']}, with its head at {self.address}")
-        # A rank that fails ends the others at once, and one that ends well gives them time to stop.
+        # If a rank fails, srun ends the others at once. If it exits with 0, they get time to stop.
         together = ["--kill-on-bad-exit=1", f"--wait={self.job.head['stop_timeout_seconds'] + 1}"]
         srun = ["srun", "--export=ALL", "--label", "--whole", "--cpu-bind=none", "--mpi=none", *together]
         rank = [sys.executable, "-ISBu", "-X", "utf8", str(self.job.staged / "program"), "rank"]
         return subprocess.Popen([*srun, *rank], env={**os.environ, **variables}, stdin=subprocess.DEVNULL)
 
     def _goes_on(self) -> bool:
+        """Whether the job has not been told to end. Raises a Fault if its ranks have ended."""
         if self.ranks.poll() is not None:
             raise Fault(
                 "start-failed", f"the ranks have ended, with status {self.ranks.returncode}", _SEE_LOG
@@ -100,7 +103,7 @@ class BatchStep:
         return False
 
     def _prove_and_publish(self) -> None:
-        if _listeners(self.port) - {os.getuid()}:
+        if _accounts_on(self.port) - {os.getuid()}:
             message = (
                 f"another account took port {self.port} while the engine loaded, and would be sent the key"
             )
@@ -129,9 +132,9 @@ class BatchStep:
         return self.job.helper(self.job.own_run, settings, step, {})
 
 
-def _listeners(port: int) -> set[int]:
-    """The accounts that listen on a port of this node."""
-    rows = [
-        line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
-    ]
+def _accounts_on(port: int) -> set[int]:
+    """The user ids of the accounts that listen on a port of this node."""
+    tables = Path("/proc/net").glob("tcp*")
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()]
+    # The columns are the local address, the state (0A is listening) and the user id.
     return {int(row[7]) for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}

@@ -32,7 +32,7 @@ class Job:
         self.logs = self.node.folder / "logs"
 
     def run_folder(self, job_id: str, restarts: str) -> Path:
-        """What one run of a job writes. A run that lost its node cannot be taken for the next one."""
+        """The folder of one run of a job. Each requeue gets a new one, so it finds no stale endpoint."""
         return self.node.folder / "runs" / f"{job_id}.{restarts}"
 
     @property
@@ -51,7 +51,7 @@ class Job:
     def inside(
         self, argv: Sequence[str], variables: Mapping[str, str], home: Path, options: Sequence[str]
     ) -> tuple[list[str], dict[str, str]]:
-        """The command and environment that run `argv` where the engine runs. No value is in the command."""
+        """The command and environment that run `argv` where the engine runs. `ps` shows no variable."""
         home.mkdir(parents=True, exist_ok=True)
         environment = {
             name: value for name, value in os.environ.items() if name not in self.spec["rival_variables"]
@@ -61,15 +61,8 @@ class Job:
                 environment["PATH"] = f"{virtualenv.folder(self.node, env)}/bin:{environment['PATH']}"
             return list(argv), {**environment, **variables}
         # Without --no-eval, Apptainer would run a $(...) in a variable's value.
-        apptainer = [
-            "apptainer",
-            "--quiet",
-            "exec",
-            "--cleanenv",
-            "--no-eval",
-            f"--home={home}",
-            f"--pwd={home}",
-        ]
+        apptainer = ["apptainer", "--quiet", "exec", "--cleanenv", "--no-eval"]
+        apptainer += [f"--home={home}", f"--pwd={home}"]
         passed = {f"APPTAINERENV_{name}": value for name, value in variables.items()}
         own = mount(str(self.node.folder), str(self.node.folder), read_only=False)
         return [*apptainer, own, *options, str(self.image_file), *argv], {**environment, **passed}

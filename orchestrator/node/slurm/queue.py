@@ -37,10 +37,8 @@ def slurm(*argv: str) -> str:
 def queued(job: Job) -> list[Queued]:
     """This account's jobs of the deployment, in any pool."""
     prefix = job_name(job.node.name, "")
-    rows = map(
-        str.split,
-        slurm("squeue", "--me", "--all", "--noheader", "--sort=i", f"--Format={_FIELDS}").splitlines(),
-    )
+    table = slurm("squeue", "--me", "--all", "--noheader", "--sort=i", f"--Format={_FIELDS}")
+    rows = [line.split() for line in table.splitlines()]
     return [
         Queued(row[0], row[1][len(prefix) :], *row[2:])
         for row in rows
@@ -77,13 +75,12 @@ def status(job: Job) -> None:
     """Print each job with its endpoint, which counts only while Slurm runs the job that wrote it."""
     for each in queued(job):
         endpoint = read_document(job.run_folder(each.id, each.restarts) / "endpoint.json")
-        print(
-            each.id, each.pool, each.state, endpoint["url"] if endpoint and each.state == "RUNNING" else "-"
-        )
+        url = endpoint["url"] if endpoint and each.state == "RUNNING" else "-"
+        print(each.id, each.pool, each.state, url)
 
 
 def stop(job: Job, words: Sequence[str]) -> None:
-    """Have the jobs with these ids or of these pools drain and end, or all of them, and wait for that."""
+    """Drain and end the jobs that `words` name by id or pool, or else all, and wait until they are gone."""
     present = queued(job)
     if unknown := set(words) - {word for each in present for word in (each.id, each.pool)}:
         raise Fault("invalid-value", f"{min(unknown)} is no job or pool in the queue", "See status.sh.")
@@ -92,13 +89,11 @@ def stop(job: Job, words: Sequence[str]) -> None:
     # A job that is requeued meanwhile comes back in another state, and is told again.
     while left := [each for each in queued(job) if each.id in chosen]:
         for each in set(left) - told:
-            if each.state != "COMPLETING":
-                print(f"{each.pool}: {'draining' if each.state == 'RUNNING' else 'cancelling'} job {each.id}")
-                slurm(
-                    "scancel",
-                    "--quiet",
-                    *(["--batch", "--signal=USR2"] if each.state == "RUNNING" else []),
-                    each.id,
-                )
+            if each.state == "RUNNING":
+                print(f"{each.pool}: draining job {each.id}")
+                slurm("scancel", "--quiet", "--batch", "--signal=USR2", each.id)
+            elif each.state != "COMPLETING":
+                print(f"{each.pool}: cancelling job {each.id}")
+                slurm("scancel", "--quiet", each.id)
         told.update(left)
         time.sleep(POLL_SECONDS)

@@ -17,6 +17,7 @@ from orchestrator.spec import placeholders
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.slurm import PORT_VARIABLE, RENDEZVOUS_VARIABLE
 
+# The sockets by which this process claims its ports. They must stay open for as long as it runs.
 _claims: list[ExitStack] = []
 
 
@@ -50,13 +51,13 @@ def run(job: Job) -> None:
 
 
 def claim_ports(first: int, count: int) -> int:
-    """The lowest of `count` free ports in a row, from `first` up, which no other job of ours then takes."""
+    """Claim `count` free ports in a row, from `first` up, against our other jobs. Returns the lowest."""
     for start in range(first, 65536 - count, count):
         with ExitStack() as trial, ExitStack() as claims:
             try:
                 for port in range(start, start + count):
                     trial.enter_context(socket.socket()).bind(("", port))
-                    # An engine may listen only after it has loaded. This name is held until its job ends.
+                    # An engine may listen only once it has loaded, so an abstract socket marks the port.
                     claim = claims.enter_context(socket.socket(socket.AF_UNIX))
                     claim.bind(f"\0m3deploy-port-{port}")
                     claim.set_inheritable(True)

@@ -38,10 +38,13 @@ def stage(jobs: list[Job]) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for job, values in zip(jobs, secrets):
             _copy_files(job)
-            way_out = _way_out(job, values)
-            os.environ.update(way_out)
-            (_pull_image if job.head["container"] else _install_engine)(job, values)
-            _download(job, values, way_out)
+            network_variables = _network_variables(job, values)
+            os.environ.update(network_variables)
+            if job.head["container"]:
+                _pull_image(job, values)
+            else:
+                _install_engine(job)
+            _download(job, values, network_variables)
             _keep_secrets(job, values)
             (job.staged / "staged").touch()
             print(f"{job.spec['name']}: staged, in version {job.spec['version']}")
@@ -64,7 +67,7 @@ def _secrets(job: Job) -> dict[str, str]:
 
 
 def _keep_secrets(job: Job, values: dict[str, str]) -> None:
-    """Store those that the engine reads, and the plain key for the proof. A download's are not kept."""
+    """Store the secrets that the engine reads, and the plain key for the proof, but not a download's."""
     for name in job.head["secrets"]:
         json_key = job.spec["secrets"][name]["json_key"]
         write_file(job.secret_file(name_of(name)), values[name], 0o600)
@@ -82,7 +85,7 @@ def _copy_files(job: Job) -> None:
         write_file(job.node.path(layout.server_folder(job.node.name, job.head["name"])) / name, text)
 
 
-def _way_out(job: Job, secrets: dict[str, str]) -> dict[str, str]:
+def _network_variables(job: Job, secrets: dict[str, str]) -> dict[str, str]:
     """The variables of the proxy and the private authority, for Apptainer, pip and the hub's client."""
     settings = job.spec["network"]
     proxies = network.chosen_proxies(
@@ -122,7 +125,7 @@ def _pull_image(job: Job, secrets: dict[str, str]) -> None:
     draft.replace(job.image_file)
 
 
-def _install_engine(job: Job, secrets: dict[str, str]) -> None:
+def _install_engine(job: Job) -> None:
     env, engine = job.head["virtualenv"], job.spec["pool"]["engine"]
     if env and env["packages"]:
         virtualenv.ensure(job.node, env)
@@ -131,7 +134,7 @@ def _install_engine(job: Job, secrets: dict[str, str]) -> None:
         raise Fault("missing-tool", f"{engine} is not on the PATH", fix)
 
 
-def _download(job: Job, secrets: dict[str, str], way_out: dict[str, str]) -> None:
+def _download(job: Job, secrets: dict[str, str], network_variables: dict[str, str]) -> None:
     for checkpoint in job.spec["pool"]["checkpoints"]:
         if not checkpoint["managed"] and not os.path.isdir(checkpoint["folder"]):
             raise Fault("model-path", f"there is no folder {checkpoint['folder']}", "Correct the path.")
@@ -139,13 +142,10 @@ def _download(job: Job, secrets: dict[str, str], way_out: dict[str, str]) -> Non
         token, folder = secrets.get(checkpoint["token"], ""), job.node.path(checkpoint["folder"])
         if token and privacy.CODE not in job.spec["pool"]["requirements"]["waive"]:
             addresses = plain_addresses(checkpoint["endpoint"])
-            for finding in privacy.findings({"kind": "hub", "address": address} for address in addresses):
-                raise Fault(finding["code"], finding["message"], finding["fix"])
+            privacy.require({"kind": "hub", "address": address} for address in addresses)
         folder.mkdir(parents=True, exist_ok=True)
         settings = {"checkpoints": [{**checkpoint, "folder": str(folder)}]}
-        variables, writable = (
-            {**way_out, "M3_HUB_TOKEN": token},
-            mount(str(folder), str(folder), read_only=False),
-        )
+        variables = {**network_variables, "M3_HUB_TOKEN": token}
+        writable = mount(str(folder), str(folder), read_only=False)
         if not job.helper(job.node.folder / "download", settings, ["download"], variables, [writable]):
             raise Fault("staging-failed", f"{checkpoint['repo']} is not staged", _AGAIN)

@@ -6,7 +6,7 @@ import ipaddress
 from typing import TYPE_CHECKING, Iterable
 
 from orchestrator.spec.addresses import PRIVATE_NETWORKS
-from orchestrator.spec.findings import NodeFinding
+from orchestrator.spec.findings import Fault, NodeFinding
 
 if TYPE_CHECKING:
     from orchestrator.node.preflight.judge.verdict import Verdict
@@ -46,6 +46,12 @@ def findings(flows: Iterable[Flow]) -> list[NodeFinding]:
         if is_public(flow["address"]):
             kinds_at.setdefault(flow["address"], []).append(flow["kind"])
     return [_finding(address, list(dict.fromkeys(kinds))) for address, kinds in kinds_at.items()]
+
+
+def require(flows: Iterable[Flow]) -> None:
+    """Raise a Fault if unencrypted traffic would use a public address."""
+    if found := findings(flows):
+        raise Fault(CODE, found[0]["message"], found[0]["fix"])
 
 
 def _finding(address: str, kinds: list[str]) -> NodeFinding:
