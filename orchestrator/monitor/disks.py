@@ -31,13 +31,16 @@ class LocalAndNodeDisks:
         self._say = cache(say)
 
     def folder(self, path: str, role: str, include: list[str], like: dict[str, str]) -> Files | None:
+        """A folder's files, hashed as in `like`. None if the path exists nowhere."""
         return self._where_it_exists(describe.folder.given(path, role, include, like))
 
     def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
+        """Those of a folder's files that can be read."""
         found = self._where_it_exists(describe.contents.given(path, names)) or {}
         return {name: text.encode("latin-1") for name, text in found.items()}
 
     def archive(self, path: str) -> dict[str, ArchivedImage] | None:
+        """Each image in an archive, by id. None if the path exists nowhere."""
         return self._where_it_exists(describe.archive.given(path))
 
     def _where_it_exists(self, call: Call[Result]) -> Result | None:
@@ -59,6 +62,7 @@ class LocalAndNodeDisks:
             return cluster.one(host, call, HASH_SECONDS)
 
     def image_id(self, reference: str) -> str | None:
+        """The id of an image that a node has loaded."""
         if not self._loaded.has_nodes:
             return None
         in_use: set[str] = {pool.profile.engine.runtime for pool in self._loaded.pools}

@@ -32,19 +32,19 @@ def contents(loaded: LoadedProfile) -> PackContents:
             elif checkpoint["files"]:
                 weights[checkpoint["folder"]] = (checkpoint, pool)
             else:
-                message = (
-                    f"a pack is checked against a lock, and no lock has the hashes of {checkpoint['repo']}"
-                )
-                fix = (
-                    "Run `m3deploy lock` where the hub can be reached, and keep the lock beside the profile."
-                )
-                raise Refusal(pool.finding("unpinned-revision", "model", message, fix))
+                raise _unlocked(pool, checkpoint["repo"])
         for reference in checkpoints.images(pool).values():
             if "@" in (image := checkpoints.pinned_image(pool, reference)):
                 images[image] = pool
             else:
                 left_out.append(staging["archives"].get(image, reference))
     return PackContents(list(weights.values()), images, sorted(set(left_out)))
+
+
+def _unlocked(pool: LoadedProfile, repo: str) -> Refusal:
+    message = f"a pack is checked against a lock, and no lock has the hashes of {repo}"
+    fix = "Run `m3deploy lock` where the hub can be reached, and keep the lock beside the profile."
+    return Refusal(pool.finding("unpinned-revision", "model", message, fix))
 
 
 def _require_containers(pool: LoadedProfile) -> None:

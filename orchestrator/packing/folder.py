@@ -12,7 +12,7 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.node.staging.hashing import matches
 from orchestrator.node.staging.parts import Part
 from orchestrator.node.staging.progress import JobProgress
-from orchestrator.node.staging.store import stamp
+from orchestrator.node.staging.store import size_of
 from orchestrator.packing.layout import INDEX, read_index, write_index
 from orchestrator.packing.transfer import with_progress
 from orchestrator.spec.digest import digest
@@ -37,7 +37,7 @@ class PackFolder:
     def fill(self, files: Mapping[str, PackFile]) -> int:
         """Make the folder hold these files. Returns how many bytes had to be fetched."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with self._alone():
+        with self._locked():
             ours = read_index(self.path) if os.path.lexists(self.path / INDEX) else set()
             self._require_room(files)
             whole = self._find_whole(files)
@@ -52,7 +52,7 @@ class PackFolder:
         return sum(self.progress.received.values())
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
             try:
@@ -70,8 +70,8 @@ class PackFolder:
     def _require_room(self, files: Mapping[str, PackFile]) -> None:
         needed, free = 0, shutil.disk_usage(self.path).free
         for path, file in files.items():
-            written = stamp(self.path / path) or stamp(self._partial(path, file)) or [0]
-            needed += max(0, file.size - written[0])
+            written = size_of(self.path / path) or size_of(self._partial(path, file)) or 0
+            needed += max(0, file.size - written)
         if needed > free:
             message = f"{self.path} has {size_text(free)} free, and {size_text(needed)} are still to come"
             raise Refusal(Finding("disk-full", message, "Free some space, or pack to a larger disk."))
@@ -98,7 +98,8 @@ class PackFolder:
         target.unlink(missing_ok=True)
         part = Part(file.name, file.size, file.checksum, self._partial(path, file), self.progress)
         part.resume()
-        if not part.verified and (part.size or not part.settle()):
+        is_whole = part.verified or (part.size == 0 and part.settle())
+        if not is_whole:
             file.fetch(part)
         target.parent.mkdir(parents=True, exist_ok=True)
         part.path.replace(target)

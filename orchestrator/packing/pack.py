@@ -17,9 +17,8 @@ from orchestrator.packing.images import ImageBlobs, find_blobs
 from orchestrator.packing.layout import WHEELS
 from orchestrator.packing.sources import HubSource, RegistrySource
 from orchestrator.pinning.listed import PinError
-from orchestrator.pinning.web import way_out
+from orchestrator.pinning.web import using_network
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.remote import secrets
 from orchestrator.rollout.change import Reporter
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.staging import ARCHITECTURES
@@ -52,7 +51,7 @@ def pack(
         files.update(its_files)
 
     with _as_refusals(out), ExitStack() as stack:
-        stack.enter_context(way_out(loaded, secrets.value(loaded, ("network", "proxy"))))
+        stack.enter_context(using_network(loaded))
         for checkpoint, pool in wanted.checkpoints:
             hub = stack.enter_context(closing(HubSource(checkpoint, pool, progress)))
             add(checkpoint["role"], f"{checkpoint['repo']} at {checkpoint['revision']}", hub.files())

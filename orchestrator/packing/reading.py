@@ -1,6 +1,5 @@
 """A pack as `stage --from` reads it: nothing in it is believed before its hash matches the lock."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from orchestrator.packing.contents import contents
 from orchestrator.packing.images import ImageBlobs, find_blobs
 from orchestrator.packing.layout import blob_path, read_index
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.spec.hashes import sha256_of
 from orchestrator.spec.listing import Files
 
 _REPAIR = "Copy it again from where the pack was made. There, `m3deploy pack` also checks and repairs it."
@@ -69,6 +69,6 @@ class Pack:
             content = (self.folder / path).read_bytes()
         except OSError as error:
             raise Refusal(self.unreadable(path, error)) from None
-        if f"sha256:{hashlib.sha256(content).hexdigest()}" != digest:
+        if sha256_of(content) != digest:
             raise Refusal(self.damage(path))
         return content

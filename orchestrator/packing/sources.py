@@ -1,8 +1,6 @@
 """Where a pack's files come from: a hub, through the client that nodes use, and a registry."""
 
-import hashlib
 import sys
-from contextlib import closing
 
 import requests
 
@@ -17,6 +15,7 @@ from orchestrator.pinning.listed import PinError
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.remote import secrets
 from orchestrator.resources import node_code
+from orchestrator.spec.hashes import sha256_of
 from orchestrator.spec.staging import CheckpointSpec
 
 BLOCK_BYTES = 1 << 20
@@ -51,7 +50,7 @@ class HubSource:
 
 class RegistrySource:
     def __init__(self, reference: str, pool: LoadedProfile, progress: JobProgress) -> None:
-        login = registry.login_for(pool, reference, secrets.value)
+        login = registry.login_for(pool, reference)
         self._repository = registry.Repository(reference, login, pool.profile.network.registries)
         self._progress = progress
         # The indexes, manifests and configs that have been read, by digest.
@@ -61,7 +60,7 @@ class RegistrySource:
         if digest not in self._documents:
             accept = {"Accept": ", ".join(registry.MANIFEST_TYPES)}
             content = self._repository.request("GET", f"{kind}/{digest}", accept).content
-            if f"sha256:{hashlib.sha256(content).hexdigest()}" != digest:
+            if sha256_of(content) != digest:
                 raise self._damaged(digest)
             self._documents[digest] = content
         return self._documents[digest]
@@ -101,9 +100,7 @@ class RegistrySource:
     def _continue(self, part: Part) -> str | None:
         """Ask once for the rest of a blob. Returns what broke the connection, if anything did."""
         headers = {"Range": f"bytes={part.have}-"} if part.have else {}
-        with closing(
-            self._repository.request("GET", f"blobs/{part.checksum}", headers, stream=True)
-        ) as response:
+        with self._repository.request("GET", f"blobs/{part.checksum}", headers, stream=True) as response:
             if response.status_code != 206:
                 part.discard()
             try:

@@ -28,7 +28,8 @@ def stage_from(change: Change, pack: Pack, verify: bool) -> list[Staged]:
         sent += more
         staged = stage(change, verify, offline=True)
     for node in staged:
-        node.received.update({"pack": sent[node.host]} if sent[node.host] else {})
+        if sent[node.host]:
+            node.received["pack"] = sent[node.host]
     return staged
 
 
@@ -53,6 +54,7 @@ def _deliver(change: Change, pack: Pack) -> Counter[str]:
     for host, folder, blobs in images:
         for name, content in blobs.archive_index().items():
             change.cluster.one(host, inbox.append.given(f"{folder}/{name}", 0, True, content))
+    # Unary plus drops the hosts that were sent nothing.
     return +sent
 
 

@@ -48,9 +48,8 @@ def pins_of(lock: Lock) -> list[Pinned]:
         pins.append(Pinned(pin.origin.role, pin.key, (pin.commit, pin.files), f"{name} ({size})"))
     for image in lock.images:
         where = f" from {image.archive}" if image.archive else ""
-        text = (
-            f"{image.reference.partition('@')[0]}{' with id ' if image.is_id else '@'}{image.digest}{where}"
-        )
+        name = image.reference.partition("@")[0]
+        text = f"{name} with id {image.digest}{where}" if image.is_id else f"{name}@{image.digest}{where}"
         pins.append(Pinned(f"{image.role} image", image.key, image.digest, text))
     return pins
 

@@ -61,9 +61,8 @@ def pin(origin: WeightsOrigin, revision: str, endpoint: str, token: str | None) 
     except (errors.HfHubHTTPError, httpx.HTTPStatusError) as error:
         status = error.response.status_code
         if status in (401, 403, 404):
-            raise access_error(
-                repo, endpoint, isinstance(error, errors.GatedRepoError), bool(token), status
-            ) from None
+            is_gated = isinstance(error, errors.GatedRepoError)
+            raise access_error(repo, endpoint, is_gated, bool(token), status) from None
         raise outage_error(endpoint, status, str(error)) from None
     except httpx.HTTPError as error:
         raise outage_error(endpoint, None, repr(error.__cause__ or error)) from None

@@ -1,7 +1,8 @@
-"""Why a listing of files cannot be pinned."""
+"""The errors of pinning: a listing that cannot be used, and a hub that refuses or does not answer."""
 
 from orchestrator.spec.listing import Files, flaw
 from orchestrator.spec.network import untrusted
+from orchestrator.spec.staging import has_weights
 
 
 class PinError(Exception):
@@ -12,10 +13,6 @@ class PinError(Exception):
     ) -> None:
         super().__init__(message)
         self.code, self.fix, self.key, self.detail = code, fix, key, detail
-
-
-def has_weights(files: Files) -> bool:
-    return any(path.endswith((".safetensors", ".bin", ".pt", ".pth", ".gguf")) for path in files)
 
 
 def require_usable(files: Files, what: str) -> None:

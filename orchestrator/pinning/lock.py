@@ -10,10 +10,9 @@ from orchestrator.pinning.changes import PinChange, entries
 from orchestrator.pinning.choice import require_promoted
 from orchestrator.pinning.file import save
 from orchestrator.pinning.locker import Locker
-from orchestrator.pinning.web import way_out
+from orchestrator.pinning.web import using_network
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import Lock
-from orchestrator.remote import secrets
 from orchestrator.resolve.build import resolve
 
 
@@ -36,8 +35,8 @@ def lock_profile(
     """Pin what `loaded.lock` lacks. The result has to agree with the `promoted` lock, if there is one."""
     disks = LocalAndNodeDisks(loaded, lambda: Site(loaded, resolve(loaded), excluded).reading(), say)
     hash_paths = offline or any(pin.origin.path for pin in (before.weights if before else ()))
-    locker = Locker(loaded, secrets.value, disks, offline, hash_paths, before, new_weights, say)
-    with nullcontext() if offline else way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
+    locker = Locker(loaded, disks, offline, hash_paths, before, new_weights, say)
+    with nullcontext() if offline else using_network(loaded):
         lock = locker.lock()
     if promoted:
         require_promoted(lock, promoted)

@@ -4,44 +4,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from orchestrator.findings import Finding, Refusal
+from orchestrator.monitor.disks import LocalAndNodeDisks
 from orchestrator.pinning.listed import PinError, require_usable
 from orchestrator.pinning.traits import described, describing_files
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import ImagePin, Lock, WeightsOrigin, WeightsPin, lock_path
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
+from orchestrator.remote import secrets
 from orchestrator.resolve import checkpoints
 from orchestrator.spec.addresses import image_name_and_tag
-from orchestrator.spec.listing import Files, needed
+from orchestrator.spec.listing import needed
 from orchestrator.spec.staging import ArchivedImage
 from orchestrator.spec.text import summary
 
-# Reads the secret at a key of a pool.
-ReadSecret = Callable[[LoadedProfile, tuple[str, ...]], str | None]
-
-
-class Disks(Protocol):
-    """This machine and the nodes. They raise Refusal for what they find and cannot use."""
-
-    def folder(self, path: str, role: str, include: list[str], like: dict[str, str]) -> Files | None:
-        """Its files, hashed as in `like`. None if the path exists nowhere."""
-
-    def contents(self, path: str, names: list[str]) -> dict[str, bytes]:
-        """Those of a folder's files that can be read."""
-
-    def archive(self, path: str) -> dict[str, ArchivedImage] | None:
-        """Each image in it, by id. None if the path exists nowhere."""
-
-    def image_id(self, reference: str) -> str | None:
-        """The id of an image that a node's Docker has loaded."""
+# Gives the images in an archive, by id.
+ReadArchive = Callable[[str], dict[str, ArchivedImage]]
 
 
 class Locker(NamedTuple):
     loaded: LoadedProfile
-    secret: ReadSecret
-    disks: Disks
+    disks: LocalAndNodeDisks
     # Ask no hub and no registry.
     offline: bool = False
     # Refuse a model.path that is out of reach, where otherwise it is left unpinned.
@@ -54,7 +39,7 @@ class Locker(NamedTuple):
 
     def lock(self) -> Lock:
         """Pin all that the profile uses. Raises a Refusal with everything that cannot be pinned."""
-        loaded, contents = self.loaded, cache(self._archive)
+        loaded, read_archive = self.loaded, cache(self._archive)
         findings = [finding for pool in loaded.pools for finding in checkpoints.name_findings(pool)]
         if findings:
             raise Refusal(*findings)
@@ -66,7 +51,7 @@ class Locker(NamedTuple):
         for pool in loaded.pools:
             locker = self._replace(loaded=pool)
             findings += locker._add_weights(weights, self._replaced_weights())
-            findings += locker._add_images(images, contents)
+            findings += locker._add_images(images, read_archive)
         if findings:
             raise Refusal(*dict.fromkeys(findings))
         parents = {name: parent for pool in loaded.pools for name, parent in pool.bundled_parents.items()}
@@ -89,20 +74,18 @@ class Locker(NamedTuple):
             same = [pin for pin in self.before.weights if pin.origin == origin] if self.before else []
             earlier = same or [pin for pin in replaced if pin.origin.role == role]
             try:
-                if pin := self._completed(kept) if kept else self._weights(origin, earlier):
+                if pin := self._with_traits(kept) if kept else self._weights(origin, earlier):
                     pins[origin] = replace(pin, origin=origin)
             except PinError as error:
                 section = "model" if error.key in ("token", "endpoint") else checkpoints.weights_key(role)
                 findings.append(self._finding(error, f"{section}.{error.key}"))
         return findings
 
-    def _add_images(
-        self, pins: dict[tuple[str, str], ImagePin], contents: Callable[[str], dict[str, ArchivedImage]]
-    ) -> list[Finding]:
+    def _add_images(self, pins: dict[tuple[str, str], ImagePin], read_archive: ReadArchive) -> list[Finding]:
         findings = []
         for role, reference in checkpoints.images(self.loaded).items():
             try:
-                pin = pins.get((role, reference)) or self._image(role, reference, contents)
+                pin = pins.get((role, reference)) or self._image(role, reference, read_archive)
                 pins[role, reference] = replace(pin, reference=reference, role=role)
             except PinError as error:
                 findings.append(self._finding(error, checkpoints.IMAGE_KEYS[role]))
@@ -130,10 +113,10 @@ class Locker(NamedTuple):
             fix = f"Lock once without --offline, or name a folder that holds it in {key}."
             raise PinError("unpinned-revision", f"{origin.repo} cannot be pinned without asking its hub", fix)
         revision = commit or origin.revision or checkpoints.DEFAULT_BRANCHES[self.loaded.profile.model.hub]
-        return from_hub(self.loaded, origin, revision, self.secret)
+        return from_hub(self.loaded, origin, revision)
 
-    def _completed(self, pin: WeightsPin) -> WeightsPin:
-        """Add to an earlier m3deploy's pin the facts that it lacks. Its commit and its hashes stay."""
+    def _with_traits(self, pin: WeightsPin) -> WeightsPin:
+        """Add the traits to a pin of m3deploy 0.1, which has none. Its commit and its hashes stay."""
         if pin.traits or (self.offline and pin.origin.repo):
             return pin
         try:
@@ -141,7 +124,7 @@ class Locker(NamedTuple):
                 now = self._described(pin, folder)
             else:
                 revision = pin.commit or pin.origin.revision or "master"
-                now = from_hub(self.loaded, pin.origin, revision, self.secret)
+                now = from_hub(self.loaded, pin.origin, revision)
         except (PinError, Refusal) as error:
             # The pin holds without them.
             why = error.findings[0].message if isinstance(error, Refusal) else error
@@ -180,10 +163,8 @@ class Locker(NamedTuple):
 
     def _copy(self, origin: WeightsOrigin, folder: str, original: WeightsPin, must_exist: bool) -> WeightsPin:
         """Pin a folder to a hub's hashes. If it cannot be found yet, staging is the first to compare them."""
-        copy_of = (
-            original.copy_of
-            or f"{original.origin.repo}@{original.commit or original.origin.revision or 'master'}"
-        )
+        revision = original.commit or original.origin.revision or "master"
+        copy_of = original.copy_of or f"{original.origin.repo}@{revision}"
         expected = {path: original.files[path] for path in needed(original.files, origin.include)}
         pin = self._read(origin, folder, {path: checksum for path, (_, checksum) in expected.items()})
         if pin is None and must_exist:
@@ -222,18 +203,17 @@ class Locker(NamedTuple):
             raise PinError("image-not-found", message, "Check storage.image_archives.")
         return found
 
-    def _image(
-        self, role: str, reference: str, contents: Callable[[str], dict[str, ArchivedImage]]
-    ) -> ImagePin:
+    def _image(self, role: str, reference: str, read_archive: ReadArchive) -> ImagePin:
         storage, kept = self.loaded.profile.storage, image_pin(self.loaded, reference)
         # Offline, an archive takes the place of a registry that the nodes will not reach either.
         if kept and (kept.is_id or not self.offline):
             return kept
-        held = [(path, *image) for path in storage.image_archives for image in contents(path).items()]
+        held = [(path, *image) for path in storage.image_archives for image in read_archive(path).items()]
         named = [entry for entry in held if _full_name(reference) in map(_full_name, entry[2]["tags"])]
         # An image that was pulled by its digest is saved without a name.
         nameless = [entry for entry in held if not entry[2]["tags"] and role == "engine"]
-        for path, image_id, image in named or (nameless if len(nameless) == 1 else []):
+        if named or len(nameless) == 1:
+            path, image_id, image = (named or nameless)[0]
             return ImagePin(reference, image_id, is_id=True, archive=path, architecture=image["architecture"])
         if kept:
             return kept
@@ -243,24 +223,21 @@ class Locker(NamedTuple):
             if loaded_image := self.disks.image_id(reference):
                 return ImagePin(reference, loaded_image, is_id=True)
             tags = ", ".join(tag for _, _, image in held for tag in image["tags"])
-            message = f"no archive and no node has {reference}" + (
-                f"; the archives hold {tags}" if tags else ""
-            )
-            raise PinError(
-                "image-not-found", message, "List its `docker save` file in storage.image_archives."
-            )
+            others = f"; the archives hold {tags}" if tags else ""
+            fix = "List its `docker save` file in storage.image_archives."
+            raise PinError("image-not-found", f"no archive and no node has {reference}{others}", fix)
         from orchestrator.pinning.registry import digest, login_for
 
-        login = login_for(self.loaded, reference, self.secret)
+        login = login_for(self.loaded, reference)
         return ImagePin(reference, digest(reference, login, self.loaded.profile.network.registries))
 
 
-def from_hub(loaded: LoadedProfile, origin: WeightsOrigin, revision: str, secret: ReadSecret) -> WeightsPin:
+def from_hub(loaded: LoadedProfile, origin: WeightsOrigin, revision: str) -> WeightsPin:
     if origin.hub == "modelscope":
         from orchestrator.pinning.modelscope import pin
     else:
         from orchestrator.pinning.huggingface import pin
-    return pin(origin, revision, checkpoints.endpoint(loaded), secret(loaded, ("model", "token")))
+    return pin(origin, revision, checkpoints.endpoint(loaded), secrets.value(loaded, ("model", "token")))
 
 
 def _not_found(origin: WeightsOrigin, folder: str) -> PinError:

@@ -13,11 +13,10 @@ from orchestrator.pinning import registry
 from orchestrator.pinning.choice import NamedPin, named_pins
 from orchestrator.pinning.listed import PinError
 from orchestrator.pinning.locker import from_hub
-from orchestrator.pinning.web import session_for, way_out
+from orchestrator.pinning.web import session_for, using_network
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import image_pin, weights_origins, weights_pin
 from orchestrator.profile.releases import version_in_tag
-from orchestrator.remote import secrets
 from orchestrator.resolve import checkpoints
 from orchestrator.spec.addresses import image_name_and_tag
 from orchestrator.spec.digest import digest
@@ -50,7 +49,7 @@ def outdated(loaded: LoadedProfile, unlocked: LoadedProfile) -> Outdated:
             name = f"{pool.pool}.engine" if loaded.other_pools else "engine"
             checks.append((name, NamedPin(pool, "engine", None), _package))
     pins, findings = [], []
-    with way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
+    with using_network(loaded):
         for name, pin, check in checks:
             try:
                 pins.append(check(name, pin))
@@ -75,7 +74,7 @@ def _weights(name: str, named: NamedPin) -> PinAge:
     is_fixed = checkpoints.known_commit(named.role, origin) or (
         pin and pin.commit and pin.commit == origin.revision
     )
-    now = from_hub(pool, origin, main if is_fixed else origin.revision or main, secrets.value)
+    now = from_hub(pool, origin, main if is_fixed else origin.revision or main)
     pinned = (pin.commit or digest(pin.files)) if pin else checkpoints.known_commit(named.role, origin)
     # Where a mirror lists no commits, the hashes stand for one.
     latest = digest(now.files) if pin and not (pin.commit and now.commit) else now.commit
@@ -93,7 +92,7 @@ def _image(name: str, named: NamedPin) -> PinAge:
     repository, tag = image_name_and_tag(reference)
     if (pin and pin.is_id) or ("@" in reference and not tag):
         return PinAge(name, pinned, None)
-    login, registries = registry.login_for(pool, reference, secrets.value), pool.profile.network.registries
+    login, registries = registry.login_for(pool, reference), pool.profile.network.registries
     tagged = reference.partition("@")[0]
     is_release = named.role == "engine" and version_in_tag(reference)
     if is_release and (later := later_tag(tag, registry.tags(reference, login, registries))):
@@ -138,9 +137,8 @@ def _package(name: str, named: NamedPin) -> PinAge:
     url = f"{os.environ.get('PIP_INDEX_URL', PACKAGE_INDEX).rstrip('/')}/{package}/"
     try:
         with session_for(url) as session:
-            files = session.get(url, headers={"Accept": "application/vnd.pypi.simple.v1+json"}).json()[
-                "files"
-            ]
+            response = session.get(url, headers={"Accept": "application/vnd.pypi.simple.v1+json"})
+        files = response.json()["files"]
     except (requests.RequestException, KeyError):
         fix = "Set network.proxy, or PIP_INDEX_URL to an index that answers in JSON."
         raise PinError("registry-unreachable", f"the package index does not list {package}", fix) from None

@@ -1,8 +1,7 @@
 """A tag's digest, straight from the registry. No Docker engine is needed."""
 
-import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -15,9 +14,11 @@ from orchestrator.pinning.listed import PinError
 from orchestrator.pinning.web import session_for
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.lockfile import DIGEST
+from orchestrator.remote import secrets
 from orchestrator.resolve.checkpoints import login_registry
 from orchestrator.spec.addresses import image_name_and_tag
 from orchestrator.spec.containers import registry_of
+from orchestrator.spec.hashes import sha256_of
 from orchestrator.spec.network import untrusted
 
 # Indexes first, so that one digest serves amd64 and arm64.
@@ -68,7 +69,7 @@ class Repository:
             response = send()
             if response.status_code == 401:
                 self._login = self._login or _stored_login(self.host)
-                self._granted = _authenticated(self._session, response, self._login)
+                self._granted = _login_headers(self._session, response, self._login)
                 response = send()
         except requests.RequestException as error:
             raise self._unreachable(error) from None
@@ -122,7 +123,7 @@ def digest(reference: str, login: Login | None, registries: Mapping[str, str]) -
         response = repository.request("GET", manifest, headers)
         if not response.headers.get("Content-Type", "").startswith(MANIFEST_TYPES):
             raise repository.refusal(response.status_code)
-        return f"sha256:{hashlib.sha256(response.content).hexdigest()}"
+        return sha256_of(response.content)
 
 
 def tags(reference: str, login: Login | None, registries: Mapping[str, str]) -> list[str]:
@@ -140,14 +141,12 @@ def tags(reference: str, login: Login | None, registries: Mapping[str, str]) -> 
     return found
 
 
-def login_for(
-    loaded: LoadedProfile, reference: str, secret: Callable[[LoadedProfile, tuple[str, ...]], str | None]
-) -> Login | None:
+def login_for(loaded: LoadedProfile, reference: str) -> Login | None:
     """storage.registry_login, which is for one registry alone."""
     login = loaded.profile.storage.registry_login
     if not login or registry_of(reference) != login_registry(loaded):
         return None
-    password = secret(loaded, ("storage", "registry_login", "password"))
+    password = secrets.value(loaded, ("storage", "registry_login", "password"))
     return (login.user, password) if password else None
 
 
@@ -163,10 +162,10 @@ def _stored_login(registry: str) -> Login | None:
     return (user, password) if user and password else None
 
 
-def _authenticated(
+def _login_headers(
     session: requests.Session, challenge: requests.Response, login: Login | None
 ) -> dict[str, str]:
-    """Send a request with oras's logins. Its own do_request would try a dead registry for two minutes."""
+    """The headers that answer a 401. oras's own do_request would retry a dead registry for two minutes."""
     scheme = challenge.headers.get("Www-Authenticate", "").lower().partition(" ")[0]
     if scheme != "bearer" and not login:
         return {}

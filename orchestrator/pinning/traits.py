@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.catalog.config import Config, count, section
-from orchestrator.pinning.listed import PinError, has_weights, require_usable
+from orchestrator.pinning.listed import PinError, require_usable
 from orchestrator.profile.lockfile import Traits, WeightsOrigin, WeightsPin
 from orchestrator.spec.hashes import Hasher
 from orchestrator.spec.listing import Files, needed
-from orchestrator.spec.staging import config_name
+from orchestrator.spec.staging import config_name, has_weights
 
 MAX_FILE_BYTES = 32 << 20
 # A quantized model's config.json can list 20,000 layers, of which sizing needs none.

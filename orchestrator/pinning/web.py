@@ -15,6 +15,7 @@ from urllib3 import Retry
 from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
+from orchestrator.remote import secrets
 from orchestrator.resolve.network import network
 from orchestrator.spec.authorities import trusted_certificates
 from orchestrator.spec.findings import Fault
@@ -55,13 +56,13 @@ def session_for(url: str) -> requests.Session:
 
 
 @contextmanager
-def way_out(loaded: LoadedProfile, secret: str | None) -> Iterator[None]:
-    """Meanwhile, every client follows the profile's `network`. `secret` is the value of network.proxy's.
+def using_network(loaded: LoadedProfile) -> Iterator[None]:
+    """Make every client in this process use the profile's proxy and certificates, within the block.
 
     The hubs' clients make their own connections, and take these settings only from the environment.
     """
     settings = network(loaded)
-    variables = _proxy_variables(loaded, secret)
+    variables = _proxy_variables(loaded)
     with tempfile.NamedTemporaryFile("w", suffix=".pem") as bundle:
         if settings["ca"]:
             usual = [certifi.where(), os.environ.get("REQUESTS_CA_BUNDLE", "")]
@@ -77,8 +78,8 @@ def way_out(loaded: LoadedProfile, secret: str | None) -> Iterator[None]:
             os.environ.update(before)
 
 
-def _proxy_variables(loaded: LoadedProfile, secret: str | None) -> dict[str, str]:
-    reference = loaded.profile.network.proxy
+def _proxy_variables(loaded: LoadedProfile) -> dict[str, str]:
+    reference, secret = loaded.profile.network.proxy, secrets.value(loaded, ("network", "proxy"))
     if isinstance(reference, Secret) and not secret:
         message = f"{reference.env or reference.file} is not set, or is empty"
         fix = "Put the proxy's address in it. Where no proxy is needed, add --set network.proxy=null."
@@ -101,7 +102,7 @@ def _proxy_variables(loaded: LoadedProfile, secret: str | None) -> dict[str, str
 
 
 def _require_address(proxy: str, scheme: str) -> None:
-    """Refuse what a client would fail on, in words that repeat a part of the password."""
+    """Refuse a malformed proxy here, because a client's own error would quote part of its password."""
     try:
         _ = urlsplit(proxy if "://" in proxy else f"//{proxy}").port
     except ValueError:

@@ -177,8 +177,6 @@ class RdmaPort(TypedDict):
     adapter: str
     state: str
     physical_state: str
-    rate_gbps: int | None
-    link_layer: str
 
 
 class Chip(TypedDict):
@@ -198,7 +196,6 @@ class FabricFacts(TypedDict):
     address: str
     interface: str
     interfaces: dict[str, list[str]]
-    hostname: str
     hostname_addresses: list[str] | None
     rdma: list[RdmaPort] | None
     chips: list[Chip]

@@ -5,6 +5,11 @@ from __future__ import annotations
 import hashlib
 
 
+def sha256_of(content: bytes) -> str:
+    """A hash as listings and registries write it: sha256:HEX."""
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
 class Hasher:
     """Hashes bytes in the way that `like` was made."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, TypedDict
+from typing import Any, Iterable, Mapping, TypedDict
 
 from orchestrator.spec.listing import Files
 from orchestrator.spec.server import ServerSpec
@@ -94,6 +94,10 @@ def adapter_role(name: str) -> str:
 def config_name(role: str) -> str:
     """The file that describes a checkpoint."""
     return "adapter_config.json" if role.startswith(ADAPTER_PREFIX) else "config.json"
+
+
+def has_weights(paths: Iterable[str]) -> bool:
+    return any(path.endswith((".safetensors", ".bin", ".pt", ".pth", ".gguf")) for path in paths)
 
 
 def can_give(stock: ImageStock, image: str, machine: str) -> bool:

@@ -9,7 +9,7 @@ from orchestrator.engines.arguments import overlaid
 from orchestrator.findings import Finding, Refusal
 from orchestrator.monitor.disks import LocalAndNodeDisks
 from orchestrator.pinning.locker import Locker
-from orchestrator.pinning.web import way_out
+from orchestrator.pinning.web import using_network
 from orchestrator.profile.layers import read_disk
 from orchestrator.profile.load import load_profile
 from orchestrator.profile.loaded import LoadedProfile
@@ -17,7 +17,6 @@ from orchestrator.profile.lockfile import lock_path, lock_text
 from orchestrator.profile.merge import assignment
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.yaml_text import block
-from orchestrator.remote import secrets
 from orchestrator.remote.cluster import Cluster
 
 
@@ -70,8 +69,8 @@ class Starter:
         """Pin what is not pinned yet."""
         loaded = self.load()
         disks = LocalAndNodeDisks(loaded, _no_nodes, lambda text: None)
-        with way_out(loaded, secrets.value(loaded, ("network", "proxy"))):
-            self.lock_text = lock_text(Locker(loaded, secrets.value, disks).lock())
+        with using_network(loaded):
+            self.lock_text = lock_text(Locker(loaded, disks).lock())
 
 
 def _no_nodes() -> Cluster:

@@ -74,7 +74,7 @@ def _(text, _):
 
 @capture("nvidia/list-h200-mig.txt")
 def _(text, _):
-    assert nvidia.parse_list(text) == (1, 5)
+    assert nvidia.count_slices(text) == 5
 
 
 def reported(name, count, model, driver):
@@ -130,7 +130,7 @@ parses("ascend/hccn-tool-net-health-init.txt", hccn.parse_status, None)
 def adapters(text):
     kinds = {}
     for port in rdma.parse_ibstat(text):
-        kind = f"{port['state']} {port['physical_state']} {port['rate_gbps']} {port['link_layer']}"
+        kind = f"{port['state']} {port['physical_state']}"
         kinds.setdefault(kind, set()).add(port["adapter"].removeprefix("mlx5_"))
     return kinds
 
@@ -138,26 +138,17 @@ def adapters(text):
 parses(
     "infiniband/ibstat-h100-all-active.txt",
     adapters,
-    {"Active LinkUp 400 InfiniBand": set("01456789"), "Active LinkUp 200 Ethernet": {"bond_0"}},
+    {"Active LinkUp": {*"01456789", "bond_0"}},
 )
 parses(
     "infiniband/ibstat-h100-some-down.txt",
     adapters,
-    {
-        "Active LinkUp 400 Ethernet": {*"03469", "10"},
-        "Active LinkUp 100 Ethernet": set("1278"),
-        "Down Polling 40 Ethernet": {"11"},
-        "Down Disabled 40 Ethernet": {"5"},
-    },
+    {"Active LinkUp": {*"012346789", "10"}, "Down Polling": {"11"}, "Down Disabled": {"5"}},
 )
 parses(
     "infiniband/ibstat-some-down.txt",
     adapters,
-    {
-        "Active LinkUp 400 InfiniBand": {*"034569", "10", "11"},
-        "Active LinkUp 100 Ethernet": {"1"},
-        "Down Disabled 40 Ethernet": set("278"),
-    },
+    {"Active LinkUp": {*"0134569", "10", "11"}, "Down Disabled": set("278")},
 )
 
 

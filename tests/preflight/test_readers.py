@@ -120,14 +120,6 @@ def test_a_ping_is_judged_by_its_count_and_not_by_the_word_success():
 def test_rdma_ports_from_sysfs(tmp_path):
     port = tmp_path / "mlx5_0/ports/1"
     port.mkdir(parents=True)
-    files = {
-        "state": "4: ACTIVE",
-        "phys_state": "5: LinkUp",
-        "rate": "400 Gb/sec (4X NDR)",
-        "link_layer": "Ethernet",
-    }
-    for name, text in files.items():
+    for name, text in {"state": "4: ACTIVE", "phys_state": "5: LinkUp"}.items():
         (port / name).write_text(text + "\n")
-    assert [tuple(port.values()) for port in rdma.from_sysfs(tmp_path)] == [
-        ("mlx5_0", "Active", "LinkUp", 400, "Ethernet")
-    ]
+    assert [tuple(port.values()) for port in rdma.from_sysfs(tmp_path)] == [("mlx5_0", "Active", "LinkUp")]

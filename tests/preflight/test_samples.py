@@ -134,15 +134,15 @@ def test_a_tool_that_fails_is_quoted(install, vendor, tool):
 
 def test_ibstat_with_a_port_that_is_down():
     assert [tuple(port.values()) for port in rdma.parse_ibstat(IBSTAT)] == [
-        ("mlx5_3", "Active", "LinkUp", 200, "InfiniBand"),
-        ("mlx5_3", "Down", "Polling", 10, "Ethernet"),
+        ("mlx5_3", "Active", "LinkUp"),
+        ("mlx5_3", "Down", "Polling"),
     ]
 
 
 @pytest.mark.parametrize(
     ("parse", "text", "meant"),
     [
-        (nvidia.parse_list, NVIDIA_LIST, (2, 2)),
+        (nvidia.count_slices, NVIDIA_LIST, 2),
         (pcie_pairs, NVIDIA_TOPOLOGY, [[0, 2], [1, 2]]),
         (ascend.parse_version, "Version=99.1.rc2\npackage_version=1\n", "99.1.rc2"),
         (hccn.parse_configuration, "address_3=198.51.100.3\nnetmask_3=255.0.0.0\n", {3: "198.51.100.3"}),

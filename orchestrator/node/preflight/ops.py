@@ -1,4 +1,4 @@
-"""The operations. Nodes only read; the laptop judges, or `conclude` when a bundle runs alone."""
+"""Preflight's operations. Nodes read and the laptop judges; in a bundle run alone, `conclude` judges."""
 
 from __future__ import annotations
 
@@ -36,37 +36,38 @@ def survey(node: Node, pool: str, listen: bool = True, in_playbook: bool = False
     """
     whole, node = node, node.in_pool(pool)
     needs = node.pool["requirements"]
-    patience = needs["tool_timeout_seconds"]
+    timeout_seconds = needs["tool_timeout_seconds"]
     servers = node.host["servers"]
     engines = [server for server in servers if server["role"] == "engine"]
     has_partners = bool(partner_hosts(node.deployment, pool, node.host["host"]))
     on_fabric = [server for server in engines if server["group"] or has_partners]
-    sharers = whole if engines else node
+    # The engines of all pools fill the same disks. A part with no engine counts only its own.
+    all_pools = whole if engines else node
     readers: dict[str, Callable[[], object]] = {
         "machine": partial(machine.read, node),
         "ports": partial(machine.blocked_ports, servers),
         "claims": partial(record.claims, node),
-        "supplies": partial(supplies.read, node, sharers, patience),
+        "supplies": partial(supplies.read, node, all_pools, timeout_seconds),
         "traffic": partial(traffic.read, node),
     }
     vendor = needs["vendor"]
     if engines and vendor["reader"]:
-        readers["accelerators"] = partial(read_devices, vendor, patience, needs["tensor_parallel"] > 1)
+        readers["accelerators"] = partial(read_devices, vendor, timeout_seconds, needs["tensor_parallel"] > 1)
     if images := needed_images(node):
         runtime = runtimes.reader(node.container_runtime)
-        readers["docker"] = partial(runtime.read, images, patience, ask_registry=in_playbook)
+        readers["docker"] = partial(runtime.read, images, timeout_seconds, ask_registry=in_playbook)
     if on_fabric:
         from orchestrator.node.preflight.read import fabric
 
-        readers["fabric"] = partial(fabric.read, node, on_fabric[0]["devices"], patience)
+        readers["fabric"] = partial(fabric.read, node, on_fabric[0]["devices"], timeout_seconds)
     # A reader may run two tools, one after the other.
-    parts, unread = together(readers, 2 * patience + 2)
+    parts, unread = together(readers, 2 * timeout_seconds + 2)
     facts = cast("Facts", {**parts, "unread": unread})
     followers = {
-        "disks": partial(_finish_disks, facts, sharers),
-        "owners": partial(_find_owners, node, facts, patience),
+        "disks": partial(_finish_disks, facts, all_pools),
+        "owners": partial(_find_owners, node, facts, timeout_seconds),
     }
-    unread.update(together(followers, patience)[1])
+    unread.update(together(followers, timeout_seconds)[1])
     if listen and "fabric" in facts:
         ports = [port for server in on_fabric for port in server["ports"] if port != server["port"]]
         fabric.listen(facts, ports, detach=in_playbook)
@@ -114,7 +115,7 @@ def survey_pools(node: Node) -> dict[str, Facts]:
 
 @operation
 def plain_traffic(node: Node, pool: str, copies_images: bool = False) -> list[Flow]:
-    """The one part of a survey that also matters on a node where nothing starts."""
+    """Read only the unencrypted traffic, which also matters on a node where nothing starts."""
     return traffic.read(node.in_pool(pool), copies_images)
 
 
@@ -125,8 +126,7 @@ def require_privacy(node: Node) -> None:
 
     for part in map(node.in_pool, node.pools):
         if privacy.CODE not in part.pool["requirements"]["waive"]:
-            for finding in privacy.findings(traffic.read(part)):
-                raise Fault(finding["code"], finding["message"], finding["fix"])
+            privacy.require(traffic.read(part))
 
 
 @operation
@@ -143,16 +143,16 @@ def ask_hub(node: Node, pool: str, urls: list[str], secrets: dict[str, str] | No
 
 @operation
 def ask_registry(node: Node, pool: str, images: list[str]) -> dict[str, ImageFacts]:
-    patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
-    return runtimes.reader(node.container_runtime).read(images, patience, ask_registry=True)["images"]
+    timeout_seconds = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
+    return runtimes.reader(node.container_runtime).read(images, timeout_seconds, ask_registry=True)["images"]
 
 
 @operation
 def call_peers(node: Node, pool: str, peers: dict[str, Facts]) -> Calls:
     from orchestrator.node.preflight.read import fabric
 
-    patience = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
-    return fabric.call(node.host["host"], peers, patience)
+    timeout_seconds = node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"]
+    return fabric.call(node.host["host"], peers, timeout_seconds)
 
 
 @operation

@@ -34,7 +34,7 @@ def is_on_disk(node: Node, image: str) -> bool:
 
 
 def configuration(node: Node, image: str) -> dict[str, Any]:
-    """What tells the image from others once it is loaded, when it has no registry's digest any more."""
+    """The image's configuration, which identifies it after a load has dropped its registry's digest."""
     if image.startswith("sha256:"):
         return {}
     if not inbox.has_image(node, image):

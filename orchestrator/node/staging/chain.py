@@ -14,7 +14,7 @@ SPARES = 4
 
 
 class Holding(TypedDict):
-    """How a node stands with one checkpoint."""
+    """How much of one checkpoint a node has."""
 
     is_whole: bool
     to_fetch_bytes: int
@@ -78,7 +78,8 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
     orders: dict[str, Orders] = {}
     patience = 30 + len(offers) / 2
 
-    def enlist(host: str) -> Orders:
+    def orders_of(host: str) -> Orders:
+        """A host's orders, begun empty if it has none yet."""
         blank = Orders(links={}, archives={}, serve=None, patience_seconds=patience, offline=offline)
         return orders.setdefault(host, blank)
 
@@ -87,20 +88,18 @@ def arrange(offers: Mapping[str, Offer], verify: bool = False, offline: bool = F
             host: offers[host]["checkpoints"][key] for host in peers if key in offers[host]["checkpoints"]
         }
         for host, link in _links(holdings, peers, verify):
-            enlist(host)["links"][key] = link
+            orders_of(host)["links"][key] = link
     for number, (host, offer) in enumerate(sorted(offers.items())):
         if offer["has_work"] or verify:
+            archives, machine = orders_of(host)["archives"], offer["stock"]["machine"]
             for image in offer["wanted_archives"]:
-                machine = offer["stock"]["machine"]
-                found = [
-                    peers[holder] for holder in holders if can_give(offers[holder]["stock"], image, machine)
-                ]
-                spread = [found[(number + step) % len(found)] for step in range(min(SPARES, len(found)))]
-                enlist(host)["archives"][image] = spread
-            enlist(host)
+                found = [peers[name] for name in holders if can_give(offers[name]["stock"], image, machine)]
+                # Each host starts at another holder, which spreads the load.
+                steps = range(min(SPARES, len(found)))
+                archives[image] = [found[(number + step) % len(found)] for step in steps]
     for own in list(orders.values()):
         for peer in peers_in(own):
-            enlist(peer["host"])["serve"] = peer
+            orders_of(peer["host"])["serve"] = peer
     return orders
 
 

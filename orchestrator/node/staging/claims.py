@@ -43,8 +43,8 @@ def names(folder: Path) -> list[str]:
         return []
 
 
-def invite(folder: Path) -> None:
-    """Make the place for the claims on a revision that is being staged."""
+def make_folder(folder: Path) -> None:
+    """Make the folder for a new revision's claims, and let every account write to it."""
     claims_folder(folder).mkdir(exist_ok=True)
     with suppress(PermissionError):
         claims_folder(folder).chmod(OPEN_TO_ALL)
@@ -95,4 +95,5 @@ def _relies_on_claims(folder: Path) -> bool:
 
 
 def _reminder(node: Node, folder: Path) -> Path:
+    """The link by which this node remembers that it has claimed a folder."""
     return node.root / "claimed" / digest(os.path.realpath(folder))

@@ -30,7 +30,7 @@ RESERVE_BYTES = 128 << 10
 STOP_SECONDS = 5
 
 
-def plan(node: Node) -> str:
+def weights_id(node: Node) -> str:
     """A digest of the weights to stage, which is equal on the nodes of one run."""
     pools = node.deployment["pools"].values()
     return digest(
@@ -39,13 +39,13 @@ def plan(node: Node) -> str:
 
 
 def _goal(node: Node) -> str:
-    """A digest of what a job is to achieve. A job that began with another is not one to attach to."""
+    """A digest of all that a job has to stage. A run attaches only to a job with its own goal."""
     servers = node.host["servers"]
     runtimes = [
         [server["container"] and server["container"]["image"], server["virtualenv"]] for server in servers
     ]
-    supplies = [node.deployment["staging"], plan(node), checkpoints(node), node.deployment.get("network")]
-    return digest([supplies, runtimes])
+    staging, network = node.deployment["staging"], node.deployment.get("network")
+    return digest([[staging, weights_id(node), checkpoints(node), network], runtimes])
 
 
 def running(node: Node) -> dict[str, Any] | None:
@@ -61,7 +61,8 @@ def current_orders(node: Node) -> Orders | None:
     )
 
 
-def admit(node: Node, password: str) -> None:
+def keep_password(node: Node, password: str) -> None:
+    """Store the run's password, for `start` to put in the job's orders."""
     try:
         job_folder(node).mkdir(mode=0o700, parents=True, exist_ok=True)
         write_file(job_folder(node) / PASSWORD, password, 0o600)
@@ -71,8 +72,8 @@ def admit(node: Node, password: str) -> None:
 
 def start(
     node: Node, orders: Orders, verify: bool, is_complete: bool, work: Callable[[str, bool], Call[None]]
-) -> bool:
-    """Give the orders to the job that is running, or else to a new one. Returns whether one was running.
+) -> None:
+    """Give the orders to the job that is running, or else to a new one.
 
     `work` makes the call that a new job runs, from its id and `verify`.
     """
@@ -88,14 +89,14 @@ def start(
     process, report = running(node), status(node)
     state = report["state"] if report else "running"
     is_useful = state == "running" or (state == "done" and is_complete and not verify)
-    attach = bool(process and process["goal"] == _goal(node) and process["verify"] >= verify and is_useful)
+    attach = process and process["goal"] == _goal(node) and (process["verify"] or not verify) and is_useful
     if not attach:
         stop(node)
     try:
         (folder / PASSWORD).unlink(missing_ok=True)
         write_json(folder / ORDERS, document, 0o600)
         if attach:
-            return state == "running"
+            return
         (folder / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))
 
         job = os.urandom(8).hex()
@@ -107,7 +108,6 @@ def start(
         )
     except OSError as error:
         raise disk_fault(error, node.root) from None
-    return False
 
 
 def write_status(node: Node, report: JobStatus) -> None:
@@ -118,13 +118,13 @@ def write_status(node: Node, report: JobStatus) -> None:
 
 
 def status(node: Node) -> JobStatus | None:
-    """The latest job's last word; None before its first."""
+    """The latest job's status. None until it has written one."""
     process, report = (read_document(job_folder(node) / name) for name in ("job.json", "status.json"))
     return cast(JobStatus, report) if process and report and report["job"] == process["job"] else None
 
 
 def watch(node: Node, seconds: float) -> JobStatus | None:
-    """Wait a while for the job, and return its status; early if it ends."""
+    """Wait until the job ends or `seconds` have passed, and return its status."""
     deadline = time.monotonic() + seconds
     while True:
         is_alive, report = running(node), status(node)

@@ -1,4 +1,4 @@
-"""When weights were not as verified, so that a server which loaded them then is not trusted.
+"""The periods in which weights were not as verified. A server that loaded them then is not trusted.
 
 A file that was only touched passes its next hash, and leaves no doubt. One that had to be replaced does.
 """

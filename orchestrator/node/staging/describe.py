@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import tarfile
@@ -16,6 +15,7 @@ from orchestrator.node.staging.hashing import in_parallel, size_and_hash
 from orchestrator.node.system.operations import operation
 from orchestrator.spec.containers import CONTAINER_RUNTIMES
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.hashes import sha256_of
 from orchestrator.spec.listing import Files
 from orchestrator.spec.staging import ArchivedImage
 
@@ -57,7 +57,7 @@ def archive(node: object, path: str) -> dict[str, ArchivedImage]:
             images = {}
             for entry in json.loads(read("manifest.json")):
                 configuration = read(entry["Config"])
-                images[f"sha256:{hashlib.sha256(configuration).hexdigest()}"] = ArchivedImage(
+                images[sha256_of(configuration)] = ArchivedImage(
                     tags=entry.get("RepoTags") or [],
                     architecture=dict(json.loads(configuration)).get("architecture"),
                 )

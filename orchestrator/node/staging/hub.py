@@ -49,7 +49,7 @@ class _ClientFailure(Exception):
 
 
 class _Client:
-    """One run of the script."""
+    """One process of hub_client.py."""
 
     def __init__(self, argv: list[str], progress: JobProgress) -> None:
         self._progress = progress
@@ -84,13 +84,8 @@ class _Client:
                     warning = answer["warning"]
                     deadline += self._heed(warning)
                 elif "error" in answer:
-                    raise _ClientFailure(
-                        answer["text"],
-                        answer["status"],
-                        answer["error"],
-                        answer["wait_seconds"],
-                        answer["host"],
-                    )
+                    text, status, kind = answer["text"], answer["status"], answer["error"]
+                    raise _ClientFailure(text, status, kind, answer["wait_seconds"], answer["host"])
                 else:
                     return answer["done"]
         except TimeoutError:
@@ -99,7 +94,7 @@ class _Client:
 
     def _heed(self, warning: str) -> float:
         """Act on a warning. Returns the seconds that the hub has told the client to wait."""
-        # The client would try again, to no end.
+        # The client would retry an untrusted certificate, which cannot help.
         if untrusted("", warning):
             raise _ClientFailure(warning)
         if limited := _RATE_LIMITED.search(warning):
@@ -191,7 +186,7 @@ class Hub:
         self._idle: list[_Client] = []
 
     def listing(self) -> Files:
-        listed = self._persist("the list of files", lambda client: client.call({}, self._stall_seconds))
+        listed = self._with_retries("the list of files", lambda client: client.call({}, self._stall_seconds))
         files = {path: listed[path] for path in needed(listed, self._checkpoint["include"])}
         # The hub masks the hashes of a gated repository.
         if any("*" in checksum for _, checksum in files.values()):
@@ -211,7 +206,7 @@ class Hub:
             )
 
         for _ in range(MAX_DAMAGED):
-            self._persist(part.name, request, part)
+            self._with_retries(part.name, request, part)
             if part.settle():
                 return
             self._progress.note(f"{part.name} arrived damaged, and was fetched again")
@@ -225,8 +220,8 @@ class Hub:
         idle, self._idle = self._idle, []
         in_parallel(_Client.close, idle, len(idle))
 
-    def _persist(self, what: str, request: Callable[[_Client], Any], part: Part | None = None) -> Any:
-        """Try until nothing new has come for the stall time."""
+    def _with_retries(self, what: str, request: Callable[[_Client], Any], part: Part | None = None) -> Any:
+        """Make a request, and retry it until no new byte has come for storage.stall_seconds."""
         deadline = None
         furthest = part.have if part else 0
         furthest_of_all = self._progress.done_bytes
@@ -270,8 +265,8 @@ class Hub:
         if untrusted("", str(failure)) or failure.kind in _IMPORT_ERRORS:
             return True
         # A CDN may refuse an address that the hub has signed, and the next try gets a new one.
-        passing = (403, 408, 429) if self._cdn(failure) else (408, 429)
-        return 400 <= (failure.status or 0) < 500 and failure.status not in passing
+        transient = (403, 408, 429) if self._cdn(failure) else (408, 429)
+        return 400 <= (failure.status or 0) < 500 and failure.status not in transient
 
     def _cdn(self, failure: _ClientFailure) -> str:
         """The host that failed, if it is not the hub but one that the hub redirects to."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -22,6 +21,7 @@ from orchestrator.node.staging.peers import NETWORK_ERRORS, Peers
 from orchestrator.node.staging.progress import FREE_SPACE, JobProgress, job_folder, not_at_hand
 from orchestrator.node.system.context import Node
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.hashes import sha256_of
 from orchestrator.spec.staging import REGISTRY_PASSWORD
 from orchestrator.spec.text import size_text
 
@@ -54,7 +54,7 @@ _CAUSES = [
 
 
 def bring(node: Node, images: list[str], peers: Peers, progress: JobProgress) -> None:
-    """Pull or load these, and note them for `prune`."""
+    """Pull or load these images, and note for `prune` that m3deploy brought them."""
     before = runtimes.images(node.container_runtime).present()
     for image in images:
         try:
@@ -128,7 +128,8 @@ def _load(
     def feed() -> None:
         with suppress(*NETWORK_ERRORS), open(writer, "wb") as pipe:
             passing = _Passing(source, pipe, report)
-            configuration.update({} if configuration else _configuration(passing, image))
+            if not configuration:
+                configuration.update(_configuration(passing, image))
             while passing.read(BLOCK_BYTES):
                 pass
 
@@ -174,7 +175,7 @@ def _configuration(stream: _Passing, image_id: str) -> dict[str, Any]:
                 is_candidate = member.isfile() and member.size <= MAX_CONFIGURATION_BYTES
                 file = tar.extractfile(member) if is_candidate else None
                 content = file.read() if file else b""
-                if f"sha256:{hashlib.sha256(content).hexdigest()}" == image_id:
+                if sha256_of(content) == image_id:
                     return dict(json.loads(content))
     return {}
 
@@ -190,15 +191,18 @@ def _pull(node: Node, image: str, progress: JobProgress) -> None:
         fix = (
             "Check the node's route to the registry, and the runtime's own proxy settings; or use an archive."
         )
-        may_pass = re.search("EOF|reset by peer|timeout|50[0234]|toomanyrequests", output)
-        if attempt == PULL_ATTEMPTS or not may_pass:
+        is_transient = re.search("EOF|reset by peer|timeout|50[0234]|toomanyrequests", output)
+        if attempt == PULL_ATTEMPTS or not is_transient:
             raise _fault(f"{node.container_runtime.title} cannot pull {image}", output, fix)
         progress.pause(2 * attempt)
 
 
 def _fault(message: str, output: str, fix: str) -> Fault:
-    code, fix = next(((c, f) for pattern, c, f in _CAUSES if re.search(pattern, output)), ("image-pull", fix))
-    return Fault(code, message, fix, output)
+    """The fault for a runtime's output. `fix` is for a cause that is not known."""
+    for pattern, code, known_fix in _CAUSES:
+        if re.search(pattern, output):
+            return Fault(code, message, known_fix, output)
+    return Fault("image-pull", message, fix, output)
 
 
 def _login(node: Node) -> RegistryCredentials | None:

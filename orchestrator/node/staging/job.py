@@ -48,12 +48,10 @@ def run(node: Node, job: str, verify: bool) -> None:
 class _Job:
     def __init__(self, node: Node, job: str, verify: bool) -> None:
         self.node, self.job, self.verify = node, job, verify
-        self.plan, self.progress = control.plan(node), JobProgress()
+        self.progress = JobProgress()
         self.dismissed, self.finished = threading.Event(), threading.Event()
-        staging = node.deployment["staging"]
-        self.peers = Peers(
-            job_folder(node) / control.ORDERS, self.plan, self.progress, staging["stall_seconds"]
-        )
+        orders, stall_seconds = job_folder(node) / control.ORDERS, node.deployment["staging"]["stall_seconds"]
+        self.peers = Peers(orders, control.weights_id(node), self.progress, stall_seconds)
         self.served = {
             checkpoint_key(entry): ServedCheckpoint() for entry in checkpoints(node) if entry["managed"]
         }
@@ -70,7 +68,7 @@ class _Job:
             done, pending = wait(tasks, REPORT_SECONDS, FIRST_EXCEPTION)
             self.failure = next(filter(None, (task.exception() for task in done)), None)
             if pending and runtime.done():
-                self.failure = self.failure or self.hang()
+                self.failure = self.failure or self.disk_hang()
             if self.failure or not pending:
                 break
             self.follow_orders()
@@ -85,11 +83,11 @@ class _Job:
         if self.server and self.failure:
             self.server.fail(self.failure)
         wait(tasks, WIND_DOWN_SECONDS)
-        # Makes room for the verdict on a disk that is full.
+        # Make room for the last status, in case the disk is full.
         (job_folder(self.node) / control.RESERVE).unlink(missing_ok=True)
         self.report("failed" if self.failure else "done")
 
-    def hang(self) -> Fault | None:
+    def disk_hang(self) -> Fault | None:
         """Detect a dead network mount, which blocks a thread for ever with no timeout."""
         limit = max(MIN_HANG_SECONDS, images.QUIET_FACTOR * self.node.deployment["staging"]["stall_seconds"])
         if time.monotonic() < self.progress.alive_until + limit:
@@ -151,8 +149,6 @@ class _Job:
         status = JobStatus(
             format=control.FORMAT,
             job=self.job,
-            plan=self.plan,
-            verify=self.verify,
             state=state,
             doing=progress.doing,
             preparing=progress.preparing,

@@ -14,10 +14,8 @@ from orchestrator.node.system.files import read_document
 from orchestrator.spec.digest import digest
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.listing import MAX_FILES, needed
-from orchestrator.spec.staging import CheckpointSpec, config_name
+from orchestrator.spec.staging import CheckpointSpec, config_name, has_weights
 from orchestrator.spec.text import summary
-
-WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
 
 
 def walk(folder: Path, role: str, include: list[str]) -> dict[str, Path]:
@@ -51,24 +49,26 @@ def inspect(folder: Path, files: Mapping[str, Path], mounts: Mapping[str, str] |
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             raise Fault("model-path", f"{path} is not a file that this account can read", "Check its mode.")
     if mounts is not None:
-        dangling = [name for name, path in files.items() if not _resolves(str(path), mounts)]
-        if dangling:
-            targets = [os.path.realpath(files[name]) for name in dangling]
-            hops = [
-                os.path.join(files[name].parent, os.readlink(files[name]))
-                for name in dangling
-                if files[name].is_symlink()
-            ]
-            common = os.path.commonpath([os.path.dirname(os.path.normpath(path)) for path in targets + hops])
-            message = f"{files[dangling[0]]} leads to {targets[0]}, which the container cannot see"
-            fix = f"Add {{source: {common}}} to engine.mounts, or copy the folder with its links followed."
-            if os.path.realpath(folder) != str(folder):
-                fix = f"Set model.path to {os.path.realpath(folder)}, where its links start. {fix}"
-            raise Fault("model-path", message, fix)
-    if not any(name.endswith(WEIGHT_SUFFIXES) for name in files):
+        _require_visible(folder, files, mounts)
+    if not has_weights(files):
         raise Fault("model-path", f"{folder} holds no weights", "Finish the download that fills it.")
     if flaws := shards.damage(files):
         raise Fault("corrupt-download", f"in {folder}, {summary(flaws)}", "Fetch those files again.")
+
+
+def _require_visible(folder: Path, files: Mapping[str, Path], mounts: Mapping[str, str]) -> None:
+    """Refuse links that lead out of what the container has mounted."""
+    dangling = [path for path in files.values() if not _resolves(str(path), mounts)]
+    if not dangling:
+        return
+    targets = [os.path.realpath(path) for path in dangling]
+    hops = [os.path.join(path.parent, os.readlink(path)) for path in dangling if path.is_symlink()]
+    common = os.path.commonpath([os.path.dirname(os.path.normpath(path)) for path in targets + hops])
+    message = f"{dangling[0]} leads to {targets[0]}, which the container cannot see"
+    fix = f"Add {{source: {common}}} to engine.mounts, or copy the folder with its links followed."
+    if os.path.realpath(folder) != str(folder):
+        fix = f"Set model.path to {os.path.realpath(folder)}, where its links start. {fix}"
+    raise Fault("model-path", message, fix)
 
 
 def _resolves(path: str, mounts: Mapping[str, str]) -> bool:
@@ -112,14 +112,8 @@ def quick_check(node: Node, checkpoint: CheckpointSpec) -> dict[str, Path]:
         require_same(folder, [f"{name} is missing" for name in locked if name not in files])
         require_same(folder, [f"{name} is not in the lock" for name in files if name not in locked])
         sizes = {name: files[name].stat().st_size for name in locked}
-        require_same(
-            folder,
-            [
-                f"{name} has {n:,} bytes, not {locked[name][0]:,}"
-                for name, n in sizes.items()
-                if n != locked[name][0]
-            ],
-        )
+        wrong = {name: size for name, (size, _) in locked.items() if sizes[name] != size}
+        require_same(folder, [f"{name} has {sizes[name]:,} bytes, not {wrong[name]:,}" for name in wrong])
     return files
 
 
@@ -151,10 +145,9 @@ def record_path(node: Node, checkpoint: CheckpointSpec) -> Path:
 
 
 def fingerprint(node: Node, checkpoint: CheckpointSpec) -> str:
-    files, mounts = (
-        walk(Path(checkpoint["folder"]), checkpoint["role"], checkpoint["include"]),
-        container_mounts(node),
-    )
+    """A digest that changes when a file is touched, or the container's view of it changes."""
+    files = walk(Path(checkpoint["folder"]), checkpoint["role"], checkpoint["include"])
+    mounts = container_mounts(node)
     return digest(
         {name: [stamp(path), mounts is None or _resolves(str(path), mounts)] for name, path in files.items()}
     )

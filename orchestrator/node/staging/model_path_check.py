@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Callable
 
+from orchestrator.node.staging.damage import note_damage, note_passed
+from orchestrator.node.staging.hashing import in_parallel, matches
 from orchestrator.node.staging.model_path import fingerprint, quick_check, record_path, require_same
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_json
@@ -12,9 +14,6 @@ from orchestrator.spec.staging import CheckpointSpec
 
 
 def check(node: Node, checkpoint: CheckpointSpec, count: Callable[[int], None]) -> None:
-    from orchestrator.node.staging.damage import note_damage, note_passed
-    from orchestrator.node.staging.hashing import in_parallel, matches
-
     record = record_path(node, checkpoint)
     record.unlink(missing_ok=True)
     before = fingerprint(node, checkpoint)

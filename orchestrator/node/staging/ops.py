@@ -28,7 +28,8 @@ def missing(node: Node, with_images: bool = True) -> Missing:
         if not checkpoint["managed"]:
             from orchestrator.node.staging.model_path import is_checked
 
-            result["checks"] += [] if is_checked(node, checkpoint) else [checkpoint["folder"]]
+            if not is_checked(node, checkpoint):
+                result["checks"].append(checkpoint["folder"])
         elif not (revision := Revision(node, checkpoint)).is_whole():
             from orchestrator.node.staging.reuse import absent_bytes
 
@@ -39,7 +40,7 @@ def missing(node: Node, with_images: bool = True) -> Missing:
             if checkpoint["endpoint"] and (to_fetch or revision.files is None):
                 result["hub"].append(sample_url(checkpoint))
     result["images"] = absent_images(node) if with_images else []
-    result["virtualenvs"] = len(absent_virtualenvs(node)) + lacks_gateway(node)
+    result["virtualenvs"] = len(absent_virtualenvs(node)) + (1 if lacks_gateway(node) else 0)
     return result
 
 
@@ -73,9 +74,8 @@ def require_whole(node: Node) -> None:
     from orchestrator.node.staging.model_path import is_checked
 
     for checkpoint in checkpoints(node):
-        if not (
-            Revision(node, checkpoint).is_whole() if checkpoint["managed"] else is_checked(node, checkpoint)
-        ):
+        is_managed = checkpoint["managed"]
+        if not (Revision(node, checkpoint).is_whole() if is_managed else is_checked(node, checkpoint)):
             message = f"{node.path(checkpoint['folder'])} is not staged, or has changed since it was verified"
             raise Fault("corrupt-download", message, "Run `m3deploy stage`, which repairs it.")
     claim_all(node)
@@ -83,18 +83,19 @@ def require_whole(node: Node) -> None:
 
 @operation
 def offer(node: Node, password: str | None = None, probe_hub: bool = True) -> Offer:
-    """This node's part in a chain. `password` is kept for the `begin` that follows."""
+    """Say what this node has, lacks and can pass on. `password` is kept for the `begin` that follows."""
     from orchestrator.node.staging import archives, control
     from orchestrator.node.staging.reuse import absent_bytes, has_files
 
     absent, current = missing(node), control.current_orders(node)
     if password:
-        control.admit(node, password)
+        control.keep_password(node, password)
     has_peers = len(node.deployment["members"]) > 1
-    serve = current and current["serve"]
-    address, port = (
-        (serve["address"], serve["port"]) if serve else _free_port(node) if has_peers else (None, None)
-    )
+    address, port = None, None
+    if serve := current and current["serve"]:
+        address, port = serve["address"], serve["port"]
+    elif has_peers:
+        address, port = _free_port(node)
 
     def holding(checkpoint: CheckpointSpec) -> Holding:
         revision = Revision(node, checkpoint)
@@ -146,8 +147,8 @@ def _free_port(node: Node) -> tuple[str | None, int | None]:
 def _reaches(node: Node, urls: list[str]) -> bool:
     from orchestrator.node.staging import reach
 
-    patience = max(node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"] for pool in node.pools)
-    answers = reach.ask(node, urls, {}, min(patience, MAX_PROBE_SECONDS))
+    timeouts = [node.in_pool(pool).pool["requirements"]["tool_timeout_seconds"] for pool in node.pools]
+    answers = reach.ask(node, urls, {}, min(max(timeouts), MAX_PROBE_SECONDS))
     # A hub that limits the rate has been reached.
     return all(0 < answer["status"] < 400 or answer["status"] == 429 for answer in answers)
 
@@ -160,19 +161,19 @@ def begin(
     offers: dict[str, Offer] | None = None,
     password: str | None = None,
 ) -> dict[str, bool]:
-    """Start staging. `apply` brings this node's orders; the bundle alone, all offers and the password."""
+    """Start staging. `apply` passes `orders`. A bundle that runs alone passes `offers` and `password`."""
     from orchestrator.node.staging import chain, control, job
     from orchestrator.node.state import lock
 
     orders = orders or chain.arrange(offers or {}, verify).get(node.host["host"])
     if orders is None:
-        return {"changed": False, "started": False, "attached": False}
+        return {"changed": False, "started": False}
     with lock.step(node):
         if password:
-            control.admit(node, password)
+            control.keep_password(node, password)
         has_work = not is_complete(missing(node))
-        attached = control.start(node, orders, verify, not has_work, job.run.given)
-    return {"changed": has_work, "started": True, "attached": attached}
+        control.start(node, orders, verify, not has_work, job.run.given)
+    return {"changed": has_work, "started": True}
 
 
 @operation

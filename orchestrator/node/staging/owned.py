@@ -21,7 +21,7 @@ _WORK_FILE = re.compile(
 
 
 def birth(tree: Path, names: Iterable[str], folder: Path) -> Birth:
-    """Describe `tree`, which is or is about to be `folder`, in a way that no copy of it fits."""
+    """Record the real path and inodes of `tree`, which is or will be `folder`. No copy has the same."""
     return Birth(folder=os.path.realpath(folder), inodes=sorted(_inodes(tree, names)))
 
 
@@ -75,7 +75,7 @@ def foreign_files(folder: Path, manifest: Manifest) -> Iterator[str]:
 
 
 def foreign_work(work: Path) -> list[str]:
-    """The same for a work folder. One with a manifest is a revision whose removal was cut short."""
+    """The foreign files in a work folder. One with a manifest is a revision whose removal was cut short."""
     if work.is_symlink():
         return [work.name]
     if manifest := read_manifest(work):

@@ -28,8 +28,8 @@ NETWORK_ERRORS = (OSError, HTTPException)
 
 
 class Peers:
-    def __init__(self, orders_path: Path, plan: str, progress: JobProgress, stall_seconds: int) -> None:
-        self._path, self._plan, self._progress = orders_path, plan, progress
+    def __init__(self, orders_path: Path, weights_id: str, progress: JobProgress, stall_seconds: int) -> None:
+        self._path, self._weights_id, self._progress = orders_path, weights_id, progress
         self._lost_seconds = max(HOLD_SECONDS + 2, min(stall_seconds, LOST_SECONDS))
         self._document: dict[str, Any] = {}
         self.refresh()
@@ -53,7 +53,7 @@ class Peers:
         return digest(self._document["password"])
 
     def password(self) -> str:
-        return f"{self._document['password']} {self._plan}"
+        return f"{self._document['password']} {self._weights_id}"
 
     def remind(self) -> None:
         """Keep the peers that may yet be needed from going idle."""
@@ -113,7 +113,7 @@ class Peers:
         return False
 
     def ask(self, peer: Peer, path: str, offset: int = 0, quiet_seconds: float = 0) -> HTTPResponse | None:
-        """The peer's content, however long it is at work on it. None if it has none or is lost."""
+        """Ask a peer, and wait for as long as it says "not yet". None if it has nothing or is lost."""
         host, heard_at = peer["host"], time.monotonic()
         while host not in self._lost:
             self._progress.pause(0)

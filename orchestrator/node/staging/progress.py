@@ -1,4 +1,4 @@
-"""What the threads of a staging job share: its orders, its counters, and the word to stop."""
+"""A staging job's status and common faults, and the counters and stop signal that its threads share."""
 
 from __future__ import annotations
 
@@ -19,9 +19,6 @@ RATE_WINDOW_SECONDS = 20
 class JobStatus(TypedDict):
     format: int
     job: str
-    # A digest of what the job stages.
-    plan: str
-    verify: bool
     state: Literal["running", "done", "failed"]
     # What is being done for the weights, and for the image or environment.
     doing: str

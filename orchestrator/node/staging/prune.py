@@ -86,7 +86,7 @@ def remove_images(node: Node, images: list[str], options: PruneOptions) -> dict[
 
 
 def _remove_revision(
-    node: Node, folder: Path, options: PruneOptions, turn: lease.Lease
+    node: Node, folder: Path, options: PruneOptions, taken: lease.Lease
 ) -> dict[str, str | None]:
     work = work_folder(folder)
     try:
@@ -104,10 +104,11 @@ def _remove_revision(
             claims_folder(folder).rmdir()
         return {str(folder): None}
     finally:
-        turn.release()
+        taken.release()
 
 
 def _obstacle(held: StoredItem) -> str | None:
+    """Why an item has to stay. None if it can be removed."""
     needing = held["users"] or held["claims"]
     return f"for {', '.join(needing)}" if needing else held["doubt"]
 
@@ -158,6 +159,7 @@ class _Judge:
         return [use for use in using if use.kind != "earlier" or os.path.lexists(folder)]
 
     def _binding(self, using: list[uses.Use]) -> list[uses.Use]:
+        """The uses that keep an item. With --rollback, those of earlier releases do not."""
         return [use for use in using if use.kind != "earlier" or not self.options["rollback"]]
 
     def _held(
@@ -201,6 +203,7 @@ def _unless_shared(reason: str) -> str:
 
 
 def _not_only_ours(folder: Path) -> str | None:
+    """Why removing a folder could take something that is not m3deploy's."""
     foreign = owned.foreign_work(work_folder(folder))
     if os.path.lexists(folder):
         manifest = read_manifest(folder)

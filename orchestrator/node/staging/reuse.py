@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from orchestrator.node.staging.store import Revision, part_name, revisions, stamp
+from orchestrator.node.staging.store import Revision, part_name, revisions, size_of, stamp
 from orchestrator.node.system.context import Node
 from orchestrator.spec.listing import Files
 
@@ -20,7 +20,7 @@ class Candidate(NamedTuple):
 
 
 def cache_entries(node: Node, revision: Revision) -> list[Path]:
-    """Where huggingface_hub keeps this repository, for this account and the one that became it."""
+    """Where huggingface_hub keeps this repository, for this account and the one that ran sudo."""
     env = os.environ
     homes = [os.path.expanduser("~")]
     with suppress(KeyError):
@@ -40,7 +40,7 @@ def candidates(node: Node, revision: Revision, files: Files) -> dict[str, list[C
     found: dict[str, list[Candidate]] = {checksum: [] for checksum in sizes}
 
     def add(checksum: str, path: Path, kind: Literal["verified", "cache", "other"]) -> None:
-        if (stamp(path) or [-1])[0] == sizes[checksum] and os.path.isfile(path):
+        if size_of(path) == sizes[checksum] and os.path.isfile(path):
             found[checksum].append(Candidate(Path(os.path.realpath(path)), kind))
 
     for folder, manifest in revisions(revision.root):
@@ -51,7 +51,7 @@ def candidates(node: Node, revision: Revision, files: Files) -> dict[str, list[C
                 add(checksum, folder / path, "cache" if is_link else "verified" if untouched else "other")
     checkpoint = revision.checkpoint
     entries = cache_entries(node, revision)
-    # A tree is what a run that died while publishing left behind.
+    # A run that died while publishing leaves its files in a tree-* folder.
     folders = list(revision.work.glob("tree-*"))
     folders += [Path(checkpoint["source"])] if checkpoint["source"] else []
     for path, (_, checksum) in files.items():
@@ -73,9 +73,7 @@ def absent_bytes(node: Node, revision: Revision) -> tuple[int, int]:
         guess = max(0, (revision.checkpoint["total_bytes"] or 0) - _probably_here(node, revision))
         return guess, guess
     absent = {
-        checksum: size
-        for path, (size, checksum) in files.items()
-        if (stamp(revision.folder / path) or [-1])[0] != size
+        checksum: size for path, (size, checksum) in files.items() if size_of(revision.folder / path) != size
     }
     options = candidates(node, revision, files) if absent else {}
     device = next(
@@ -83,7 +81,7 @@ def absent_bytes(node: Node, revision: Revision) -> tuple[int, int]:
     )
     to_fetch = to_write = 0
     for checksum, size in absent.items():
-        rest = max(0, size - (stamp(revision.work / part_name(checksum)) or [0])[0])
+        rest = max(0, size - (size_of(revision.work / part_name(checksum)) or 0))
         to_fetch += 0 if options[checksum] else rest
         is_free = any(kind == "cache" or os.stat(path).st_dev == device for path, kind in options[checksum])
         to_write += 0 if is_free else rest
@@ -94,7 +92,7 @@ def _probably_here(node: Node, revision: Revision) -> int:
     """Guess from another copy of the repository how many bytes are here. The job checks again."""
     copies = [folder for folder, _ in revisions(revision.root) if folder.parent == revision.folder.parent]
     copies += [entry / "blobs" for entry in cache_entries(node, revision)]
-    return max((sum((stamp(path) or [0])[0] for path in folder.glob("*")) for folder in copies), default=0)
+    return max((sum(size_of(path) or 0 for path in folder.glob("*")) for folder in copies), default=0)
 
 
 def has_files(node: Node, revision: Revision) -> bool:

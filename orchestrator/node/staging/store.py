@@ -56,6 +56,12 @@ def stamp(path: Path) -> Stamp:
     return [status.st_size, status.st_mtime_ns]
 
 
+def size_of(path: Path) -> int | None:
+    """A file's size in bytes. None if it cannot be seen."""
+    seen = stamp(path)
+    return seen[0] if seen else None
+
+
 def read_manifest(folder: Path) -> Manifest | None:
     document = read_document(folder / MANIFEST)
     if document and document.get("format") == FORMAT and document.keys() >= _Contents.__annotations__.keys():

@@ -57,7 +57,7 @@ class Stager:
     def stage(self, verify: bool) -> None:
         try:
             if not self._is_done(verify):
-                self._take_turn(verify)
+                self._fill_under_lease(verify)
             claims.claim_all(self.node)
         except OSError as error:
             raise disk_fault(error, self.revision.root) from None
@@ -77,13 +77,14 @@ class Stager:
         self.served.searched.set()
         return True
 
-    def _take_turn(self, verify: bool) -> None:
+    def _fill_under_lease(self, verify: bool) -> None:
         self.revision.require_ours()
         if self.revision.folder.name == UNPINNED:
             message = "this bundle was rendered without a lock, so nothing pins its weights"
             raise Fault("unpinned-revision", message, "Run `m3deploy lock`, and render it again.")
         self.progress.begin("looking for the weights")
-        # Asked even with a lock: upstream answers once it has its lease, so the head writes a shared store.
+        # Ask even if the lock has the listing. A peer answers only after trying for the lease, so on a
+        # shared store it is the head of the chain that gets it.
         listed = self.peers.listing(checkpoint_key(self.checkpoint))
         lease = Lease(self.revision.work, self.node.host["host"], self.progress)
         while not lease.take():
@@ -151,8 +152,10 @@ class Stager:
 
     def _reuse(self, part: Part, options: list[reuse.Candidate], verify: bool) -> None:
         part.resume()
+        if part.verified:
+            return
         link = part.path.with_suffix(".link")
-        for path, kind in options if not part.verified else []:
+        for path, kind in options:
             link.unlink(missing_ok=True)
             seen = stamp(path)
             try:
@@ -182,8 +185,11 @@ class Stager:
         except OSError as error:
             self.progress.note(f"cannot read {path}: {error.strerror}")
             return False
-        if part.settle() or is_resumed:
-            return part.verified or self._copy(path, part)
+        if part.settle():
+            return True
+        if is_resumed:
+            # The bytes of the earlier run may be the bad ones, so copy it again from the start.
+            return self._copy(path, part)
         self.progress.note(f"{path} does not have the pinned hash, and was not used")
         return False
 
@@ -233,7 +239,7 @@ class Stager:
                 manifest["birth"] = birth
             write_json(tree / MANIFEST, manifest)
             if is_new:
-                claims.invite(folder)
+                claims.make_folder(folder)
                 tree.chmod(0o755)
                 tree.rename(folder)
             for part in parts.values():

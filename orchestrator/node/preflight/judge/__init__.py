@@ -8,16 +8,15 @@ from orchestrator.node.preflight.judge import devices, driver, host, peers, priv
 from orchestrator.node.preflight.judge.supplies import is_supplied
 from orchestrator.node.preflight.judge.verdict import Verdict
 from orchestrator.spec.deployment import partner_hosts, pool_names
-from orchestrator.spec.facts import CHECKS
 
 if TYPE_CHECKING:
     from orchestrator.spec.deployment import DeploymentSpec, HostSpec
     from orchestrator.spec.facts import Calls, Facts
 
-__all__ = ["CHECKS", "Verdict", "check_devices", "is_supplied", "judge", "partners_of", "peers_of"]
+__all__ = ["Verdict", "check_devices", "is_supplied", "judge", "partners_of", "peers_of"]
 
 
-def replica_of(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
+def _replica_hosts(deployment: DeploymentSpec, host: HostSpec) -> list[str]:
     """The hosts of the replica that spans nodes and includes one of these servers, if there is one."""
     names = {server["replica"] for server in host["servers"] if server["group"]}
     return next((replica["hosts"] for replica in deployment["replicas"] if replica["name"] in names), [])
@@ -38,7 +37,7 @@ def peers_of(
     """The facts of this host, and of each that it has to reach: its replica's, and the other role's."""
     pool = _pool(deployment, spec)
     replica = {
-        name: surveys.get(name, {}).get(pool) for name in replica_of(deployment, spec) or [spec["host"]]
+        name: surveys.get(name, {}).get(pool) for name in _replica_hosts(deployment, spec) or [spec["host"]]
     }
     return {
         name: facts for name, facts in {**partners_of(deployment, spec, surveys), **replica}.items() if facts
@@ -73,7 +72,7 @@ def judge(
     if (verdict.spans_nodes or has_partners) and verdict.begin("fabric", "fabric"):
         peers.check_fabric(verdict)
         if verdict.spans_nodes and not for_staging:
-            replica = {name: surveys.get(name) for name in replica_of(deployment, spec)}
+            replica = {name: surveys.get(name) for name in _replica_hosts(deployment, spec)}
             peers.check_peers(verdict, replica, calls)
     return verdict
 

@@ -19,6 +19,7 @@ T = TypeVar("T")
 MEMORY_TOLERANCE = 0.03
 # Less than this is a monitoring agent or a display, and not worth a word.
 NOTICEABLE_MIB = 1024
+FABRIC_READY = "Completed, Success"
 
 
 def check_presence(verdict: Verdict) -> bool:
@@ -38,15 +39,15 @@ def check_presence(verdict: Verdict) -> bool:
         verdict.add("devices", "device-count", message, fix)
     elif count < needs["devices_per_node"]:
         verdict.add("devices", "device-count", f"{shown}, not {needs['devices_per_node']}", fix, "warning")
-    other_models = _by(verdict, lambda device: "" if _is_model(verdict, device) else device["name"])
+    other_models = _devices_by(verdict, lambda device: "" if _is_model(verdict, device) else device["name"])
     for name, which in other_models.items():
         message = f"{which}: {name}, but the profile is for {needs['accelerator']}"
         fix = f"Use other nodes, or in the profile set {_description(verdict, name)}"
         verdict.add("devices", "device-model", message, fix)
-    if which := _which(verdict, lambda device: _total_mib(verdict, device) is None):
+    if which := _devices_where(verdict, lambda device: _total_mib(verdict, device) is None):
         verdict.unknown("devices", f"{found['tool']} gives no memory size for {which}")
     least = (needs["memory_mib"] or 0) * (1 - MEMORY_TOLERANCE)
-    totals = _by(verdict, lambda device: _is_model(verdict, device) and _total_mib(verdict, device))
+    totals = _devices_by(verdict, lambda device: _is_model(verdict, device) and _total_mib(verdict, device))
     for total, which in totals.items():
         if total and total < least:
             message = f"{which}: {total} MiB of memory, but the profile counts on {needs['memory_mib']}"
@@ -111,7 +112,7 @@ def _is_model(verdict: Verdict, device: Device) -> bool:
 
 
 def check_numbers(verdict: Verdict) -> None:
-    """On part of a node, say where the tool's numbers are not those of the profile."""
+    """Warn if the deployment uses part of a node, and the tool numbers those devices differently."""
     found, used = verdict.facts["accelerators"], _used(verdict)
     if len(used) == len(found["devices"]):
         return
@@ -133,26 +134,26 @@ def check_health(verdict: Verdict) -> None:
         verdict.add(
             "health", "device-unhealthy", "the driver has lost a device", repair, detail=found["complaint"]
         )
-    for word, which in _by(verdict, lambda device: device["health"] != "OK" and device["health"]).items():
+    unhealthy = _devices_by(verdict, lambda device: device["health"] != "OK" and device["health"])
+    for word, which in unhealthy.items():
         message = f"{which}: {found['tool']} reports {word}"
         verdict.add(
             "health", "device-unhealthy", message, repair, "warning" if word == "Warning" else "error"
         )
     reset = "Reset the device or reboot once. If the errors return, replace it."
-    for count, which in _by(verdict, lambda device: device["ecc_errors"]).items():
+    for count, which in _devices_by(verdict, lambda device: device["ecc_errors"]).items():
         verdict.add("health", "ecc", f"{which}: {counted(count or 0, 'uncorrectable ECC error')}", reset)
-    for state, which in _by(verdict, lambda device: device["row_remapping"]).items():
+    for state, which in _devices_by(verdict, lambda device: device["row_remapping"]).items():
         what = "has failed" if state == "failed" else "waits for a reset"
         verdict.add("health", "ecc", f"{which}: the remapping of faulty memory {what}", reset)
-    if which := _which(verdict, lambda device: device["mig"]):
+    if which := _devices_where(verdict, lambda device: device["mig"]):
         slices = f" (the node has {found['mig_slices']} slices)" if found["mig_slices"] else ""
         fix = "Switch it off with `nvidia-smi -i INDEX -mig 0`, and reset the GPU."
         verdict.add("health", "mig", f"{which}: MIG is on{slices}, and engines need whole GPUs", fix)
-    if which := _which(verdict, lambda device: device["health"] is None):
+    if which := _devices_where(verdict, lambda device: device["health"] is None):
         verdict.unknown("health", f"{found['tool']} does not give the health of {which}")
-    if verdict.vendor["counts_ecc"] and (
-        which := _which(verdict, lambda device: device["ecc_errors"] is None)
-    ):
+    which = _devices_where(verdict, lambda device: device["ecc_errors"] is None)
+    if which and verdict.vendor["counts_ecc"]:
         verdict.unknown("health", f"{found['tool']} gives no ECC error count for {which}")
 
 
@@ -161,7 +162,7 @@ def check_links(verdict: Verdict) -> None:
     fix = "Install and start nvidia-fabricmanager, in the driver's own version (on NVL72 racks, check NMX)."
     if any(device["fabric"] for device in found["devices"]):
         verdict.begin("links")
-    states = _by(verdict, lambda device: device["fabric"] != "Completed, Success" and device["fabric"])
+    states = _devices_by(verdict, lambda device: device["fabric"] != FABRIC_READY and device["fabric"])
     for state, which in states.items():
         verdict.add("links", "fabric-manager", f"{which}: the NVSwitch fabric is not ready ({state})", fix)
     if found["switch_unmanaged"]:
@@ -286,8 +287,8 @@ def _used(verdict: Verdict) -> list[Device]:
     ]
 
 
-def _by(verdict: Verdict, trait: Callable[[Device], T]) -> dict[T, str]:
-    """The deployment's devices, by each true value of a trait."""
+def _devices_by(verdict: Verdict, trait: Callable[[Device], T]) -> dict[T, str]:
+    """Group the deployment's devices by a trait, and name each group in words. Empty values are skipped."""
     groups: dict[T, list[int]] = {}
     for device in _used(verdict):
         if value := trait(device):
@@ -295,5 +296,6 @@ def _by(verdict: Verdict, trait: Callable[[Device], T]) -> dict[T, str]:
     return {value: listed("device", indexes) for value, indexes in groups.items()}
 
 
-def _which(verdict: Verdict, test: Callable[[Device], bool]) -> str:
-    return _by(verdict, test).get(True, "")
+def _devices_where(verdict: Verdict, test: Callable[[Device], bool]) -> str:
+    """Name in words the deployment's devices that pass a test. Empty if none does."""
+    return _devices_by(verdict, test).get(True, "")

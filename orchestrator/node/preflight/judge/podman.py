@@ -7,7 +7,7 @@ from orchestrator.spec.containers import CDI_GPU, PODMAN
 
 OLDEST_PODMAN = "4.3"
 # Podman 4 passes over a specification of this version, and then knows none of its devices.
-TOO_NEW_FOR_PODMAN_4 = "0.7"
+TOO_NEW_FOR_PODMAN_4 = (0, 7)
 _GENERATE = "nvidia-ctk cdi generate --output="
 
 
@@ -30,7 +30,7 @@ def check(verdict: Verdict) -> None:
 
 
 def check_reboot(verdict: Verdict) -> None:
-    """Where systemd keeps no units for this account. With no daemon, nothing else keeps a container."""
+    """Report that systemd keeps no units for this account. Podman has no daemon to do that job."""
     machine = verdict.facts["machine"]
     if not machine["has_systemd"]:
         message = "after a reboot, nothing starts Podman's containers: the node has no systemd"
@@ -50,9 +50,7 @@ def _check_cdi(verdict: Verdict) -> None:
     for described in reversed(podman.get("cdi", [])):
         if lacking.isdisjoint(described["names"]):
             continue
-        if version(podman["version"]) < (5,) and version(described["version"]) >= version(
-            TOO_NEW_FOR_PODMAN_4
-        ):
+        if version(podman["version"]) < (5,) and version(described["version"]) >= TOO_NEW_FOR_PODMAN_4:
             passed_over = described
             continue
         lacking -= set(described["names"])

@@ -43,7 +43,10 @@ def check(verdict: Verdict) -> None:
             "runtime", "device-access", message, "Add it to that file's group, or set ssh.become: true."
         )
     if "docker" in verdict.facts:
-        {"docker": _check_docker, "podman": podman.check}[verdict.runtime.name](verdict)
+        if verdict.runtime is DOCKER:
+            _check_docker(verdict)
+        else:
+            podman.check(verdict)
         _check_image_architectures(verdict)
     if "supplies" in verdict.facts:
         _check_pythons(verdict)
@@ -96,10 +99,12 @@ def _check_docker_release(verdict: Verdict) -> None:
     release, fix = verdict.facts["docker"]["version"], "Upgrade Docker Engine."
     needs_gpus = any(server["container"] and server["container"]["gpus"] for server in verdict.engines)
     oldest = OLDEST_DOCKER_FOR_GPUS if needs_gpus else OLDEST_DOCKER
-    if () < version(release) < version(oldest):
+    if not version(release):
+        return
+    if version(release) < version(oldest):
         why = "the first with --gpus" if needs_gpus else "the oldest that is supported"
         verdict.add("runtime", "docker-too-old", f"Docker {release} is older than {oldest}, {why}", fix)
-    elif verdict.engines and () < version(release) < DOCKER.seccomp_allows_threads:
+    elif verdict.engines and version(release) < DOCKER.seccomp_allows_threads:
         message = (
             f"Docker {release}'s seccomp profile keeps today's images from starting threads, "
             "so the engine and the download run without one"

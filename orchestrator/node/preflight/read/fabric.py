@@ -1,4 +1,4 @@
-"""Between the nodes of one replica, or of a prefill and a decode pool. Imported only where there are such."""
+"""The network between a replica's nodes, or between prefill and decode nodes. Only they import this."""
 
 from __future__ import annotations
 
@@ -29,15 +29,13 @@ _listeners: list[socket.socket] = []
 
 
 def read(node: Node, devices: list[int], timeout_seconds: float) -> FabricFacts:
-    hostname = socket.gethostname()
-    resolved, unread = together({"name": partial(_resolve, hostname)}, RESOLVE_SECONDS)
+    resolved, unread = together({"name": partial(_resolve, socket.gethostname())}, RESOLVE_SECONDS)
     kind = node.pool["requirements"]["vendor"]["network"]
     fabric: FabricFacts = {
         "fault": None,
         "address": "",
         "interface": "",
         "interfaces": {},
-        "hostname": hostname,
         "hostname_addresses": None if unread else resolved["name"],
         "rdma": rdma.read(timeout_seconds) if kind == "rdma" else [],
         "chips": hccn.read(devices, timeout_seconds) if kind == "hccn" else [],

@@ -47,7 +47,7 @@ def read(timeout_seconds: float, with_links: bool) -> Accelerators:
         for row, gpu in zip(rows, found["devices"]):
             gpu["holders"] = held.get(row.get("pci.bus_id", ""), [])
     if any(gpu["mig"] for gpu in found["devices"]):
-        found["mig_slices"] = parse_list(ask("nvidia-smi -L", timeout_seconds).out)[1]
+        found["mig_slices"] = count_slices(ask("nvidia-smi -L", timeout_seconds).out)
     # An A100 reports no fabric state, with or without its fabric manager.
     if not any(gpu["fabric"] for gpu in found["devices"]) and os.path.isdir(SWITCHES):
         found["switch_unmanaged"] = bool(os.listdir(SWITCHES)) and not _runs("nv-fabricmanager")
@@ -123,10 +123,9 @@ def parse_processes(text: str) -> dict[str, list[HoldingProcess]]:
     return held
 
 
-def parse_list(text: str) -> tuple[int, int]:
-    """How many GPUs and how many MIG slices `nvidia-smi -L` shows."""
-    kinds = re.findall(r"^\s*(GPU|MIG) ", text, re.MULTILINE)
-    return kinds.count("GPU"), kinds.count("MIG")
+def count_slices(text: str) -> int:
+    """How many MIG slices `nvidia-smi -L` shows."""
+    return len(re.findall(r"^\s*MIG ", text, re.MULTILINE))
 
 
 def _runs(program: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whose a process is. Imported only when a device or port is in use."""
+"""Who holds a device or a port. A survey imports this only when one is in use."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def identify(node: Node, facts: Facts, timeout_seconds: float) -> bool:
         names.update(runtimes.reader(runtime).container_names(timeout_seconds))
     ours = {name for name in names.values() if name.startswith(unit_name(node.name, ""))}
     own_pids: set[int] = set()
-    # Their processes' cgroups name no container, or under rootless Podman may not.
+    # Only Docker's servers can always be told by their cgroups, so ask the other runtimes for their pids.
     if any(runtimes.supervisor(runtime).existing(node) for runtime in RUNTIMES if runtime != "docker"):
         from orchestrator.node.runtimes import inventory
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.node.preflight.read.tools import number, outline
+from orchestrator.node.preflight.read.tools import outline
 from orchestrator.node.system.commands import TIMED_OUT
 from orchestrator.node.system.tools import ask, text_of
 
@@ -27,8 +27,6 @@ def parse_ibstat(text: str) -> list[RdmaPort]:
             "adapter": title.split("'")[1],
             "state": port.get("state", ""),
             "physical_state": port.get("physical state", ""),
-            "rate_gbps": number(port.get("rate")),
-            "link_layer": port.get("link layer", ""),
         }
         for title, tree in outline(text)
         if title.startswith("CA '")
@@ -47,8 +45,6 @@ def from_sysfs(folder: Path) -> list[RdmaPort]:
             "adapter": port.parent.parent.name,
             "state": value(port, "state").capitalize(),
             "physical_state": value(port, "phys_state"),
-            "rate_gbps": number(value(port, "rate")),
-            "link_layer": value(port, "link_layer"),
         }
         for port in sorted(folder.glob("*/ports/*"))
     ]

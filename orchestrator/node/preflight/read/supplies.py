@@ -22,20 +22,19 @@ DISKS = re.compile(r"ext[234]|xfs|btrfs|zfs|f2fs|nfs4?|lustre|gpfs|beegfs|ceph|w
 PYTHON_PROBE = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
 
 
-def read(node: Node, sharers: Node, timeout_seconds: float) -> Supplies:
-    """One pool's supplies. The disks are charged for `sharers`, which has every pool that fills them."""
+def read(node: Node, all_pools: Node, timeout_seconds: float) -> Supplies:
+    """Read what one pool lacks. The room on the disks is counted for `all_pools`, which share them."""
     missing = staging.missing(node, with_images=False)
-    in_all = missing if sharers.pools == node.pools else staging.missing(sharers, with_images=False)
+    in_all = missing if all_pools.pools == node.pools else staging.missing(all_pools, with_images=False)
     disks: list[Disk] = []
     for folder, size in in_all["bytes"].items():
         add(disks, str(node.path(folder)), size, 0)
     if in_all["virtualenvs"]:
-        add(disks, str(node.root), 0, len(absent.absent_virtualenvs(sharers)))
+        add(disks, str(node.root), 0, len(absent.absent_virtualenvs(all_pools)))
     pythons = {}
     if missing["virtualenvs"]:
-        for name in {
-            server["virtualenv"]["python"] for server in node.host["servers"] if server["virtualenv"]
-        }:
+        environments = filter(None, (server["virtualenv"] for server in node.host["servers"]))
+        for name in {environment["python"] for environment in environments}:
             answer = run([name, "-I", "-S", "-c", PYTHON_PROBE], timeout_seconds)
             pythons[name] = answer.out.strip() if answer.ok else answer.err.strip().rpartition("\n")[2]
     wants_weights = any(server["role"] == "engine" for server in node.host["servers"])
