@@ -9,7 +9,8 @@ from orchestrator.profile.schema.hardware import Hardware
 from orchestrator.resources import catalog_file
 from orchestrator.spec.vendor import name_words
 
-# Parts of one name differ by more than this. ECC alone takes a sixteenth.
+# By what share a device's memory may differ from the catalog's. ECC alone takes a sixteenth.
+# Parts that have the same name differ by more.
 _MEMORY_TOLERANCE = 0.1
 
 

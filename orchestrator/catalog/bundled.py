@@ -1,5 +1,6 @@
 """The profiles that come with m3deploy."""
 
+from math import ceil
 from typing import Any, NamedTuple
 
 import yaml
@@ -78,6 +79,6 @@ def _pool(loaded: LoadedProfile) -> BundledPool:
         model=profile.model.repo,
         accelerator=profile.hardware.accelerator,
         devices=profile.parallel.devices,
-        nodes=-(-profile.parallel.devices // catalog.accelerator(loaded).devices_per_node),
+        nodes=ceil(profile.parallel.devices / catalog.accelerator(loaded).devices_per_node),
         engine=f"{profile.engine.name} {profile.engine.version}",
     )

@@ -63,13 +63,19 @@ def _entry(data: dict[str, Any]) -> Entry:
     return Entry(**{key: value for key, value in (data | parts).items() if key != "version"})
 
 
+@cache
+def _listings() -> dict[str, tuple[Entry, Checkpoint]]:
+    return {
+        name.lower(): (entry, known)
+        for entry in entries()
+        for known in entry.checkpoints
+        for name in (known.repo, *known.aliases)
+    }
+
+
 def listing(repo: str | None) -> tuple[Entry, Checkpoint] | None:
     """Look a repository up by its name in any case, as hubs do."""
-    for entry in entries():
-        for known in entry.checkpoints:
-            if (repo or "").lower() in (name.lower() for name in (known.repo, *known.aliases)):
-                return entry, known
-    return None
+    return _listings().get((repo or "").lower())
 
 
 def checkpoint(repo: str | None) -> Checkpoint | None:

@@ -75,7 +75,7 @@ def _family(title: str, **fields: Any) -> Family:
 
 
 def find_family(architecture: str | None, names: Sequence[str], marks: Collection[str] | None) -> Family:
-    """Among an architecture's families: by name, then by the chat template's `marks`, if they are known."""
+    """Find a family of this architecture by the model's name, or else by its chat template's `marks`."""
     possible = [known for known in families().values() if architecture in (None, *known.architectures)]
     for known in possible:
         if any(re.search(known.name, name, re.IGNORECASE) for name in names):

@@ -59,12 +59,16 @@ def _format(stated: Config, weights: Config) -> str:
                 return name
     if method == "quark":
         dtype = str(weights.get("dtype"))
-        return "quark-mxfp4" if "fp4" in dtype else "fp8" if "fp8" in dtype else method
+        if "fp4" in dtype:
+            return "quark-mxfp4"
+        return "fp8" if "fp8" in dtype else method
     if method == "compressed-tensors":
-        kind = (weights.get("type"), count(weights, "num_bits"))
-        if kind == ("float", 4):
+        kind, bits = weights.get("type"), count(weights, "num_bits")
+        if (kind, bits) == ("float", 4):
             return "mxfp4" if count(weights, "group_size") == 32 else "nvfp4"
-        return "fp8" if kind == ("float", 8) else f"int{kind[1]}" if kind[0] == "int" else method
+        if (kind, bits) == ("float", 8):
+            return "fp8"
+        return f"int{bits}" if kind == "int" else method
     if method in ("awq", "gptq"):
         return f"int{count(stated, 'bits', 'w_bit') or 4}"
     return {"ascend": "ascend-w8a8", "modelslim": "ascend-w8a8", "fbgemm_fp8": "fp8"}.get(method, method)

@@ -62,6 +62,11 @@ class Shape(NamedTuple):
         return len(self.kinds)
 
     @property
+    def has_own_index(self) -> bool:
+        """Whether it has sparse attention whose index is cached apart from any latent."""
+        return bool(self.index_dim) and not self.latent_dim
+
+    @property
     def has_states(self) -> bool:
         return any(isinstance(kind, State) for kind in self.kinds)
 

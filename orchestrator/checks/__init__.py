@@ -1,12 +1,12 @@
 """Everything that can be known to be wrong from the profile alone."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from orchestrator.checks.access import access_findings, port_findings
+from orchestrator.checks.access import access_findings, gateway_findings, port_findings
 from orchestrator.checks.adapters import adapter_findings
 from orchestrator.checks.flags import flag_findings
 from orchestrator.checks.hardware import hardware_findings
@@ -27,7 +27,6 @@ from orchestrator.checks.waivers import apply_waivers
 from orchestrator.findings import Finding, Refusal, has_errors
 from orchestrator.profile.layers import is_bundled
 from orchestrator.profile.loaded import LoadedProfile, naming_pools
-from orchestrator.resolve import gateway
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.checkpoints import pin_findings
 from orchestrator.resolve.deployment import Deployment
@@ -55,7 +54,7 @@ class Review(NamedTuple):
     whole: Checked
     # The same findings, for each pool that they concern.
     by_pool: dict[str, list[Finding]]
-    # By pool, the errors that say that its engine cannot start, or should not. Empty if there are others.
+    # By pool, the errors that only forbid starting its engines. Empty if there is any other error.
     against_starting: dict[str, list[Finding]]
 
 
@@ -84,7 +83,7 @@ def review(loaded: LoadedProfile, suggest: bool = True) -> Review:
             _with_changes(loaded, pool, finding) if suggest else finding
             for finding in found.about_starting[pool.pool]
         ]
-        # No waiver can make a deployment of what has none.
+        # What keeps the profile from resolving cannot be waived.
         waivable = [
             finding
             for finding in [*starting, *found.about_access[pool.pool]]
@@ -122,7 +121,7 @@ def problems(pool: LoadedProfile) -> list[Finding]:
 
 
 def changes_that_fit(pool: LoadedProfile, paired: Sequence[LoadedProfile] = ()) -> list[Suggestion]:
-    """`paired` are the pools of the other role, with which this one has to go on working."""
+    """Find changes with which a pool fits, and still works with the `paired` pools of the other role."""
     trials = Trials(subject(pool), problems, paired=paired)
     return [change._replace(sets=trials.for_set(change)) for change in suggestions(trials)]
 
@@ -139,31 +138,30 @@ def _inspect(loaded: LoadedProfile, obstacles: list[Finding]) -> _Inspection:
     fits: dict[str, Fit] = {}
     pins = _attempt(partial(pin_findings, loaded), obstacles) or []
     for pool in loaded.pools:
-        access[pool.pool] = [*access_findings(pool), *gateway.rules(pool), *pins]
+        access[pool.pool] = [*access_findings(pool), *gateway_findings(pool), *pins]
         flags = _attempt(partial(flag_findings, pool), obstacles) or []
         starting[pool.pool] = [*remote_code_findings(pool), *flags]
         if about := _attempt(partial(subject, pool), obstacles):
             subjects[pool.pool] = about
             obstacles += unsupported_roles(about)
             memory = fits[pool.pool] = estimate(about)
-            starting[pool.pool][:0] = [*_rule_findings(about), *memory_findings(about, memory)]
-    is_known = len(fits) == len(loaded.pools)
-    for pool in loaded.pools if is_known else ():
+            from_rules = [finding for rule in _RULES for finding in rule(about)]
+            starting[pool.pool] = [*from_rules, *memory_findings(about, memory), *starting[pool.pool]]
+    if len(subjects) < len(loaded.pools):
+        return _Inspection(starting, access, obstacles, None)
+    for pool in loaded.pools:
         # Both pools get it, so that it blocks a plan which starts an engine of either.
         for partner in partners(loaded, pool):
             starting[pool.pool] += pair_findings(subjects[pool.pool], subjects[partner.pool])
-    deployment = _attempt(partial(resolve, loaded), obstacles) if is_known else None
-    if deployment:
+    if deployment := _attempt(partial(resolve, loaded), obstacles):
         _note_estimates(deployment, fits)
-    for pool in loaded.pools:
-        access[pool.pool] += (
-            [*port_findings(pool, deployment), *capacity_findings(pool, deployment)] if deployment else []
-        )
+        for pool in loaded.pools:
+            access[pool.pool] += [*port_findings(pool, deployment), *capacity_findings(pool, deployment)]
     return _Inspection(starting, access, obstacles, None if obstacles else deployment)
 
 
 def _note_estimates(deployment: Deployment, fits: dict[str, Fit]) -> None:
-    """For `plan` and `status`. The release is named before this, so a better estimate makes no new one."""
+    """Record each pool's estimated cache, for `plan` and `status`. It is no part of the release's name."""
     for name, memory in fits.items():
         pool = deployment.spec["pools"][name]
         pool["estimated_kv_tokens"] = memory.tokens
@@ -175,14 +173,11 @@ def _note_estimates(deployment: Deployment, fits: dict[str, Fit]) -> None:
             pool["estimated_kv_gib"] = round(memory.cache / GIB, 2)
 
 
-def _rule_findings(about: Subject) -> Iterable[Finding]:
-    return (finding for rule in _RULES for finding in rule(about))
-
-
 Result = TypeVar("Result")
 
 
 def _attempt(step: Callable[[], Result], obstacles: list[Finding]) -> Result | None:
+    """Run a step. If it is refused, add its findings to `obstacles` and return None."""
     try:
         return step()
     except Refusal as refusal:
@@ -191,6 +186,7 @@ def _attempt(step: Callable[[], Result], obstacles: list[Finding]) -> Result | N
 
 
 def _with_changes(loaded: LoadedProfile, pool: LoadedProfile, finding: Finding) -> Finding:
+    """Replace the fix of a memory shortfall with the changes that were tried and fit."""
     if finding.code not in SHORTFALLS or finding.code in pool.profile.waive:
         return finding
     changes = changes_that_fit(pool, partners(loaded, pool))

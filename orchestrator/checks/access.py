@@ -56,7 +56,7 @@ def access_findings(loaded: LoadedProfile) -> Iterator[Finding]:
 
 
 def _keys_with_secrets(value: Value, key: Key) -> Iterator[Key]:
-    """Find secrets in the keys outside engine.args and engine.env, where a name counts too."""
+    """Find the keys that hold a secret. engine.args and engine.env have a stricter rule of their own."""
     if isinstance(value.data, str) and _SURE_SECRET.search(value.data):
         yield key
     elif isinstance(value.data, list):
@@ -101,8 +101,30 @@ def _exposure(loaded: LoadedProfile) -> Iterator[Finding]:
         yield loaded.finding("exposed-without-key", "serving.bind", message, fix)
 
 
+def gateway_findings(loaded: LoadedProfile) -> Iterator[Finding]:
+    serving, gateway = loaded.profile.serving, loaded.profile.gateway
+    if gateway is None:
+        return
+    if not ipaddress.ip_address(gateway.bind).is_loopback:
+        if serving.api_key is None and not gateway.keys:
+            message = "the gateway asks for no key, so anyone who reaches it can use the model"
+            fix = "Set serving.api_key: {env: NAME}, or name keys under gateway.keys."
+            yield loaded.finding("gateway-without-key", "gateway", message, fix)
+        if gateway.tls.mode == "off":
+            message = "keys and prompts cross the network unencrypted"
+            fix = "Remove tls: off, unless a proxy of yours in front ends TLS."
+            yield loaded.finding("gateway-without-tls", "gateway.tls", message, fix, "warning")
+    if gateway.fallback and gateway.fallback.url.lower().startswith("http:"):
+        message = "prompts and the key go to the fallback unencrypted"
+        yield loaded.finding("gateway-without-tls", "gateway.fallback.url", message, "Use https.", "warning")
+    if serving.bind != "127.0.0.1":
+        message = f"serving.bind is {serving.bind}, but behind a gateway the engines listen on loopback"
+        fix = "Remove serving.bind. The gateway's own address is gateway.bind."
+        yield loaded.finding("bind-behind-gateway", "serving.bind", message, fix, "warning")
+
+
 def port_findings(loaded: LoadedProfile, deployment: Deployment) -> Iterator[Finding]:
-    """The first of a pool's ports that SSH has, or on which its own ranks meet. Placement finds the rest."""
+    """Report the first port that clashes with SSH or a rendezvous. Placement finds the other clashes."""
     pools = pool_names(deployment.spec)
     for host, server in deployment.servers():
         address, port = deployment.spec["members"][host], server["port"]

@@ -7,7 +7,6 @@ from orchestrator import engines
 from orchestrator.catalog.config import Config
 from orchestrator.checks.subject import Subject
 from orchestrator.engines.adapters import rank
-from orchestrator.engines.arguments import flag_values
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.pins import adapter_pins
 from orchestrator.profile.schema.model import REPO
@@ -44,20 +43,14 @@ def adapter_findings(subject: Subject) -> Iterator[Finding]:
 def _base(subject: Subject, config: Config) -> Iterator[_AdapterFlaw]:
     """Compare names. Only two repositories with unrelated names are sure to be different models."""
     model = subject.profile.model
-    base, served = (
-        str(config.get("base_model_name_or_path") or ""),
-        model.repo or model.path or model.source or "",
-    )
+    base = str(config.get("base_model_name_or_path") or "")
+    served = model.repo or model.path or model.source or ""
     shorter, longer = sorted(map(_plain_name, (base, served)), key=len)
     if base and shorter != longer:
         is_sure = model.repo and "/" in base and REPO.fullmatch(base) and shorter not in longer
         fix = "Serve that model, or waive adapter-base if it is this one under another name."
-        yield (
-            "adapter-base",
-            f"was trained on {base}, not on {served}",
-            fix,
-            "error" if is_sure else "warning",
-        )
+        severity: Severity = "error" if is_sure else "warning"
+        yield "adapter-base", f"was trained on {base}, not on {served}", fix, severity
 
 
 def _plain_name(repo_or_folder: str) -> str:
@@ -70,7 +63,7 @@ def _limits(subject: Subject, config: Config) -> Iterator[_AdapterFlaw]:
         yield "adapter-unsupported", f"is of the kind {kind}, and {title} serves only LoRA", merge, "error"
     if used := [key for key in _NOT_PLAIN if config.get(key) and config[key] != "none"]:
         yield "adapter-unsupported", f"uses {' and '.join(used)}, which {title} cannot apply", merge, "error"
-    flags = flag_values(subject.loaded, subject.engine_module.settings(subject.loaded))
+    flags = engines.flags_of(subject.loaded)
     if (limit := str(flags.get("max-lora-rank"))).isdigit() and rank(config) > int(limit):
         fix = "Remove engine.args.max-lora-rank." if subject.arg("max-lora-rank") else merge
         yield "adapter-rank", f"has rank {rank(config)}, above {title}'s limit of {limit}", fix, "error"

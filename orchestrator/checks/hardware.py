@@ -11,20 +11,26 @@ from orchestrator.findings import Finding, Severity
 from orchestrator.resources import catalog_file
 from orchestrator.spec.addresses import image_name_and_tag
 
-# Recipes run the other slower formats on such devices as a matter of course, so those get only a note.
+# Emulating one of these formats gets a warning. Recipes often emulate the others, which get only a note.
 _RARELY_WIDENED = ("nvfp4", "quark-mxfp4")
 # Words in a tag of vllm-ascend. With none, it is built for A2.
 _ASCEND_TAGS = {"-a3": "A3", "-310p": "310P"}
 
 
 def hardware_findings(subject: Subject) -> Iterator[Finding]:
-    loaded, engine = subject.loaded, subject.profile.engine
+    engine = subject.profile.engine
     if subject.model:
         yield from _format(subject, subject.model)
     else:
         yield from _format_by_name(subject)
     if engine.image and engine.runtime != "process":
         yield from _image(subject, engine.image)
+    yield from _device_variables(subject)
+    yield from _shared_memory(subject)
+
+
+def _device_variables(subject: Subject) -> Iterator[Finding]:
+    loaded, engine = subject.loaded, subject.profile.engine
     for variable in subject.platform.device_variables:
         if variable in engine.env:
             message = (
@@ -37,6 +43,10 @@ def hardware_findings(subject: Subject) -> Iterator[Finding]:
             message = f"{variable} gives each container device files of the node beyond its own accelerators"
             fix = "Remove it, or waive device-variable if the engine needs them."
             yield loaded.finding("device-variable", ("engine", "env", variable), message, fix, "warning")
+
+
+def _shared_memory(subject: Subject) -> Iterator[Finding]:
+    loaded, engine = subject.loaded, subject.profile.engine
     for index, mount in enumerate(engine.mounts):
         if mount.target == "/dev/shm" or (
             mount.source == "/dev/shm" and mount.target is None and mount.read_only

@@ -27,9 +27,9 @@ _FIRST_TO_NEED_BLOCKS_OF_16 = "0.21.0"
 def model_findings(subject: Subject) -> Iterator[Finding]:
     yield from _block_size(subject)
     yield from _inherited_revision(subject)
-    yield from _inherited_serving(subject)
     if (model := subject.model) is None:
         return
+    yield from _inherited_serving(subject, model)
     yield from _versions(subject, model)
     yield from _context(subject)
     yield from _timeouts(subject, model)
@@ -91,10 +91,8 @@ def _context(subject: Subject) -> Iterator[Finding]:
     severity: Severity = "error"
     fix = f"Set serving.max_context to {limit} or less. Going further takes RoPE scaling."
     if str(subject.profile.engine.env.get(variable)).lower() in ("1", "true"):
-        message, severity = (
-            f"{message}; {variable} lets it start, but answers past that may be nonsense",
-            "warning",
-        )
+        message += f"; {variable} lets it start, but answers past that may be nonsense"
+        severity = "warning"
     yield subject.loaded.finding("max-len-beyond-config", "serving.max_context", message, fix, severity)
 
 
@@ -160,16 +158,18 @@ def _inherited_revision(subject: Subject) -> Iterator[Finding]:
     for other in (checkpoint for entry in entries() for checkpoint in entry.checkpoints):
         if other.revision == stated.revision and other != own:
             message = f"model.revision is a commit of {other.repo}, not of {stated.repo}"
-            fix = f"Set model.revision to {own.revision}." if own and own.revision else _RELOCK
+            fix = "Give that repository's commit, or set it to null and run `m3deploy lock`."
+            if own and own.revision:
+                fix = f"Set model.revision to {own.revision}."
             key = subject.blame("model.revision", "model.repo")
             yield subject.loaded.finding("revision-mismatch", key, message, fix, "warning")
 
 
-def _inherited_serving(subject: Subject) -> Iterator[Finding]:
+def _inherited_serving(subject: Subject, model: catalog.Model) -> Iterator[Finding]:
     """Find parsers and drafts that the catalog has for another model than this one."""
     serving = subject.profile.serving
     for entry in entries():
-        if subject.model is None or subject.model.entry is entry:
+        if model.entry is entry or not entry.family.architectures:
             continue
         support = entry.family.support(subject.engine)
         kept = {
@@ -177,8 +177,8 @@ def _inherited_serving(subject: Subject) -> Iterator[Finding]:
             "reasoning": serving.reasoning != "auto" and serving.reasoning == support.reasoning_parser,
             "speculative": serving.speculative and catalog.draft(serving.speculative.draft) in entry.drafts,
         }
-        for key in (key for key, is_kept in kept.items() if is_kept and entry.family.architectures):
-            message = f"serving.{key} is for {entry.title}, and the model is {subject.model.title}"
+        for key in (key for key, is_kept in kept.items() if is_kept):
+            message = f"serving.{key} is for {entry.title}, and the model is {model.title}"
             fix = f"Under serving, give this model's own, or remove it with `{key}: null`."
             # Nobody chose it for this model, whose tool calls and reasoning would come back as plain text.
             is_fault = key != "speculative" and _is_from_bundled_parent(subject, ("serving", key))
@@ -192,6 +192,3 @@ def _is_from_bundled_parent(subject: Subject, key: Key) -> bool:
     if not parents:
         return is_bundled(Path(position.file))
     return any(parent.nearest(key)[0].position == position for parent in parents)
-
-
-_RELOCK = "Give that repository's commit, or set it to null and run `m3deploy lock`."

@@ -107,21 +107,21 @@ class _Pair(NamedTuple):
 
 def _differences(pair: _Pair) -> Iterator[Finding]:
     try:
-        ours, theirs = (
+        prefill, decode = (
             Pool(pool, on_nodes(pool), secret_files(pool)[pool.pool]).spec["transfer"]
             for pool in (pair.prefill.loaded, pair.decode.loaded)
         )
     except Refusal:
         # It is reported when the profile is resolved.
         return
-    if not (ours["connector"] and theirs["connector"]):
+    if not (prefill["connector"] and decode["connector"]):
         message = "without --kv-transfer-config no cache moves, and the decoders compute every prompt again"
         fix = "Remove this line, or the roles."
         yield pair.finding("connector-replaced", ("engine.args.kv-transfer-config",), message, fix)
         return
-    names = mismatches(ours, theirs)
+    names = mismatches(prefill, decode)
     for name in ["engine.name"] if "engine.name" in names else names:
-        values = ours["must_match"].get(name), theirs["must_match"].get(name)
+        values = prefill["must_match"].get(name), decode["must_match"].get(name)
         section = "engine.args" if name.startswith("--") else "engine.env"
         keys = _KEYS.get(name, (f"{section}.{name.removeprefix('--')}",))
         what, fix = pair.contrast(name, *values), "Make them equal, best by setting it once at the top level."
@@ -186,8 +186,7 @@ def _vllm_layout(pair: _Pair) -> Iterator[Finding]:
 def _sglang_layout(pair: _Pair) -> Iterator[Finding]:
     shape, prefill, decode = pair.prefill.shape, pair.prefill.profile.parallel, pair.decode.profile.parallel
     what, keys = pair.contrast("parallel.tensor", prefill.tensor, decode.tensor), ("parallel.tensor",)
-    has_own_index = shape and shape.index_dim and not shape.latent_dim
-    if has_own_index and prefill.tensor != decode.tensor:
+    if shape and shape.has_own_index and prefill.tensor != decode.tensor:
         message = f"{what}, and SGLang moves this model's sparse index only between equal sizes"
         yield pair.finding("pair-layout", keys, message, "Make them equal.")
     if decode.pipeline not in (1, prefill.pipeline):

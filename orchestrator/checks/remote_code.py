@@ -1,9 +1,10 @@
-"""trust-remote-code holds for the code that it was written for, and not for what a child swaps in."""
+"""Refuse an inherited trust-remote-code where a profile names other code than its parent trusted."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from orchestrator.catalog.config import value_at
 from orchestrator.catalog.entries import entries
 from orchestrator.engines.arguments import argument, arguments, as_word, parsed_json
 from orchestrator.engines.flags import FlagTable, table_for
@@ -49,12 +50,12 @@ def remote_code_findings(loaded: LoadedProfile) -> Iterator[Finding]:
     switch_key = ("engine", "args", switch.written)
     written_at = loaded.position(switch_key)
     # The profile as it stood in the file that sets the switch.
-    then = next((tree for tree in loaded.stages if _sets(tree, switch_key, written_at)), None)
-    if then is None:
+    when_set = next((tree for tree in loaded.stages if _sets(tree, switch_key, written_at)), None)
+    if when_set is None:
         # --set gave it, and so it is about the profile as it now stands.
         return
     table = table_for(loaded)
-    trusted = _with_relatives(set(_origins(then, table).values()))
+    trusted = _with_relatives(set(_origins(when_set, table).values()))
     for key, origin in _origins(loaded.tree, table).items():
         if origin not in trusted and _original(loaded, key) not in trusted:
             message = (
@@ -76,8 +77,9 @@ def _fix(key: Key) -> str:
 
 def _original(loaded: LoadedProfile, key: Key) -> Origin | None:
     """The repository whose hashes the lock holds for the folder at this key."""
-    role = "model" if key in _MODEL_FOLDERS else "draft" if key in (_DRAFT, _DRAFT_FOLDER) else None
-    pin = weights_pin(loaded, role) if role else None
+    if key not in (*_MODEL_FOLDERS, _DRAFT, _DRAFT_FOLDER):
+        return None
+    pin = weights_pin(loaded, "model" if key in _MODEL_FOLDERS else "draft")
     if pin is None or pin.copy_of is None:
         return None
     return Origin(pin.copy_of.partition("@")[0].lower(), loaded.profile.model.hub)
@@ -91,22 +93,22 @@ def _sets(tree: Value, key: Key, position: Position) -> bool:
 def _origins(tree: Value, table: FlagTable) -> dict[Key, Origin]:
     """Where the code that an engine loads comes from, by the key that says so."""
     settings = tree.plain()
-    hub = str(_at(settings, "model", "hub") or "huggingface").lower()
+    hub = str(value_at(settings, "model", "hub") or "huggingface").lower()
     origins: dict[Key, Origin] = {}
     # A folder is used instead of a repository, which a parent may still name.
-    if folder := next((key for key in _MODEL_FOLDERS if _at(settings, *key)), None):
-        origins[folder] = Origin(str(_at(settings, *folder)).rstrip("/"))
-    elif repo := _at(settings, "model", "repo"):
+    if folder := next((key for key in _MODEL_FOLDERS if value_at(settings, *key)), None):
+        origins[folder] = Origin(str(value_at(settings, *folder)).rstrip("/"))
+    elif repo := value_at(settings, "model", "repo"):
         origins["model", "repo"] = Origin(str(repo).strip().lower(), hub)
-    if source := _at(settings, *_DRAFT_FOLDER):
+    if source := value_at(settings, *_DRAFT_FOLDER):
         origins[_DRAFT_FOLDER] = Origin(str(source).rstrip("/"))
-    elif draft := _at(settings, *_DRAFT):
+    elif draft := value_at(settings, *_DRAFT):
         origins[_DRAFT] = Origin(str(draft).lower(), hub)
     for key in (("model", "revision"), ("serving", "speculative", "revision")):
         # Anyone can open a pull request on another's repository.
-        if (revision := str(_at(settings, *key))).startswith("refs/pr/"):
+        if (revision := str(value_at(settings, *key))).startswith("refs/pr/"):
             origins[key] = Origin(revision)
-    return origins | _flag_origins(_at(settings, "engine", "args"), table)
+    return origins | _flag_origins(value_at(settings, "engine", "args"), table)
 
 
 def _flag_origins(flags: Any, table: FlagTable) -> dict[Key, Origin]:
@@ -116,16 +118,9 @@ def _flag_origins(flags: Any, table: FlagTable) -> dict[Key, Origin]:
             argument(table, written, value).name: parsed_json(value) if isinstance(value, str) else value
         }
         for flag in _CODE_FLAGS:
-            if found := _at(given, *flag.split(".")):
+            if found := value_at(given, *flag.split(".")):
                 origins["engine", "args", written, *flag.split(".")[1:]] = Origin(as_word(found))
     return origins
-
-
-def _at(settings: Any, *key: str) -> Any:
-    """The value at a key of a parent's settings, which are not validated: any part may be missing."""
-    for part in key:
-        settings = settings.get(part) if isinstance(settings, dict) else None
-    return settings
 
 
 def _with_relatives(origins: set[Origin]) -> set[Origin]:

@@ -1,6 +1,6 @@
 """The fewest nodes that hold so many requests at once, by a search over layouts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from math import ceil
@@ -22,7 +22,7 @@ from orchestrator.profile.schema.hardware import Parallel
 # The limits on requests that are tried beside the profile's own. A lower one leaves more room for the cache.
 _SEQUENCES = (32, 64, 128, 256, 512, 1024)
 _SIZES = (1, 2, 3, 4, 6, 8, 16, 32, 64)
-# An option may not have these, even if the profile does.
+# Findings that rule an option out, even if the profile already has them.
 _ABOUT_LAYOUT = (
     *SHORTFALLS,
     "layout",
@@ -81,7 +81,7 @@ def size_options(
     if own and trials.works(base) and all(option.sets != own.sets for option in options):
         options.append(own)
     options.sort(key=lambda option: (bool(option.gives_up), option.nodes))
-    return [option._replace(sets=_ready(trials, option)) for option in options]
+    return [option._replace(sets=_set_arguments(trials, option)) for option in options]
 
 
 def _require_known(now: Subject) -> None:
@@ -90,13 +90,13 @@ def _require_known(now: Subject) -> None:
     if limit and context > limit:
         message = f"the model takes at most {limit:,} tokens, not {context:,}"
         raise Refusal(loaded.finding("max-len-beyond-config", "model", message, "Ask for a shorter context."))
-    if unknown := estimate(_with(now, Parallel(), None)).unknown:
+    if unknown := estimate(_with_layout(now, Parallel(), None)).unknown:
         fix = "`m3deploy fit` says what would tell."
         raise Refusal(loaded.finding("fit-unknown", "model", f"it cannot be sized: {unknown}", fix))
 
 
 def _precisions(now: Subject) -> Iterator[Suggestion]:
-    """The most precise first."""
+    """Each choice of checkpoint and cache format, the most precise first."""
     fp8 = suggestions.fp8_cache(now) if now.platform.has_fp8_cache else None
     own = now.model.checkpoint.weights_bytes if now.model and now.model.checkpoint else 0
     for weights in (_UNCHANGED, *suggestions.other_checkpoints(now, below_bytes=own)):
@@ -115,16 +115,15 @@ def _best(about: Subject, trials: Trials, change: Suggestion, users: int) -> Ite
 
     found = (option for layout in {own, *_layouts(about)} for option in _tuned(about, layout, change, users))
     ranked = sorted(found, key=lambda option: (cost(option), option.sets))
-    best = next((option for option in ranked if trials.works(Suggestion("", option.sets, nodes=1))), None)
-    if best:
-        yield best
-    if best and best.spans_nodes:
-        within = (
-            option
-            for option in ranked
-            if not option.spans_nodes and trials.works(Suggestion("", option.sets, nodes=1))
-        )
-        yield from filter(None, [next(within, None)])
+
+    def first_that_works(options: Iterable[SizeOption]) -> SizeOption | None:
+        return next((each for each in options if trials.works(Suggestion("", each.sets, nodes=1))), None)
+
+    if (best := first_that_works(ranked)) is None:
+        return
+    yield best
+    if best.spans_nodes and (within := first_that_works(each for each in ranked if not each.spans_nodes)):
+        yield within
 
 
 def _is_as_good(earlier: SizeOption, later: SizeOption) -> bool:
@@ -132,7 +131,7 @@ def _is_as_good(earlier: SizeOption, later: SizeOption) -> bool:
 
 
 def _layouts(about: Subject) -> Iterator[Parallel]:
-    """Those that fill nodes evenly, with tensor parallelism inside a node and a pipeline only across."""
+    """Layouts that fill nodes evenly, with tensor parallelism inside a node and a pipeline only across."""
     per_node, has_experts = about.accelerator.devices_per_node, bool(about.shape and about.shape.experts)
     if not about.platform.has_devices:
         return
@@ -150,22 +149,22 @@ def _tuned(about: Subject, layout: Parallel, change: Suggestion, users: int) -> 
     own = about.profile.parallel
     sets = [f"parallel.{key}={str(value).lower()}" for key, value in layout if value != getattr(own, key)]
     change = suggestions.both(change, Suggestion("", sets))
-    plain = _with(about, layout, about.profile.serving.max_sequences)
+    plain = _with_layout(about, layout, about.profile.serving.max_sequences)
     fit = estimate(plain)
     best = None if safe_sequences(plain, fit) else _option(plain, fit, change, users)
     if fit.full_requests is not None and engine_memory(about).PROFILES_AT_START:
-        fit = estimate(_with(about, layout, _SEQUENCES[0]))
+        fit = estimate(_with_layout(about, layout, _SEQUENCES[0]))
     wanted = min(fit.held_requests, ceil(users / layout.data))
     limit = next((limit for limit in _SEQUENCES if limit >= int(wanted)), _SEQUENCES[-1])
     if wanted >= 1:
-        limited = _with(about, layout, limit)
+        limited = _with_layout(about, layout, limit)
         change = suggestions.both(change, Suggestion("", [f"serving.max_sequences={limit}"]))
         other = _option(limited, estimate(limited), change, users)
         best = other if other and (best is None or other.nodes < best.nodes) else best
     if best is None:
         return
     yield best
-    # Where a rule refuses it as it is, these may be what it lacks.
+    # Variants with one more setting, in case a rule refuses the plain one.
     if layout.pipeline > 1 and (for_pipeline := engine_memory(about).PIPELINE_SETS):
         yield best._replace(sets=best.sets + for_pipeline)
     if about.shape and about.shape.experts and layout.tensor > 1 and not layout.expert:
@@ -174,15 +173,15 @@ def _tuned(about: Subject, layout: Parallel, change: Suggestion, users: int) -> 
         yield best._replace(parallel=spread, sets=sets if own.expert else [*sets, "parallel.expert=true"])
 
 
-def _with(about: Subject, layout: Parallel, sequences: int | None) -> Subject:
-    """Far quicker than loading the profile anew."""
+def _with_layout(about: Subject, layout: Parallel, sequences: int | None) -> Subject:
+    """The same subject with another layout and limit on requests, without loading the profile again."""
     serving = about.profile.serving.model_copy(update={"max_sequences": sequences})
     profile = about.profile.model_copy(update={"parallel": layout, "serving": serving})
     return about._replace(loaded=replace(about.loaded, profile=profile))
 
 
 def _option(about: Subject, fit: Fit, change: Suggestion, users: int) -> SizeOption | None:
-    """None unless one request fits beyond the estimate's error."""
+    """Count the replicas and nodes for `users`. None unless a request fits beyond the estimate's error."""
     parallel, per_node = about.profile.parallel, about.accelerator.devices_per_node
     if not fit.full_requests or (fit.cache or 0) - fit.needed < fit.band:
         return None
@@ -206,7 +205,7 @@ def _option(about: Subject, fit: Fit, change: Suggestion, users: int) -> SizeOpt
     )
 
 
-def _ready(trials: Trials, option: SizeOption) -> list[str]:
+def _set_arguments(trials: Trials, option: SizeOption) -> list[str]:
     """An option's arguments for --set. A profile that lists nodes is to fill however many it then has."""
     loaded = trials.now.loaded
     replicas = "auto" if loaded.profile.nodes else option.replicas

@@ -23,7 +23,8 @@ def split_findings(subject: Subject) -> Iterator[Finding]:
             message = f"{shape.heads} attention heads cannot be shared evenly among {parallel.tensor} devices"
         else:
             message = f"{shape.kv_heads} KV heads can be neither split nor copied {parallel.tensor} ways"
-        fix = f"{_use(shape, lambda size: True)} parallel.pipeline or replicas can take up other devices."
+        sizes = _tensor_fix(shape, lambda size: True)
+        fix = f"{sizes} parallel.pipeline or replicas can take up other devices."
         # On a CPU, SGLang adds heads until they can be shared.
         is_padded = subject.engine == "sglang" and subject.accelerator.platform == "cpu"
         severity: Severity = "warning" if is_padded else "error"
@@ -41,7 +42,7 @@ def _splits_heads(shape: Shape, tensor: int) -> bool:
     return shape.heads % tensor == 0 and (kv_heads % tensor == 0 or tensor % kv_heads == 0)
 
 
-def _use(shape: Shape, works: Callable[[int], bool]) -> str:
+def _tensor_fix(shape: Shape, works: Callable[[int], bool]) -> str:
     sizes = [str(size) for size in range(1, 33) if _splits_heads(shape, size) and works(size)]
     return f"Set parallel.tensor to one of {', '.join(sizes)}." if sizes else ""
 
@@ -56,21 +57,21 @@ def _blocks(subject: Subject, shape: Shape) -> Iterator[Finding]:
     spread_over = int(subject.number("ep-size") or (expert_ranks(subject) if parallel.expert else 1))
     cuts = max(1, int(expert_ranks(subject) // max(1, spread_over)))
     if shape.expert_layers and cuts > 1 and shape.expert_size % (cuts * block):
-        message = _cut("each expert", shape.expert_size, cuts, block)
-        sizes = _use(shape, lambda size: shape.expert_size % (size * groups * block) == 0)
+        message = _cut_message("each expert", shape.expert_size, cuts, block)
+        sizes = _tensor_fix(shape, lambda size: shape.expert_size % (size * groups * block) == 0)
         fix = (
             f"Set parallel.expert: true, which keeps experts whole. {sizes.replace('Set', 'Or set')}".strip()
         )
         key = subject.blame("parallel.tensor", "parallel.expert", "parallel.data")
+        severity: Severity = "error"
         if _adapts_blocks(subject, shape, cuts, block):
             message += "; this engine can refine or pad the blocks, which may be slower"
-            yield subject.loaded.finding("quant-block-divisibility", key, message, fix, "warning")
-        else:
-            yield subject.loaded.finding("quant-block-divisibility", key, message, fix)
+            severity = "warning"
+        yield subject.loaded.finding("quant-block-divisibility", key, message, fix, severity)
     dense_cuts = int(subject.number("moe-dense-tp-size") or parallel.tensor)
     if len(shape.expert_layers) < shape.layers and dense_cuts > 1 and shape.dense_size % (dense_cuts * block):
-        message = _cut("a dense layer", shape.dense_size, dense_cuts, block)
-        fix = _use(shape, lambda size: size == 1 or shape.dense_size % (size * block) == 0)
+        message = _cut_message("a dense layer", shape.dense_size, dense_cuts, block)
+        fix = _tensor_fix(shape, lambda size: size == 1 or shape.dense_size % (size * block) == 0)
         yield subject.loaded.finding("quant-block-divisibility", "parallel.tensor", message, fix)
 
 
@@ -98,7 +99,7 @@ def _cuts_shared_expert(subject: Subject, shape: Shape, block: int) -> bool:
     return shape.shared_expert_size % (subject.profile.parallel.tensor * block) != 0
 
 
-def _cut(what: str, width: int, cuts: int, block: int) -> str:
+def _cut_message(what: str, width: int, cuts: int, block: int) -> str:
     return (
         f"{what} is cut {cuts} ways, and {width} / {cuts} = {width / cuts:g}"
         f" is not a whole number of {block}-wide FP8 blocks"

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines, platforms
+from orchestrator.catalog.config import value_at
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.engines import size
 from orchestrator.engines.arguments import arguments, given, overridden
@@ -54,10 +55,7 @@ class Subject(NamedTuple):
 
     def arg(self, path: str) -> Any:
         """A flag's value, or with dots a key inside its JSON. None if it is not given."""
-        value: Any = self.args
-        for part in path.split("."):
-            value = value.get(part) if isinstance(value, dict) else None
-        return value
+        return value_at(self.args, *path.split("."))
 
     def number(self, *paths: str) -> float | None:
         """The first of these flags that holds a positive number. A suffix counts as it does in the engine."""

@@ -2,20 +2,27 @@
 
 import re
 from importlib import import_module
-from typing import cast
+from typing import Any, cast
 
+from orchestrator.engines.arguments import flag_values
 from orchestrator.engines.base import Engine
 from orchestrator.engines.common import model_name
+from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.engine import ENGINE_NAMES
 from orchestrator.spec.deployment import PoolSpec, is_paired
 
-__all__ = ["NAMES", "engine", "metrics", "model_name", "size"]
+__all__ = ["NAMES", "engine", "flags_of", "metrics", "model_name", "size"]
 
 NAMES = ENGINE_NAMES
 
 
 def engine(name: str) -> Engine:
     return cast(Engine, import_module(f"{__name__}.{name}"))
+
+
+def flags_of(loaded: LoadedProfile) -> dict[str, Any]:
+    """The flags that all of a pool's servers get, by name: its settings with engine.args laid over them."""
+    return flag_values(loaded, engine(loaded.profile.engine.name).settings(loaded))
 
 
 def metrics(pool: PoolSpec) -> dict[str, list[str]]:

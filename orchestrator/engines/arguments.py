@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from orchestrator.engines.base import Setting
 from orchestrator.engines.flags import Flag, FlagTable, table_for
 from orchestrator.profile.loaded import LoadedProfile
-from orchestrator.profile.schema.serving import SWITCH_WORDS
+from orchestrator.profile.scalars import SWITCH_WORDS
 
 
 class Argument(NamedTuple):

@@ -22,19 +22,19 @@ class Launch(NamedTuple):
     nodes: int
     devices_here: int
     head_address: str
-    # The first of the ports that are this replica's for its ranks to meet on.
+    # The first of the ports on which this replica's ranks find each other.
     rendezvous_port: int
     # Holds a file for each secret, by name.
     secret_folder: str
-    # Holds engine.files, and the command's own.
+    # Holds engine.files, and the `files` of the Command.
     files_folder: str
     # Whether the engine itself asks for serving.api_key; behind a gateway it does not.
     with_key: bool
     # Whether `head_address` is IPv6, even where only the node knows the address itself.
     is_ipv6: bool = False
-    # By each adapter's name.
+    # Each LoRA adapter's folder, by its name.
     adapter_folders: Mapping[str, str] = {}
-    # With a role, the first of the ports that are this replica's for the other pool.
+    # For a prefiller or decoder, the first of the ports on which the other role reaches it.
     transfer_port: int = 0
 
 
@@ -76,12 +76,12 @@ class SizeSuffixes(NamedTuple):
 
 
 class Engine(Protocol):
-    """All that is an engine's own: a module of this package, named as its folder of flags in the catalog."""
+    """What an engine's module defines. The module has the name of its folder of flags in the catalog."""
 
     # Gauges that add up to the requests running, and to those waiting.
     RUNNING_GAUGE: str
     WAITING_GAUGE: str
-    # What each figure of figures.yaml is read from: selectors of Prometheus's; for a ratio, just two.
+    # What each figure of figures.yaml is read from: Prometheus selectors, exactly two for a ratio.
     # A selector matches labels with =~ only.
     METRICS: dict[str, list[str]]
     # What a prefill or decode pool has beside these, or in their place.
@@ -114,8 +114,8 @@ class Engine(Protocol):
     def traits(self, loaded: LoadedProfile) -> EngineTraits:
         """What the nodes are told."""
 
-    def transfer(self, loaded: LoadedProfile) -> Transfer:
-        """How a pool with the role prefill or decode moves the cache."""
+    def transfer(self, loaded: LoadedProfile, flags: dict[str, Any]) -> Transfer:
+        """How a prefill or decode pool with these flags moves the cache. It lies in NAME_transfer.py."""
 
     def command(self, loaded: LoadedProfile, launch: Launch) -> Command:
         """The server's command line, with engine.args."""
@@ -128,6 +128,3 @@ class Engine(Protocol):
 
     def memory_fraction(self, loaded: LoadedProfile) -> float:
         """The fraction that is passed, whether the profile sets one or not."""
-
-    def probe_options(self, loaded: LoadedProfile) -> dict[str, Any]:
-        """Fields for the known-answer request, such as those that turn thinking off."""

@@ -46,7 +46,11 @@ def reasoning_parser(loaded: LoadedProfile) -> str | None:
 
 
 def _support(loaded: LoadedProfile) -> catalog.Support:
-    """An engine that has an `auto` parser reads the template itself, so no lock's facts change its flags."""
+    """The catalog's parsers for this model and engine.
+
+    An engine with an `auto` parser reads the chat template itself. For it the template in the lock is
+    ignored, so that locking does not change its flags.
+    """
     flag = table_for(loaded).flags.get("tool-call-parser")
     has_auto = flag and "auto" in (flag.get("choices") or flag.get("registry", []))
     return catalog.family(loaded, by_template=not has_auto).support(loaded.profile.engine.name)
@@ -58,6 +62,7 @@ def thinking_modes(loaded: LoadedProfile) -> Mapping[str, dict[str, Any]]:
 
 
 def probe_options(loaded: LoadedProfile) -> dict[str, Any]:
+    """The fields that turn thinking off in the known-answer request."""
     switch = thinking_modes(loaded).get("disabled")
     return {"chat_template_kwargs": switch} if switch else {}
 
@@ -81,8 +86,8 @@ def shared_settings(loaded: LoadedProfile, limit_flag: str) -> list[Setting]:
 def video_frames(loaded: LoadedProfile) -> int | None:
     """serving.max_video_frames, unless no video can reach the model."""
     serving, model = loaded.profile.serving, catalog.model(loaded)
-    takes_none = serving.text_only or serving.max_videos == 0 or (model and not model.multimodal)
-    return None if takes_none else serving.max_video_frames
+    takes_no_video = serving.text_only or serving.max_videos == 0 or (model and not model.multimodal)
+    return None if takes_no_video else serving.max_video_frames
 
 
 def media_hosts(loaded: LoadedProfile, first_with_flag: Release) -> Setting:

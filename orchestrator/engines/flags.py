@@ -96,7 +96,7 @@ def has_data(engine: str, version: str) -> bool:
 
 
 def by_version(loaded: LoadedProfile, severity: Severity = "error") -> Severity:
-    """How grave a finding is that depends on the version. Under a tag like nightly, that is a guess."""
+    """Lower an error that depends on the version to a warning, if the image's tag names no release."""
     engine = loaded.profile.engine
     tag = image_name_and_tag(engine.image or "")[1] if engine.runtime != "process" else ""
     names_release = re.search(r"(?<![\d.])[01]\.\d+\.\d+", tag) and not re.search(r"dev(?!el)|nightly", tag)

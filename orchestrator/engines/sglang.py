@@ -1,8 +1,8 @@
 """SGLang."""
 
 from orchestrator import catalog
-from orchestrator.engines import adapters, common
-from orchestrator.engines.arguments import flag_values, flag_words, given
+from orchestrator.engines import adapters, common, sglang_transfer
+from orchestrator.engines.arguments import flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
 from orchestrator.engines.flags import by_version, has_data, is_before, table_for
@@ -11,13 +11,12 @@ from orchestrator.findings import Finding, Refusal
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
-from orchestrator.spec.transfer import Transfer, TransferCounters
 
 TITLE = "SGLang"
 VARIABLE_PREFIX = "SGLANG_"
 RUNNING_GAUGE = "sglang:num_running_reqs"
 WAITING_GAUGE = "sglang:num_queue_reqs"
-# Each stage of a pipeline counts the same queue, and each priority a part of it.
+# Selects one series: every pipeline stage reports the same queue, and each priority a part of it again.
 _ONCE = '{pp_rank=~"0|",priority=~""}'
 METRICS = {
     "queue": [WAITING_GAUGE + _ONCE],
@@ -70,13 +69,6 @@ POOLS_FIRST_TOKEN = ("BertModel", "XLMRobertaModel")
 NO_HEALTH_TOKEN = "SGLANG_DIAG_BYPASS_HEALTH_GENERATE"
 # With data-parallel attention, SGLang takes these ports above the one in --dist-init-addr.
 ATTENTION_PORT_OFFSETS = (1, 2, 3, 4, 5, 6, 13)
-# A prefiller and a decoder that differ in one of these refuse each other, or misread each other's cache.
-TRANSFER_FLAGS = ("dtype", "quantization", "kv-cache-dtype", "page-size")
-# Requests whose cache has yet to move are in neither RUNNING_GAUGE nor WAITING_GAUGE.
-HELD_GAUGES = {
-    "prefill": ["sglang:num_prefill_bootstrap_queue_reqs", "sglang:num_prefill_inflight_queue_reqs"],
-    "decode": ["sglang:num_decode_prealloc_queue_reqs", "sglang:num_decode_transfer_queue_reqs"],
-}
 
 OWNED: dict[str, str | None] = {
     "model-path": "model.repo",
@@ -96,7 +88,7 @@ OWNED: dict[str, str | None] = {
 # Without one of these, SGLang would ask for no key, fetch from any host or open any file.
 KEPT = (*OWNED, "allowed-media-domains", "allowed-local-media-paths")
 
-probe_options = common.probe_options
+transfer = sglang_transfer.transfer
 
 
 def traits(loaded: LoadedProfile) -> EngineTraits:
@@ -113,23 +105,6 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
         cache_gib_pattern="Cache is allocated",
         calls_itself=True,
         bench_command=[*bench, "--backend=sglang", "--dataset-name=random-ids", "--random-range-ratio=1"],
-    )
-
-
-def transfer(loaded: LoadedProfile) -> Transfer:
-    flags, role = flag_values(loaded, settings(loaded)), loaded.profile.role
-    return Transfer(
-        connector=str(flags.get("disaggregation-transfer-backend")),
-        must_match=common.stated({f"--{flag}": flags.get(flag) for flag in TRANSFER_FLAGS}),
-        tensor=loaded.profile.parallel.tensor,
-        has_bootstrap=role == "prefill",
-        answers_alone=False,
-        counters=TransferCounters(
-            moved="sglang:kv_transfer_total_mb_sum",
-            moved_on="prefill",
-            failed=["sglang:num_bootstrap_failed_reqs_total", "sglang:num_transfer_failed_reqs_total"],
-        ),
-        held_gauges=HELD_GAUGES[role],
     )
 
 
@@ -179,7 +154,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             common.media_hosts(loaded, FIRST_WITH_MEDIA_HOSTS),
             *_no_local_media(loaded),
             *_eagle(loaded),
-            *_disaggregation(loaded),
+            *sglang_transfer.settings(loaded),
             Setting("serving.adapters", "enable-lora", bool(serving.adapters) or None),
             Setting(
                 "gateway.keys", "stream-response-default-include-usage", common.has_named_keys(loaded) or None
@@ -211,16 +186,6 @@ def _parallel(loaded: LoadedProfile) -> list[Setting]:
         Setting("parallel.pipeline", "pp-size", above_one(parallel.pipeline)),
         *data,
         Setting("parallel.expert", "ep-size", parallel.tensor * groups if parallel.expert else None),
-    ]
-
-
-def _disaggregation(loaded: LoadedProfile) -> list[Setting]:
-    if not common.has_role(loaded):
-        return []
-    is_cpu = loaded.profile.hardware.accelerator == "cpu"
-    return [
-        Setting("role", "disaggregation-mode", loaded.profile.role),
-        Setting(None, "disaggregation-transfer-backend", "mooncake_tcp" if is_cpu else "mooncake"),
     ]
 
 

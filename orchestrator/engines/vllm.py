@@ -1,11 +1,9 @@
 """vLLM, and the vendors' ports that keep its command line."""
 
 import re
-from typing import Any
 
 from orchestrator import catalog
-from orchestrator.catalog.config import section
-from orchestrator.engines import adapters, common
+from orchestrator.engines import adapters, common, vllm_transfer
 from orchestrator.engines.arguments import flag_values, flag_words, given
 from orchestrator.engines.base import API_KEY, Command, Launch, Setting, SizeSuffixes
 from orchestrator.engines.common import above_one, chosen
@@ -17,7 +15,6 @@ from orchestrator.resources import PACKAGE
 from orchestrator.spec.engine_traits import BENCH_RESULT, EngineTraits
 from orchestrator.spec.layout import VLLM_ACCESS
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
-from orchestrator.spec.transfer import Transfer, TransferCounters
 
 TITLE = "vLLM"
 VARIABLE_PREFIX = "VLLM_"
@@ -39,7 +36,7 @@ METRICS = {
 }
 ROLE_METRICS = {
     "decode": {
-        # Of the requests for one answer, those for which it computed little. The router prefills no others.
+        # Requests of which it computed at most 500 tokens, and all with n=1. The router prefills no others.
         "own_prompts": [
             'vllm:request_prefill_kv_computed_tokens_bucket{le=~"500|500[.]0"}',
             'vllm:request_params_n_bucket{le=~"1|1[.]0"}',
@@ -73,18 +70,6 @@ LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)
 # Each takes device memory. Requests for more adapters than this wait their turn.
 MOST_ADAPTERS_AT_ONCE = 4
 RUST_FRONTEND = "VLLM_USE_RUST_FRONTEND"
-CACHE_LAYOUT = "VLLM_KV_CACHE_LAYOUT"
-# These ways of drafting add no layer to the cache.
-NO_DRAFT_CACHE = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
-KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
-# A prefiller and a decoder that differ in one of these refuse each other, or misread each other's cache.
-TRANSFER_FLAGS = (
-    "dtype",
-    "quantization",
-    "kv-cache-dtype",
-    "block-size",
-    "disable-hybrid-kv-cache-manager",
-)
 
 OWNED: dict[str, str | None] = {
     "model": "model.repo",
@@ -119,7 +104,7 @@ OWNED: dict[str, str | None] = {
 # Without one of these, vLLM would listen on every address, fetch from any host or answer any web page.
 KEPT = (*OWNED, "allowed-media-domains", "allowed-origins")
 
-probe_options = common.probe_options
+transfer = vllm_transfer.transfer
 
 
 def traits(loaded: LoadedProfile) -> EngineTraits:
@@ -134,42 +119,6 @@ def traits(loaded: LoadedProfile) -> EngineTraits:
         cache_gib_pattern="Available KV cache memory",
         calls_itself=False,
         bench_command=[*bench, "--dataset-name=random", "--random-range-ratio=0", "--num-warmups=1"],
-    )
-
-
-def transfer(loaded: LoadedProfile) -> Transfer:
-    flags = flag_values(loaded, settings(loaded))
-    config = flags.get("kv-transfer-config")
-    return Transfer(
-        connector=str(config.get("kv_connector")) if isinstance(config, dict) else "",
-        must_match=_cache_format(loaded, flags),
-        tensor=loaded.profile.parallel.tensor,
-        has_bootstrap=False,
-        answers_alone=True,
-        counters=TransferCounters(
-            moved='vllm:prompt_tokens_by_source_total{source=~"external_kv_transfer"}',
-            moved_on="decode",
-            failed=["vllm:nixl_num_failed_transfers_total"],
-        ),
-        held_gauges=["vllm:kv_cache_usage_perc"],
-    )
-
-
-def _cache_format(loaded: LoadedProfile, flags: dict[str, Any]) -> dict[str, Any]:
-    """The settings that decide a cache's format, each under one name, and without those at their default."""
-    attention, drafting = section(flags, "attention-config"), section(flags, "speculative-config")
-    backend = flags.get("attention-backend") or attention.get("backend")
-    index_type, layout = attention.get("indexer_kv_dtype"), loaded.profile.engine.env.get(CACHE_LAYOUT)
-    return common.stated(
-        {f"--{flag}": flags.get(flag) for flag in TRANSFER_FLAGS}
-        | {
-            "--attention-backend": backend and str(backend).lower(),
-            "--attention-config.indexer_kv_dtype": None if index_type == "bf16" else index_type,
-            "the draft's method": None
-            if drafting.get("method") in NO_DRAFT_CACHE
-            else drafting.get("method"),
-            CACHE_LAYOUT: layout if isinstance(layout, str) and layout != "HND" else None,
-        }
     )
 
 
@@ -209,18 +158,10 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("gateway.keys", "enable-force-include-usage", common.has_named_keys(loaded) or None),
             Setting("serving.speculative", "speculative-config", eagle),
             *_lora(loaded),
-            Setting(None, "kv-transfer-config", _connector(loaded)),
+            *vllm_transfer.settings(loaded),
             *_defaults(loaded),
         ]
     )
-
-
-def _connector(loaded: LoadedProfile) -> dict[str, str] | None:
-    if not common.has_role(loaded):
-        return None
-    config = {"kv_connector": "NixlConnector", "kv_role": KV_ROLES[loaded.profile.role]}
-    is_cpu = loaded.profile.hardware.accelerator == "cpu"
-    return config | {"kv_buffer_device": "cpu"} if is_cpu else config
 
 
 def _lora(loaded: LoadedProfile) -> list[Setting]:
@@ -324,14 +265,12 @@ def command(loaded: LoadedProfile, launch: Launch) -> Command:
     middlewares = ",".join(_middlewares(loaded, with_key)) if is_head else ""
     # With -I, none of engine.files, which lie beside it, can hide a module.
     starter = ["python3", "-I", f"{launch.files_folder}/{VLLM_ACCESS}", middlewares] if middlewares else []
-    side_ports = loaded.profile.parallel.data if common.has_role(loaded) else 0
-    side_channel = range(launch.transfer_port, launch.transfer_port + side_ports)
     return Command(
         argv=[*starter, "vllm", "serve", launch.model_folder, *words],
         env=_env(loaded, launch),
         secret_env={"VLLM_API_KEY": KEY_SECRET} if with_key else {},
         serves_http=is_head,
-        ports=[*([launch.port, *rendezvous_ports] if is_head else []), *side_channel],
+        ports=[*([launch.port, *rendezvous_ports] if is_head else []), *vllm_transfer.ports(loaded, launch)],
         secrets=[KEY_SECRET] if with_key else [],
         files={VLLM_ACCESS: (PACKAGE / "engines/vllm_access.py").read_text("utf-8")} if starter else {},
     )
@@ -411,13 +350,9 @@ def _require_multiprocessing(loaded: LoadedProfile) -> None:
 
 
 def _env(loaded: LoadedProfile, launch: Launch) -> dict[str, str]:
-    side_channel = {
-        "VLLM_NIXL_SIDE_CHANNEL_HOST": FABRIC_ADDRESS,
-        "VLLM_NIXL_SIDE_CHANNEL_PORT": str(launch.transfer_port),
-    }
     return {
         **common.OFFLINE,
-        **(side_channel if common.has_role(loaded) else {}),
+        **vllm_transfer.env(loaded, launch),
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_ENGINE_READY_TIMEOUT_S": str(common.start_limit_seconds(loaded)),
         # Left alone, vLLM opens its unauthenticated inner sockets on the address of the default route.

@@ -37,7 +37,7 @@ class Overhead(NamedTuple):
 
 
 class Platform(NamedTuple):
-    """All that is a vendor's own. A module of this package has one, named PLATFORM."""
+    """Everything that differs between vendors. Each vendor's module defines one, named PLATFORM."""
 
     # From the profile, the image and the share: the vendor's devices, mounts and options.
     # Weights, caches and secrets are added later.
@@ -49,7 +49,7 @@ class Platform(NamedTuple):
     overhead: Overhead = Overhead()
     # The variables that choose a process's devices. m3deploy sets them, and a profile must not.
     device_variables: tuple[str, ...] = ()
-    # Those with which a profile can give a container further device files.
+    # The variables with which a profile can give a container further device files.
     widening_variables: tuple[str, ...] = ()
     # For a container that runs the engine's image, and is to get no device.
     env_without_devices: Mapping[str, str] = {}
@@ -60,8 +60,8 @@ class Platform(NamedTuple):
     apptainer_options: tuple[str, ...] = ()
     # Whether a replica that spans nodes needs an IMEX channel.
     needs_imex: Callable[[LoadedProfile], bool] = lambda loaded: False
-    # Where the engine is the vendor's own port, with models, kernels and names of its own: the start
-    # of that port's variables.
+    # Set if the vendor has its own port of the engine, with other models and kernels: the prefix of
+    # that port's environment variables.
     port_prefix: str | None = None
     has_fp8_cache: bool = True
     # Whether the connectors that prefill and decode pools are given work on its devices.

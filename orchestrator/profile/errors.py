@@ -24,7 +24,7 @@ _EXPECTED = {
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s@]+@")
 # What the engines call a setting, which operators write from habit.
-_ENGINE_NAMES = {
+_ENGINE_SPELLINGS = {
     "serving.max_context": "max_model_len context_length",
     "serving.max_sequences": "max_num_seqs max_running_requests",
     "serving.memory_fraction": "gpu_memory_utilization mem_fraction_static",
@@ -42,10 +42,9 @@ _ENGINE_NAMES = {
 
 
 def schema_findings(error: ValidationError, tree: Value) -> list[Finding]:
-    details = error.errors()
     # Each branch of a union fails by itself; a validator's own words, or else the last, say it best.
     by_key: dict[Key, Finding] = {}
-    for detail in sorted(details, key=lambda detail: detail["type"] == "m3deploy"):
+    for detail in sorted(error.errors(), key=lambda detail: detail["type"] == "m3deploy"):
         key = _profile_key(detail, tree)
         finding = _finding(detail, key, tree)
         by_key[key] = finding._replace(message=_URL_PASSWORD.sub(r"\1***@", finding.message))
@@ -55,12 +54,12 @@ def schema_findings(error: ValidationError, tree: Value) -> list[Finding]:
         if finding.code == "unknown-key"
     }
     parents = {key[:length] for key in by_key for length in range(1, len(key))}
-    # Whatever is missing may be in the parent that could not be named.
-    is_orphan = ("extends",) in meant or ("extends",) in by_key
+    # With a faulty `extends`, a missing key may well be in the parent, so it is not reported.
+    lacks_parent = ("extends",) in meant or ("extends",) in by_key
     findings = [
         finding
         for key, finding in by_key.items()
-        if key not in parents and not (finding.code == "missing-key" and (key in meant or is_orphan))
+        if key not in parents and not (finding.code == "missing-key" and (key in meant or lacks_parent))
     ]
     return sorted(findings, key=lambda finding: (finding.file or "", finding.line or 0))
 
@@ -69,7 +68,7 @@ def _profile_key(detail: ErrorDetails, tree: Value) -> Key:
     """The error's location without the names that pydantic gives to a union's branches."""
     key: Key = ()
     for part in detail["loc"]:
-        if tree.nearest((*key, part))[1]:
+        if tree.has((*key, part)):
             key = (*key, part)
     return (*key, detail["loc"][-1]) if detail["type"] == "missing" else key
 
@@ -130,7 +129,7 @@ def _key_fix(key: Key) -> str:
     outer, dot, inner = word.partition(".")
     if dot and outer in siblings:
         return f"Dots are for --set. Here, write `{outer}:` and indent `{inner}:` below it."
-    if ours := next((ours for ours, theirs in _ENGINE_NAMES.items() if word in theirs.split()), None):
+    if ours := next((ours for ours, theirs in _ENGINE_SPELLINGS.items() if word in theirs.split()), None):
         unit = " There k is 1,024, while to the engines it is 1,000." if ours == "serving.max_context" else ""
         return f"In a profile it is {ours}.{unit}"
     if key[:-1] == ("serving", "api_key") and not closest(word, siblings):

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from contextlib import suppress
+from functools import cache
 from socket import inet_aton, inet_ntoa
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Target(NamedTuple):
         return _one_spelling(self.hostname), self.port or default_port or 22
 
 
+@cache
 def _one_spelling(hostname: str) -> str:
     name = hostname.lower().removesuffix(".")
     if ":" in name:

@@ -54,7 +54,7 @@ def load_profile(
     parents = Parents(read, lock.parents if lock else {})
     overrides = [assignment(text) for text in sets]
     # `--set extends=...` has to be known before the parents are read.
-    child = next((o for o in reversed(overrides) if o.nearest(("extends",))[1]), own)
+    child = next((o for o in reversed(overrides) if o.has(("extends",))), own)
     files = [*parents.of(child, [path]), own]
     top = _with_name(merged([*files, *overrides])._replace(position=own.position), path)
     drafts = pools.drafts(top, files, overrides, parents, path)

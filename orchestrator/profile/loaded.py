@@ -51,7 +51,7 @@ class LoadedProfile:
         return all(pool.profile.nodes for pool in self.pools)
 
     def waivers(self, pool: str) -> dict[str, str]:
-        """A pool's `waive`. For the gateway's, and any other that the profile lacks, what all pools waive."""
+        """A pool's `waive`. A pool that the profile lacks, such as the gateway's, gets what all waive."""
         each = [loaded.profile.waive for loaded in self.pools if loaded.pool == pool] or [
             loaded.profile.waive for loaded in self.pools
         ]
@@ -59,14 +59,14 @@ class LoadedProfile:
 
     def for_set(self, text: str) -> str:
         """KEY=VALUE as --set needs it to reach this pool."""
-        return f"pools.{self.pool}.{text}" if self.top.nearest(("pools", self.pool))[1] else text
+        return f"pools.{self.pool}.{text}" if self.top.has(("pools", self.pool)) else text
 
     def inherits(self, key: str) -> bool:
         """Whether this pool leaves a key to the top level."""
-        return not any(self.top.nearest(("pools", self.pool, *_key(own)))[1] for own in (key, "extends"))
+        return not any(self.top.has(("pools", self.pool, *_key(own))) for own in (key, "extends"))
 
     def is_set(self, key: str | Key) -> bool:
-        return self.tree.nearest(_key(key))[1]
+        return self.tree.has(_key(key))
 
     def position(self, key: str | Key) -> Position:
         """Where a key is set, or else its nearest ancestor."""

@@ -12,7 +12,7 @@ from orchestrator.profile.source import MAX_DEPTH, Position, Value, parse
 
 # A secret's reference is one choice, so {file: x} replaces {env: Y} and does not join it.
 _SECRET_SOURCES = ({"env"}, {"file"})
-# In these maps, a name with nothing after it and nothing to remove was meant to say something.
+# In these maps, a name with no value is a mistake, unless it removes a parent's. Each has its fix.
 _NEEDS_VALUE = {
     ("engine", "args"): "Write `true` after it for a switch.",
     ("engine", "env"): 'Give it text, "" for none, or {env: NAME} for a secret.',
@@ -33,7 +33,7 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
         if item.data is not None:
             data[key] = merge(data.get(key), item, (*at, key))
         elif at[:1] == ("pools",) and (len(at) > 1 or item.blank):
-            # Still needed: a pool with no keys, and a null that is to remove a key of the top level.
+            # Keep a pool with no keys, and a pool's null, which later removes a key of the top level.
             if not (item.blank and key in data and isinstance(data[key].data, dict | None)):
                 data[key] = item if len(at) > 1 else Value({}, item.position)
         elif not is_possible_key((*at, key)):
@@ -47,7 +47,11 @@ def merge(base: Value | None, overlay: Value, at: tuple[str, ...] = ()) -> Value
 
 
 def with_removals_kept(whole: Value, layers: Sequence[Value]) -> Value:
-    """Merged layers, in which a section that a pool removed and then set anew still hides the top level's."""
+    """Carry a pool's removals over into `whole`, which is `layers` merged.
+
+    If one layer removes a pool's section and a later one sets it anew, merging loses the null. The top
+    level's keys in that section would then show through, so each gets a null of its own.
+    """
     for layer in layers:
         section, found = layer.nearest(("pools",))
         for key in _removed_keys(section) if found else ():

@@ -15,7 +15,7 @@ MAX_POOLS = 64
 
 
 class PoolDraft(NamedTuple):
-    """A pool's keys, merged and not yet checked, with what LoadedProfile keeps of their way there."""
+    """A pool's keys, merged and not yet checked. `bundled` and `stages` go into its LoadedProfile."""
 
     tree: Value
     bundled: dict[str, Value]
@@ -43,7 +43,7 @@ def drafts(
 
 
 def only(names: Sequence[str], chosen: str | None, what: str) -> str:
-    """The pool that --pool names, or the only one there is. `what` cannot do with several."""
+    """The pool that --pool names, or the only one. `what` is the command or option that needs just one."""
     if chosen is None and len(names) > 1:
         message = f"{what} needs one pool, and there are {len(names)}: {', '.join(names)}"
         raise Refusal(Finding("pool-needed", message, f"Add --pool {names[0]}, or another of them."))
@@ -103,15 +103,15 @@ def _refuse_mistyped_names(names: list[str], overrides: list[Value]) -> None:
     for override in overrides if names else []:
         for name in {str(key[1]) for key in _leaves(override) if key[0] == "pools" and key[1:]} - {*names}:
             keys = [("pools", name, key) for key in ("nodes", "inventory", "extends")]
-            if not any(other.nearest(key)[1] for other in overrides for key in keys):
+            if not any(other.has(key) for other in overrides for key in keys):
                 message = f"there is no pool {name}"
                 raise Refusal(override.position.finding("pool-unknown", message, _guess(name, names)))
 
 
 def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, path: Path) -> PoolDraft:
-    # --set has no line.
+    # The layers from files: one from --set has no line.
     written = [layer for layer in own if layer.position.line]
-    child = next((layer for layer in reversed(own) if layer.nearest(("extends",))[1]), None)
+    child = next((layer for layer in reversed(own) if layer.has(("extends",))), None)
     if child is None or child.nearest(("extends",))[0].data is None:
         base = top
         start = merged(files)
@@ -138,10 +138,10 @@ def _draft(top: Value, files: list[Value], own: list[Value], parents: Parents, p
 def _own_parent(layers: list[Value], child: Value, top: Value) -> Value:
     """What a pool's own `extends` gives, less the deployment's keys."""
     tree, at = merged(layers or [Value({}, child.position)]), child.nearest(("extends",))[0].position
-    if tree.nearest(("pools",))[0].data and tree.nearest(("pools",))[1]:
+    if tree.has(("pools",)) and tree.nearest(("pools",))[0].data:
         message = "a pool cannot extend a profile that has pools"
         raise Refusal(at.finding("invalid-value", message, "Extend it at the top level instead."))
-    if tree.nearest(("serving", "api_key"))[1] and not top.nearest(("serving", "api_key"))[1]:
+    if tree.has(("serving", "api_key")) and not top.has(("serving", "api_key")):
         message = "this profile asks for serving.api_key, which only the deployment's top level can set"
         raise Refusal(at.finding("invalid-value", message, "Set it there. It holds for every pool."))
     return tree.without("pools", *(key[0] for key in DEPLOYMENT_KEYS if len(key) == 1))

@@ -9,14 +9,14 @@ from orchestrator.profile.source import Value
 from orchestrator.resources import catalog_file
 from orchestrator.spec.addresses import image_name_and_tag
 
-# It stands in where the accelerator is not known.
+# Assumed for an accelerator that the catalog lacks and the profile does not describe.
 COMMONEST_ARCHITECTURE = "9.0"
 # v0.27.1, v0.5.23-cu130, or a vendor's rocm7.0_vllm_0.11.2_2025. A tag such as 25.09 is a date.
 _TAG_VERSION = re.compile(r"(?:^|vllm[_-]?|sglang[_-]?)v?([01]\.\d+\.\d+(?:rc\d+|\.post\d+)?)")
 
 
 def default_release(engine: str, architecture: str) -> EngineRelease | None:
-    """The catalog's, for an accelerator's architecture or else for its vendor."""
+    """The catalog's default release, for an accelerator's architecture or else for its vendor."""
     parts, releases = (
         catalog_file("accelerators.yaml"),
         catalog_file("engines.yaml")["engines"].get(engine, {}),
@@ -56,7 +56,7 @@ def with_release(tree: Value, lock: Lock | None) -> tuple[Value, dict[str, Engin
         # With no image, the error should be about that, and not about the version.
         found = found or {"version": "unknown"}
     for name, text in found.items():
-        if text and not tree.nearest(("engine", name))[1]:
+        if text and not tree.has(("engine", name)):
             tree = put(tree, ("engine", name), Value(text, engine_section.position))
     return tree, used
 

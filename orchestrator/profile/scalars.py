@@ -7,7 +7,7 @@ from typing import Any
 
 NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "false": False}
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+SWITCH_WORDS = _BOOLEANS | {"yes": True, "on": True, "no": False, "off": False}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(_\d{3}){1,6}", re.ASCII)
 # Digits after a leading zero, or over 31 of them, are a commit or an id.
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?\d){0,30}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22})", re.ASCII)
@@ -37,8 +37,8 @@ def scalar(text: str) -> bool | int | float | str | None:
     """What unquoted text means to YAML and JSON."""
     if text in NULLS:
         return None
-    if text.lower() in _BOOLEANS | _SWITCHES:
-        return (_BOOLEANS | _SWITCHES)[text.lower()]
+    if text.lower() in SWITCH_WORDS:
+        return SWITCH_WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text, 0)
     if _FLOAT.fullmatch(text) and math.isfinite(float(text)):

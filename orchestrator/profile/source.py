@@ -71,6 +71,9 @@ class Value(NamedTuple):
         assert isinstance(self.data, dict)
         return self._replace(data={key: item for key, item in self.data.items() if key not in keys})
 
+    def has(self, key: Key) -> bool:
+        return self.nearest(key)[1]
+
     def nearest(self, key: Key) -> tuple["Value", bool]:
         """The value at a key and True, or its nearest ancestor and False."""
         value = self

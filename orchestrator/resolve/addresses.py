@@ -19,8 +19,9 @@ Socket = tuple[str, int]
 class ListedHost(NamedTuple):
     name: str
     address: Address
-    # Where ssh connects to, and the same by the entry's `host`, which may be only a label.
+    # Where ssh connects to.
     socket: Socket
+    # The same if the entry had no `hostname`, by which gateway.hosts can name this node too.
     labelled: Socket
     entry: NodeEntry
     # Where the profile lists it.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.findings import Refusal
+from orchestrator.platforms.base import read_only
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
 from orchestrator.resolve import gateway, routes
@@ -27,7 +28,7 @@ from orchestrator.spec.deployment import (
     is_deployment_setting,
 )
 from orchestrator.spec.network import DIRECT, PROXY_SECRET
-from orchestrator.spec.server import Mount, ServerSpec
+from orchestrator.spec.server import ServerSpec
 from orchestrator.spec.staging import REGISTRY_PASSWORD
 
 Placed = tuple[str, ServerSpec]
@@ -56,10 +57,8 @@ def resolve(loaded: LoadedProfile) -> Deployment:
         servers = {name: servers.get(name, []) + gateway_parts.servers[name] for name in specs}
         members, secrets = gateway_parts.members | members, secrets | gateway_parts.secrets
     login = profile.storage.registry_login
-    for file, secret in {
-        REGISTRY_PASSWORD: login and login.password,
-        PROXY_SECRET: profile.network.proxy,
-    }.items():
+    for_downloads = {REGISTRY_PASSWORD: login and login.password, PROXY_SECRET: profile.network.proxy}
+    for file, secret in for_downloads.items():
         if isinstance(secret, Secret):
             secrets[file] = SecretSpec(env=secret.env, file=secret.file, json_key=None, hosts=sorted(members))
     document = DeploymentSpec(
@@ -102,7 +101,7 @@ def _joined(secrets: Iterable[tuple[str, SecretSpec]]) -> dict[str, SecretSpec]:
 
 
 def _with_runtimes(by_pool: Mapping[str, Servers], specs: Mapping[str, PoolSpec]) -> Iterator[Placed]:
-    """Every server, with its container's runtime. A gateway beside an engine's container takes that one's."""
+    """Mark the containers that run under Podman. A gateway takes the runtime of its host's engines."""
     of_engines = {
         host: specs[pool]["runtime"]
         for pool, servers in by_pool.items()
@@ -146,11 +145,11 @@ def _replicas(by_pool: Mapping[str, Servers]) -> list[ReplicaSpec]:
 
 
 def _with_own_mounts(deployment: str, server: ServerSpec) -> ServerSpec:
-    """Show a container its launch script and its secrets. Of two mounts on one target, the later wins."""
+    """Mount a container's launch script and its secrets. Of two mounts on one target, the later wins."""
     if server["container"] is None:
         return server
     paths = [layout.server_folder(deployment, server["name"])]
     paths += [layout.secret_path(deployment, secret) for secret in server["secrets"]]
-    mounts = [*server["container"]["mounts"], *(Mount(source=p, target=p, read_only=True) for p in paths)]
+    mounts = [*server["container"]["mounts"], *read_only(paths)]
     by_target = {mount["target"]: mount for mount in mounts}
     return {**server, "container": {**server["container"], "mounts": list(by_target.values())}}

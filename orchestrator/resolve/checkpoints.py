@@ -55,7 +55,7 @@ def images(loaded: LoadedProfile) -> dict[str, str]:
 
 
 def pinned_image(loaded: LoadedProfile, reference: str) -> str:
-    """What the nodes run."""
+    """The image that the nodes run: by the lock's digest, or as written if the lock has none."""
     pin = image_pin(loaded, reference)
     if pin is None:
         return reference
@@ -96,7 +96,7 @@ def staging(loaded: LoadedProfile) -> Staging:
 
 
 def login_registry(loaded: LoadedProfile) -> str | None:
-    """The one registry that is shown storage.registry_login."""
+    """The one registry to which storage.registry_login is sent."""
     login = loaded.profile.storage.registry_login
     used = sorted({registry_of(image) for pool in loaded.pools if (image := images(pool).get("engine"))})
     if not login or not used:
@@ -143,10 +143,10 @@ def _checkpoint(
 
 
 def pin_findings(loaded: LoadedProfile) -> list[Finding]:
-    """What keeps any of the profile's pools from being pinned."""
+    """Errors for invalid names and a stale lock. Without those, warnings for what is not pinned."""
     errors = [*(finding for pool in loaded.pools for finding in name_findings(pool)), *_stale(loaded)]
-    floating = (finding._replace(severity="warning") for pool in loaded.pools for finding in _floating(pool))
-    return list(dict.fromkeys(errors or floating))
+    warnings = (finding._replace(severity="warning") for pool in loaded.pools for finding in _unpinned(pool))
+    return list(dict.fromkeys(errors or warnings))
 
 
 def require_pins(loaded: LoadedProfile) -> None:
@@ -175,7 +175,7 @@ def _lock_command(loaded: LoadedProfile, offline: bool = False) -> str:
     return f"`m3deploy lock {profile}{' --offline' if offline else ''}`"
 
 
-def _floating(loaded: LoadedProfile) -> Iterator[Finding]:
+def _unpinned(loaded: LoadedProfile) -> Iterator[Finding]:
     for role, origin in weights_origins(loaded).items():
         if origin.path or weights_pin(loaded, role) or known_commit(role, origin):
             continue

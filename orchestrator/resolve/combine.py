@@ -53,7 +53,10 @@ def _others(deployment: Deployment, pools: set[str], taken: list[ReplicaSpec]) -
 
 
 def _combined(base: Deployment, parts: Parts) -> Deployment:
-    """`base` gives what holds for every pool. The order is that of `resolve`, so equals get one name."""
+    """Make one deployment of these parts, with the deployment-wide settings of `base`.
+
+    Everything is ordered as in `resolve`, so that an equal deployment gets the same release name.
+    """
     parts = {pool: parts[pool] for pool in sorted(parts, key=lambda pool: (pool == GATEWAY_POOL, pool))}
     pools = {pool: origin.spec["pools"][pool] for pool, (origin, _) in parts.items() if pool != GATEWAY_POOL}
     _require_whole_pairs(parts)

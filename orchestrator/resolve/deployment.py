@@ -42,7 +42,7 @@ class Side(NamedTuple):
 
 
 def released(document: DeploymentSpec, hosts: dict[str, HostSpec]) -> Deployment:
-    """Name a release by what runs. Neither the account that logs in nor a better estimate makes a new one."""
+    """Name the release by a digest of what runs. Logins and memory estimates are no part of it."""
     for host in hosts.values():
         _require_one_runtime(host)
     pools = {

@@ -2,13 +2,14 @@
 
 import ipaddress
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from orchestrator import engines
 from orchestrator.engines.common import has_role
 from orchestrator.engines.task import proven_task
-from orchestrator.findings import Finding, Refusal
+from orchestrator.findings import Refusal
+from orchestrator.platforms.base import plain_container, read_only
 from orchestrator.profile.hosts import Target, expand
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.base import Secret
@@ -41,7 +42,7 @@ from orchestrator.spec.gateway import (
 from orchestrator.spec.layout import deployment_folder, server_folder
 from orchestrator.spec.meter import key_secret
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
-from orchestrator.spec.server import Container, Mount, ServerSpec
+from orchestrator.spec.server import Mount, ServerSpec
 from orchestrator.spec.transfer import transfer_port
 
 GUARD_PORT_OFFSET = 100
@@ -51,7 +52,7 @@ GATEWAY_STOP_SECONDS = 600
 
 class GatewayParts(NamedTuple):
     spec: GatewaySpec
-    # By pool: the gateways and their sidecars in their own, and each guard and watcher in its engine's.
+    # By pool. Gateways, meters and routers are in GATEWAY_POOL; a guard and a watcher in their engine's.
     servers: dict[str, list[tuple[str, ServerSpec]]]
     members: dict[str, Address]
     secrets: dict[str, SecretSpec]
@@ -59,7 +60,7 @@ class GatewayParts(NamedTuple):
 
 def gateway_parts(
     loaded: LoadedProfile,
-    engines: Mapping[str, list[tuple[str, ServerSpec]]],
+    engine_servers: Mapping[str, list[tuple[str, ServerSpec]]],
     served: list[Route],
     ledger: Ledger,
 ) -> GatewayParts | None:
@@ -71,22 +72,22 @@ def gateway_parts(
     servers = {}
     for pool in loaded.pools:
         maker = _GatewayServers(pool, gateway, spec)
-        heads = [(host, engine) for host, engine in engines[pool.pool] if engine["port"]]
+        heads = [(host, engine) for host, engine in engine_servers[pool.pool] if engine["port"]]
         servers[pool.pool] = [(host, server) for host, engine in heads for server in maker.beside(engine)]
-    # A gateway runs in a container if any pool does.
-    like = next((pool for pool in loaded.pools if pool.profile.engine.runtime != "process"), loaded)
-    gateways = [(host, _GatewayServers(like, gateway, spec).gateway_on(host)) for host in members]
+    # A gateway runs as this pool does: in a container, if any pool has one.
+    runs_like = next((pool for pool in loaded.pools if pool.profile.engine.runtime != "process"), loaded)
+    gateways = [(host, _GatewayServers(runs_like, gateway, spec).gateway_on(host)) for host in members]
     servers[GATEWAY_POOL] = list(gateways)
     if gateway.keys:
         spec["keys"] = key_specs(loaded, gateway, served)
-        servers[GATEWAY_POOL] += [(host, meter_beside(like, gateway, caddy)) for host, caddy in gateways]
+        servers[GATEWAY_POOL] += [(host, meter_beside(runs_like, gateway, caddy)) for host, caddy in gateways]
     with_roles = {pool.pool for pool in loaded.pools if has_role(pool)}
     if paired := [route for route in served if with_roles & route["shares"].keys()]:
         port = spec["router_port"] = gateway.router_port or _port(gateway) + ROUTER_PORT_OFFSET
         servers[GATEWAY_POOL] += [
             (host, router)
             for host, caddy in gateways
-            for router in routers_beside(like, gateway, caddy, port, paired)
+            for router in routers_beside(runs_like, gateway, caddy, port, paired)
         ]
     all_servers = [placed for own in servers.values() for placed in own]
     for host, server in all_servers:
@@ -99,31 +100,6 @@ def gateway_parts(
     holders = sorted({host for host, _ in all_servers})
     secrets[GUARD_KEY] = SecretSpec(env=None, file=None, json_key=None, hosts=holders)
     return GatewayParts(spec, servers, members, secrets)
-
-
-def rules(loaded: LoadedProfile) -> list[Finding]:
-    gateway = loaded.profile.gateway
-    return list(_exposure(loaded, gateway)) if gateway else []
-
-
-def _exposure(loaded: LoadedProfile, gateway: Gateway) -> Iterator[Finding]:
-    serving = loaded.profile.serving
-    if not ipaddress.ip_address(gateway.bind).is_loopback:
-        if serving.api_key is None and not gateway.keys:
-            message = "the gateway asks for no key, so anyone who reaches it can use the model"
-            fix = "Set serving.api_key: {env: NAME}, or name keys under gateway.keys."
-            yield loaded.finding("gateway-without-key", "gateway", message, fix)
-        if gateway.tls.mode == "off":
-            message = "keys and prompts cross the network unencrypted"
-            fix = "Remove tls: off, unless a proxy of yours in front ends TLS."
-            yield loaded.finding("gateway-without-tls", "gateway.tls", message, fix, "warning")
-    if gateway.fallback and gateway.fallback.url.lower().startswith("http:"):
-        message = "prompts and the key go to the fallback unencrypted"
-        yield loaded.finding("gateway-without-tls", "gateway.fallback.url", message, "Use https.", "warning")
-    if serving.bind != "127.0.0.1":
-        message = f"serving.bind is {serving.bind}, but behind a gateway the engines listen on loopback"
-        fix = "Remove serving.bind. The gateway's own address is gateway.bind."
-        yield loaded.finding("bind-behind-gateway", "serving.bind", message, fix, "warning")
 
 
 def _port(gateway: Gateway) -> int:
@@ -199,6 +175,8 @@ def watcher_files() -> dict[str, str]:
 
 
 class _GatewayServers:
+    """Makes the specs of gateways, guards and watchers, with one pool's runtime and engine."""
+
     def __init__(self, loaded: LoadedProfile, gateway: Gateway, spec: GatewaySpec) -> None:
         self.profile, self.gateway = loaded.profile, gateway
         download = None if self.profile.engine.runtime != "process" else spec["download"]
@@ -208,18 +186,16 @@ class _GatewayServers:
         question = json.dumps(proven_task(loaded).smallest_request)
         self.watcher_files = watcher_files() | {"question.json": question + "\n"}
         engine = engines.engine(self.profile.engine.name)
-        self.transfer = engine.transfer(loaded) if has_role(loaded) else None
-        self.health_path, self.progress_metrics = (
-            engine.HEALTH_PATH,
-            engine.traits(loaded)["progress_metrics"],
-        )
+        self.transfer = engine.transfer(loaded, engines.flags_of(loaded)) if has_role(loaded) else None
+        self.health_path = engine.HEALTH_PATH
+        self.progress_metrics = engine.traits(loaded)["progress_metrics"]
 
     def gateway_on(self, host: str) -> ServerSpec:
         folder, port = gateway_folder(self.profile.name), _port(self.gateway)
         everywhere = ipaddress.ip_address(self.gateway.bind).is_unspecified
         # The whole folder, as a container would go on seeing the old file after a key is replaced.
         secrets = f"{deployment_folder(self.profile.name)}/secrets"
-        mounts = [_mount(folder, read_only=False), _mount(secrets, read_only=True)]
+        mounts = [_writable(folder), *read_only([secrets])]
         server = self._caddy("gateway", "gateway", f"{host}:gateway", port, folder, "caddy.json", mounts)
         server["env"][LISTEN_VARIABLE] = host_port("" if everywhere else self.gateway.bind, port)
         server["bind"] = self.gateway.bind
@@ -235,7 +211,7 @@ class _GatewayServers:
         first_port, engine_port = self.profile.serving.port, engine["port"] or 0
         port = (self.gateway.guard_port or first_port + GUARD_PORT_OFFSET) + engine_port - first_port
         name = engine["name"].replace("engine", "guard")
-        mounts = [_mount(self.verdicts, read_only=False)]
+        mounts = [_writable(self.verdicts)]
         config_file = f"{server_folder(self.profile.name, name)}/caddy.json"
         server = self._caddy(name, "guard", engine["replica"], port, self.verdicts, config_file, mounts)
         document = guard.configuration(
@@ -254,25 +230,25 @@ class _GatewayServers:
         return server
 
     def _watcher(self, engine: ServerSpec) -> ServerSpec:
-        """A watcher's spec. For a Python, it runs in the engine's image or environment, without devices."""
+        """A watcher needs Python, so it runs in the engine's image or environment, without devices."""
         verdict = f"{self.verdicts}/{engine['name']}"
         statuses = f"{self.verdicts}/{status_log(engine['name'])}"
-        arguments = [
-            str(engine["port"]),
-            verdict,
-            statuses,
-            str(self.gateway.hang_seconds),
-            *self.progress_metrics,
-        ]
+        arguments = [str(engine["port"]), verdict, statuses, str(self.gateway.hang_seconds)]
         name = engine["name"].replace("engine", "watch")
         # It imports from its own folder and the standard library, and from nowhere else.
-        argv = ["python3", "-BEsS", f"{server_folder(self.profile.name, name)}/watch.py", *arguments]
+        argv = [
+            "python3",
+            "-BEsS",
+            f"{server_folder(self.profile.name, name)}/watch.py",
+            *arguments,
+            *self.progress_metrics,
+        ]
         server = _server(name, "guard", engine["replica"], argv)
         server["files"] = dict(self.watcher_files)
         server["virtualenv"] = engine["virtualenv"]
         if engine["container"]:
-            mounts = [_mount(self.verdicts, read_only=False)]
-            server["container"] = _container(engine["container"]["image"], mounts)
+            mounts = [_writable(self.verdicts)]
+            server["container"] = plain_container(engine["container"]["image"]) | {"mounts": mounts}
         return server
 
     def _caddy(
@@ -292,7 +268,7 @@ class _GatewayServers:
         server["bind"] = "0.0.0.0"
         server["port"] = port
         server["ports"] = [port]
-        server["container"] = _container(self.image, mounts) if self.image else None
+        server["container"] = plain_container(self.image) | {"mounts": mounts} if self.image else None
         return server
 
 
@@ -317,21 +293,5 @@ def _server(name: str, role: Literal["guard", "gateway"], replica: str, argv: li
     )
 
 
-def _container(reference: str, mounts: list[Mount]) -> Container:
-    return Container(
-        image=reference,
-        keep_entrypoint=False,
-        gpus=[],
-        devices=[],
-        devices_if_present=[],
-        mounts=mounts,
-        group_add=[],
-        cap_add=[],
-        security_opt=[],
-        ulimits={},
-        shm_bytes=None,
-    )
-
-
-def _mount(path: str, read_only: bool) -> Mount:
-    return Mount(source=path, target=path, read_only=read_only)
+def _writable(folder: str) -> Mount:
+    return Mount(source=folder, target=folder, read_only=False)

@@ -1,12 +1,12 @@
 """Who has which device and port of each machine. All pools are placed against one ledger."""
 
 from orchestrator.findings import Refusal
-from orchestrator.platforms import platform_of
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.resolve.addresses import ListedHost, Socket
 from orchestrator.spec.meter import METER
 from orchestrator.spec.router import ROUTERS
 from orchestrator.spec.server import ServerSpec
+from orchestrator.spec.vendor import Vendor
 
 # By a server's name or else its role: the finding's code, the key that sets its ports, and the fix.
 _PORT_KEYS = {
@@ -31,7 +31,7 @@ class Ledger:
         self._devices: dict[tuple[str, int], str] = {}
         self._ports: dict[tuple[str, int], str] = {}
 
-    def take_devices(self, pool: LoadedProfile, node: ListedHost, devices: list[int]) -> None:
+    def take_devices(self, pool: LoadedProfile, node: ListedHost, devices: list[int], vendor: Vendor) -> None:
         """Give a pool the devices that its entry for a node offers, whether or not it fills them."""
         self._admit(pool, node)
         for device in devices:
@@ -39,7 +39,7 @@ class Ledger:
                 message = f"the pools {owner} and {pool.pool} both have device {device} of {node.name}"
                 fix = f"Give each its own nodes, or its own devices: {{host: {node.name}, devices: [0, 1]}}."
                 raise Refusal(pool.finding("layout", node.key, message, fix))
-        if reader := platform_of(pool).vendor["reader"]:
+        if reader := vendor["reader"]:
             owner, other = self._vendors.setdefault(node.name, (pool.pool, reader))
             if other != reader:
                 message = (

@@ -1,10 +1,12 @@
 """Which devices of which nodes each replica gets."""
 
 from collections import defaultdict
+from math import ceil
 from typing import NamedTuple
 
 from orchestrator import catalog
 from orchestrator.findings import Finding, Refusal
+from orchestrator.platforms import platform_of
 from orchestrator.profile.hosts import MAX_NODES
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.nodes import NodeEntry
@@ -28,10 +30,8 @@ class Rank(NamedTuple):
     devices: list[int]
 
 
-class Placed(NamedTuple):
-    """One replica. The head comes first."""
-
-    ranks: list[Rank]
+# One replica's ranks, the head first.
+Ranks = list[Rank]
 
 
 def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaPlace]:
@@ -42,9 +42,9 @@ def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaP
     return [_with_ports(loaded, replica, is_ipv6) for replica in _replicas(loaded, machines)]
 
 
-def _with_ports(loaded: LoadedProfile, replica: Placed, is_ipv6: bool) -> ReplicaPlace:
+def _with_ports(loaded: LoadedProfile, replica: Ranks, is_ipv6: bool) -> ReplicaPlace:
     """Give a replica its ports. They follow from its first device, so no other replica can move them."""
-    head = replica.ranks[0]
+    head = replica[0]
     return ReplicaPlace(
         ranks=[
             RankPlace(
@@ -53,7 +53,7 @@ def _with_ports(loaded: LoadedProfile, replica: Placed, is_ipv6: bool) -> Replic
                 rank.machine.name,
                 _known_facts(rank, head),
             )
-            for rank in replica.ranks
+            for rank in replica
         ],
         cache_folder=cache_folder(loaded.profile.name),
         rendezvous_port=RENDEZVOUS_PORT + PORTS_PER_DEVICE * head.devices[0],
@@ -70,7 +70,7 @@ def _known_facts(rank: Rank, head: Rank) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Placed]:
+def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Ranks]:
     """Deal the nodes' devices to replicas. The order of `nodes` decides nothing."""
     profile = loaded.profile
     size = profile.parallel.devices
@@ -83,7 +83,7 @@ def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Placed]:
         message = f"{wanted} replicas of {size} devices are asked for, but the nodes hold {len(slots)}"
         fix = f"Add nodes, or set replicas to {len(slots)} or auto."
         raise Refusal(loaded.finding("layout", "replicas", message, fix))
-    used = {rank.machine.name for replica in slots[:wanted] for rank in replica.ranks}
+    used = {rank.machine.name for replica in slots[:wanted] for rank in replica}
     if idle := [machine for machine in machines if machine.name not in used]:
         message = (
             f"with replicas: {wanted}, {len(idle)} of the nodes would serve nothing, such as {idle[0].name}"
@@ -91,9 +91,7 @@ def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Placed]:
         raise Refusal(
             loaded.finding("layout", idle[0].key, message, "Set replicas: auto, or list fewer nodes.")
         )
-    return sorted(
-        slots[:wanted], key=lambda replica: (replica.ranks[0].machine.name, replica.ranks[0].devices)
-    )
+    return sorted(slots[:wanted], key=lambda replica: (replica[0].machine.name, replica[0].devices))
 
 
 def _placeholders(loaded: LoadedProfile, devices_per_node: int, name: str) -> list[NodeEntry]:
@@ -101,8 +99,8 @@ def _placeholders(loaded: LoadedProfile, devices_per_node: int, name: str) -> li
     size, replicas = loaded.profile.parallel.devices, loaded.profile.replicas
     count = 1 if replicas == "auto" else replicas
     if size <= devices_per_node:
-        return [NodeEntry(host=f"{name}-[1:{min(-(-count // (devices_per_node // size)), MAX_NODES)}]")]
-    span = min(-(-size // devices_per_node), MAX_NODES)
+        return [NodeEntry(host=f"{name}-[1:{min(ceil(count / (devices_per_node // size)), MAX_NODES)}]")]
+    span = min(ceil(size / devices_per_node), MAX_NODES)
     return [
         NodeEntry(host=f"{name}-[{index * span + 1}:{(index + 1) * span}]", group=str(index))
         for index in range(min(count, MAX_NODES // span))
@@ -112,9 +110,9 @@ def _placeholders(loaded: LoadedProfile, devices_per_node: int, name: str) -> li
 def _machines(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[Machine]:
     machines, devices_per_node = [], catalog.accelerator(loaded).devices_per_node
     findings: dict[str, Finding] = {}
-    for node in listed_nodes(
-        loaded, loaded.profile.nodes or _placeholders(loaded, devices_per_node, stand_in)
-    ):
+    entries = loaded.profile.nodes or _placeholders(loaded, devices_per_node, stand_in)
+    vendor = platform_of(loaded).vendor
+    for node in listed_nodes(loaded, entries):
         entry = node.entry
         devices = sorted(entry.devices or range(devices_per_node))
         if devices[-1] >= devices_per_node or len(set(devices)) < len(devices):
@@ -123,28 +121,28 @@ def _machines(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[Mach
             )
             fix = "Correct the list, or hardware.devices_per_node."
             findings[entry.host] = loaded.finding("layout", (*node.key, "devices"), message, fix)
-        ledger.take_devices(loaded, node, devices)
+        ledger.take_devices(loaded, node, devices, vendor)
         machines.append(Machine(node.name, entry, devices, node.key))
     if findings:
         raise Refusal(*findings.values())
     return sorted(machines, key=lambda machine: machine.name)
 
 
-def _within_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> list[Placed]:
+def _within_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> list[Ranks]:
     """Every node's first slot, then every node's second, so that replicas spread out."""
     if small := next((machine for machine in machines if len(machine.devices) < size), None):
         message = f"a replica needs {size} devices, but {small.name} offers {len(small.devices)}"
         raise Refusal(loaded.finding("layout", small.key, message, "Give it more devices, or leave it out."))
     most = max(len(machine.devices) for machine in machines)
     return [
-        Placed([Rank(machine, machine.devices[first : first + size])])
+        [Rank(machine, machine.devices[first : first + size])]
         for first in range(0, most, size)
         for machine in machines
         if first + size <= len(machine.devices)
     ]
 
 
-def _across_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> list[Placed]:
+def _across_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> list[Ranks]:
     parallel = loaded.profile.parallel
     layout = f"tensor {parallel.tensor} x pipeline {parallel.pipeline} x data {parallel.data}"
     groups: dict[str | None, list[Machine]] = defaultdict(list)
@@ -159,18 +157,18 @@ def _across_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> 
             message = (
                 f"a replica needs {size} devices ({layout}), but {who} can give {offered * len(members)}"
             )
-            fix = f"List {-(-size // offered)} nodes for each replica, or lower the parallel sizes."
+            fix = f"List {ceil(size / offered)} nodes for each replica, or lower the parallel sizes."
             findings.append(loaded.finding("tp-exceeds-devices", "parallel.tensor", message, fix))
         elif odd or (offered * len(members) >= 2 * size and group is None):
             message = (
                 f"a replica of {size} devices ({layout}) does not match {len(members)} nodes of {offered}"
             )
             fix = (
-                f"Give each replica's {-(-size // offered)} nodes a `group` of their own, with equal shares."
+                f"Give each replica's {ceil(size / offered)} nodes a `group` of their own, with equal shares."
             )
             findings.append(loaded.finding("layout", members[0].key, message, fix))
         else:
-            replicas.append(Placed([Rank(machine, machine.devices[:each]) for machine in members]))
+            replicas.append([Rank(machine, machine.devices[:each]) for machine in members])
     if findings:
         raise Refusal(*findings)
     return replicas

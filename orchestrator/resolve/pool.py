@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines, platforms
-from orchestrator.engines.base import Command, Launch
+from orchestrator.engines.base import Launch
 from orchestrator.engines.common import asks_for_key, has_role
 from orchestrator.findings import Finding, Refusal
-from orchestrator.platforms.base import Share
+from orchestrator.platforms.base import Share, read_only
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.source import Key
 from orchestrator.resolve.checkpoints import pinned_image, pool_checkpoints, weights_root
@@ -48,7 +48,7 @@ class RankPlace(NamedTuple):
 
 
 class ReplicaPlace(NamedTuple):
-    """All that is decided late: by placement, or by a target's own scheduler."""
+    """Where one replica runs, as placement or a target's scheduler decides it."""
 
     # The head comes first.
     ranks: list[RankPlace]
@@ -64,10 +64,9 @@ class ReplicaPlace(NamedTuple):
 def on_nodes(loaded: LoadedProfile) -> Surroundings:
     """A pool's surroundings under `apply`."""
     profile = loaded.profile
+    in_container = profile.engine.runtime != "process"
     return Surroundings(
-        image=pinned_image(loaded, profile.engine.image or "")
-        if profile.engine.runtime != "process"
-        else None,
+        image=pinned_image(loaded, profile.engine.image or "") if in_container else None,
         bind="127.0.0.1" if profile.gateway else profile.serving.bind,
         weights_root=weights_root(loaded),
     )
@@ -88,11 +87,18 @@ class Pool:
         self.files = {
             name: loaded.texts["engine", "files", name] for name in sorted(self.profile.engine.files)
         }
-        self._commands: dict[str, Command] = {}
+        self._servers_by_place: dict[str, list[ServerSpec]] = {}
 
     def servers(self, place: ReplicaPlace) -> list[ServerSpec]:
-        """One replica's servers, the head first."""
-        return [self._server(place, index) for index in range(len(place.ranks))]
+        """One replica's servers, the head first.
+
+        Replicas whose places differ only in their hosts share their servers' lists and maps, which are
+        worked out once. Copy one before changing it.
+        """
+        key = repr(place._replace(ranks=[rank._replace(host="") for rank in place.ranks]))
+        if key not in self._servers_by_place:
+            self._servers_by_place[key] = [self._server(place, index) for index in range(len(place.ranks))]
+        return [_on_hosts(server, place) for server in self._servers_by_place[key]]
 
     def _spec(self) -> PoolSpec:
         loaded, profile, engine = self.loaded, self.profile, self.engine
@@ -117,7 +123,8 @@ class Pool:
         )
 
     def _transfer(self) -> Transfer:
-        transfer, engine = self.engine.transfer(self.loaded), self.profile.engine
+        engine = self.profile.engine
+        transfer = self.engine.transfer(self.loaded, engines.flags_of(self.loaded))
         shared = {
             "engine.name": engine.name,
             "engine.version": engine.version,
@@ -129,12 +136,13 @@ class Pool:
         return {**transfer, "must_match": shared | transfer["must_match"]}
 
     def _server(self, replica: ReplicaPlace, index: int) -> ServerSpec:
+        """One rank's server, without the names that `_on_hosts` fills in."""
         profile = self.profile
         rank = replica.ranks[index]
         image = self.around.image
         name = f"engine-{rank.devices[0]}"
         launch = self._launch(replica, index)
-        command = self._command(launch)
+        command = self.engine.command(self.loaded, launch)
         share = Share(
             rank.devices,
             spans_nodes=launch.nodes > 1,
@@ -150,9 +158,7 @@ class Pool:
         env = self._cache_env(replica.cache_folder) | command.env | self.platform.env(self.loaded, share)
         env |= {variable: value for variable, value in own.items() if isinstance(value, str)}
         watch_port = launch.rendezvous_port + PORTS_PER_DEVICE - 1
-        hosts = [each.host for each in replica.ranks]
-        group = Group(rank=index, size=launch.nodes, head=hosts[0], watch_port=watch_port, id=digest(hosts))
-
+        group = Group(rank=index, size=launch.nodes, head="", watch_port=watch_port, id="")
         folder = layout.server_folder(profile.name, name)
 
         def filled(text: str) -> str:
@@ -161,7 +167,7 @@ class Pool:
         server = ServerSpec(
             name=name,
             role="engine",
-            replica=replica.name,
+            replica="",
             group=group if share.spans_nodes else None,
             argv=[filled(word) for word in command.argv],
             env={variable: filled(env[variable]) for variable in sorted(env) if variable not in secret_env},
@@ -188,13 +194,6 @@ class Pool:
                 python=engine.python, packages=sorted(engine.packages), find_links=engine.find_links
             )
         return server
-
-    def _command(self, launch: Launch) -> Command:
-        """The engine's command, worked out once for all the servers that are launched alike."""
-        key = repr(launch)
-        if key not in self._commands:
-            self._commands[key] = self.engine.command(self.loaded, launch)
-        return self._commands[key]
 
     def _launch(self, replica: ReplicaPlace, index: int) -> Launch:
         profile, rank = self.profile, replica.ranks[index]
@@ -225,11 +224,19 @@ class Pool:
         return caches if in_container else caches | {"XDG_CACHE_HOME": folder}
 
     def _mounts(self, cache_folder: str) -> list[Mount]:
-        mounts = [Mount(source=folder, target=folder, read_only=True) for folder in self.folders.values()]
+        mounts = read_only(self.folders.values())
         mounts.append(Mount(source=cache_folder, target="/root/.cache", read_only=False))
         for own in self.profile.engine.mounts:
             mounts.append(Mount(source=own.source, target=own.target or own.source, read_only=own.read_only))
         return mounts
+
+
+def _on_hosts(server: ServerSpec, place: ReplicaPlace) -> ServerSpec:
+    """Fill in what depends on the replica's hosts."""
+    if group := server["group"]:
+        hosts = [rank.host for rank in place.ranks]
+        group = {**group, "head": hosts[0], "id": digest(hosts)}
+    return {**server, "replica": place.name, "group": group}
 
 
 def _engine_findings(loaded: LoadedProfile) -> Iterator[Finding]:

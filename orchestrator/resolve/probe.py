@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator import engines
+from orchestrator.engines.common import probe_options
 from orchestrator.engines.task import proven_task, task
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
@@ -13,7 +14,7 @@ from orchestrator.spec.deployment import Probe, Question
 
 
 def probe(loaded: LoadedProfile, api_key: str | None) -> Probe:
-    """Raises a Refusal if the task cannot be proven, or a question has no answer that could be wrong."""
+    """Build a pool's probe. Refuses a task that cannot be proven, and a question that cannot be failed."""
     if (name := task(loaded)) not in answers.TASKS:
         message = f"this checkpoint is for {name}, and m3deploy cannot prove such a server"
         fix = f"Choose another model. If it does serve one of {', '.join(answers.TASKS)}, set serving.task."
@@ -62,5 +63,5 @@ def _question(loaded: LoadedProfile, model_name: str, health: Health, key: Key) 
         fix = "Set health.prompt, health.expect and health.documents together."
         raise Refusal(loaded.finding("invalid-value", (*key, "expect"), message, fix))
     if "messages" in request:
-        request |= engines.engine(loaded.profile.engine.name).probe_options(loaded)
+        request |= probe_options(loaded)
     return Question(request=request, expect=health.expect)

@@ -1,5 +1,6 @@
 """The routers beside each gateway of a deployment that has prefill and decode pools."""
 
+from orchestrator.platforms.base import read_only
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema.gateway import ROUTER_IMAGE, ROUTER_PACKAGES, Gateway
 from orchestrator.resolve import checkpoints
@@ -8,7 +9,7 @@ from orchestrator.spec.deployment import Route
 from orchestrator.spec.gateway import GUARD_KEY_VARIABLE
 from orchestrator.spec.layout import server_folder
 from orchestrator.spec.router import ROUTER, ROUTERS, WORKERS_FILE, router_folder, router_ports
-from orchestrator.spec.server import Mount, ServerSpec, VirtualEnv
+from orchestrator.spec.server import ServerSpec, VirtualEnv
 
 ROUTER_PORT_OFFSET = 2000
 STARTER = "run_router.py"
@@ -99,7 +100,7 @@ def _router(
             **caddy["container"],
             "image": checkpoints.pinned_image(loaded, gateway.router_image or ROUTER_IMAGE),
             # The folder, since its file is replaced.
-            "mounts": [Mount(source=folder, target=folder, read_only=True)],
+            "mounts": read_only([folder]),
             # The image's own account could not read the key.
             "user": "0",
         }

@@ -12,7 +12,7 @@ from orchestrator.spec.deployment import PoolSpec, Route, pool_names
 from orchestrator.spec.gateway import FallbackSpec
 from orchestrator.spec.text import counted
 
-# A share is far above a pool's capacity from this many times its part of the model's devices.
+# A warning is given once a pool's share of the requests is this many times its share of the devices.
 OVERLOAD_FACTOR = 2
 
 
@@ -82,10 +82,8 @@ def problems(
     served = [route["model_name"] for route in routes]
     for name in fallback.get("models", []) if fallback else []:
         if name not in served:
-            message, fix = (
-                f"no pool serves {name}",
-                f"Choose among {', '.join(served)}. Aliases follow their model.",
-            )
+            message = f"no pool serves {name}"
+            fix = f"Choose among {', '.join(served)}. Aliases follow their model."
             found.append(loaded.finding("invalid-value", "gateway.fallback.models", message, fix))
     return list(dict.fromkeys(found))
 

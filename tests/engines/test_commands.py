@@ -3,6 +3,7 @@ import json
 import pytest
 
 from orchestrator import engines
+from orchestrator.engines.common import probe_options
 from orchestrator.findings import Refusal
 from tests.engines.support import (
     DRAFT,
@@ -139,9 +140,8 @@ def test_yes_no_and_off_work_the_settings_that_also_take_a_name():
 
 @both
 def test_the_probe_turns_thinking_off_where_the_model_has_a_switch(name):
-    options = engines.engine(name).probe_options
-    assert options(load(name)) == {"chat_template_kwargs": {"thinking_mode": "disabled"}}
-    assert options(load(name, model=OTHER_MODEL)) == {}
+    assert probe_options(load(name)) == {"chat_template_kwargs": {"thinking_mode": "disabled"}}
+    assert probe_options(load(name, model=OTHER_MODEL)) == {}
 
 
 def test_vllm_data_parallel_across_nodes():

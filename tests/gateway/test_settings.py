@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
+from orchestrator.checks.access import gateway_findings
 from orchestrator.findings import Refusal
 from orchestrator.render import monitoring
-from orchestrator.resolve import gateway
 from orchestrator.resolve.build import resolve
 from tests.gateway.rig import loaded
 
@@ -116,7 +116,7 @@ def test_mistakes_are_named(resolved, settings, words):
     ],
 )
 def test_exposure_is_reported(tmp_path, changes, expected):
-    assert [(it.code, it.severity) for it in gateway.rules(loaded(tmp_path, **changes))] == expected
+    assert [(it.code, it.severity) for it in gateway_findings(loaded(tmp_path, **changes))] == expected
 
 
 @pytest.mark.parametrize(

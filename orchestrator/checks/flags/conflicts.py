@@ -10,8 +10,8 @@ from orchestrator.engines.base import Setting
 from orchestrator.findings import Finding, Severity
 from orchestrator.profile.loaded import LoadedProfile
 
-# Flags that placement and `fit` learn of only through a key: that key, and the values that change nothing.
-_COUNTED: dict[str, tuple[str, tuple[Any, ...]]] = {
+# Flags that placement and `fit` would miss, each with the profile key to use and its harmless values.
+_NEED_A_KEY: dict[str, tuple[str, tuple[Any, ...]]] = {
     "pipeline-parallel-size": ("parallel.pipeline", (1,)),
     "pp-size": ("parallel.pipeline", (1,)),
     "data-parallel-size": ("parallel.data", (1,)),
@@ -106,8 +106,8 @@ def _contradiction(
         return None
     if setting:
         return _against(loaded, setting, value)
-    if name in _COUNTED and as_word(value) not in map(as_word, _COUNTED[name][1]):
-        key = _COUNTED[name][0]
+    if name in _NEED_A_KEY and as_word(value) not in map(as_word, _NEED_A_KEY[name][1]):
+        key = _NEED_A_KEY[name][0]
         message = f"placement and `fit` go by {key}, and would miss --{name}"
         return message, f"Remove it, and {_set_instead(loaded, key, value)}."
     return None

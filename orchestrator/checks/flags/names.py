@@ -69,8 +69,8 @@ def _sentence(text: str) -> str:
 def variable_findings(loaded: LoadedProfile, table: FlagTable) -> Iterator[Finding]:
     for name in loaded.profile.engine.env:
         if problem := variable_problem(table, name):
-            code, message, fix, severity = problem[:4]
-            yield loaded.finding(code, ("engine", "env", name), message, fix, severity)
+            position = loaded.position(("engine", "env", name))
+            yield problem._replace(file=position.file, line=position.line)
 
 
 def variable_problem(table: FlagTable, name: str) -> Finding | None:

@@ -93,14 +93,10 @@ def _converts(kind: type[int] | type[float], word: str) -> bool:
 def _shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a map" if isinstance(value, dict) else "a list"
+    if not isinstance(value, str):
+        return as_word(value)
     # Longer text may be JSON or a command line with a secret in it.
-    return (
-        repr(value)
-        if isinstance(value, str) and len(value) <= 24
-        else "this text"
-        if isinstance(value, str)
-        else as_word(value)
-    )
+    return repr(value) if len(value) <= 24 else "this text"
 
 
 def key_problems(table: FlagTable, name: str, value: Any, inner: tuple[str, ...] = ()) -> Iterator[Problem]:

@@ -49,7 +49,9 @@ class Fit(NamedTuple):
 
     @property
     def bytes_per_token(self) -> int | None:
-        return self.layout.bytes_per_token if self.layout else 0 if self.keeps_nothing else None
+        if self.layout:
+            return self.layout.bytes_per_token
+        return 0 if self.keeps_nothing else None
 
     @property
     def needed(self) -> float:
@@ -65,8 +67,10 @@ class Fit(NamedTuple):
 
     @property
     def fits(self) -> bool | None:
-        if self.cache is None or self.cache < 0:
-            return None if self.cache is None else False
+        if self.cache is None:
+            return None
+        if self.cache < 0:
+            return False
         if self.layout is None:
             return self.keeps_nothing or None
         return self.cache >= max(self.needed, self.layout.needed(1))
@@ -116,7 +120,7 @@ def estimate(subject: Subject, context: int | None = None) -> Fit:
         return Fit(memory, unknown="its config.json does not give the layers and attention heads")
     parallel = subject.profile.parallel
     if shape.heads % parallel.tensor or parallel.pipeline > shape.layers:
-        # A rule of its own says why.
+        # The rules in split.py report this.
         return Fit(memory)
     engine = engine_memory(subject)
     context = context or stated_context(subject) or engine.default_context(subject, shape)

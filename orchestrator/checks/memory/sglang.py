@@ -12,7 +12,7 @@ HIGHEST_FRACTION = 0.9
 PROFILES_AT_START = False
 OUTSIDE_FRACTION = "activations and graphs, which SGLang keeps outside it,"
 PIPELINE_SETS: list[str] = []
-_ADAPTER_PLACES = 8
+_ADAPTER_SLOTS = 8
 
 
 def default_context(subject: Subject, shape: Shape) -> int | None:
@@ -23,12 +23,12 @@ def workload(subject: Subject, work: Workload) -> Workload:
     family = subject.accelerator.family
     on_trtllm = family == "blackwell" and subject.arg("attention-backend") in (None, "trtllm_mha")
     has_fp8_index = family == "gfx950" or (work.kv_bytes == 1 and (family == "hopper" or on_trtllm))
-    # Each place for an adapter is as large as the largest of them.
-    places = subject.number("max-device-loras", "max-loras-per-batch") or _ADAPTER_PLACES
+    # Each slot for an adapter is as large as the largest of them.
+    slots = subject.number("max-device-loras", "max-loras-per-batch") or _ADAPTER_SLOTS
     largest = max((pin.weights_bytes for pin in adapter_pins(subject.loaded).values() if pin), default=0)
     return work._replace(
         index_bytes=1 if has_fp8_index and not subject.is_before("0.5.23") else 2,
-        adapter_bytes=places * largest,
+        adapter_bytes=slots * largest,
     )
 
 

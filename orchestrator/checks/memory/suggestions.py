@@ -35,6 +35,7 @@ Inspect = Callable[[LoadedProfile], list[Finding]]
 
 
 class Suggestion(NamedTuple):
+    # In words, such as "an FP8 cache".
     change: str
     # Arguments for --set.
     sets: list[str]
@@ -154,8 +155,7 @@ def fp8_cache(now: Subject) -> Suggestion | None:
     if now.profile.serving.kv_cache_dtype == "fp8":
         return None
     sets = ["serving.kv_cache_dtype=fp8"]
-    has_own_index = now.shape and now.shape.index_dim and not now.shape.latent_dim
-    if has_own_index:
+    if now.shape and now.shape.has_own_index:
         sets += engine_memory(now).fp8_index_sets(now)
     return Suggestion("an FP8 cache", sets)
 
@@ -196,8 +196,8 @@ def _more_devices(now: Subject) -> Iterator[Suggestion]:
     for layout in layouts:
         devices = parallel.model_copy(update=layout).devices
         sets = [f"parallel.{key}={size}" for key, size in layout.items() if size != getattr(parallel, key)]
-        nodes = -(-devices // per_node)
-        more_nodes = nodes if nodes > -(-parallel.devices // per_node) else None
+        nodes = math.ceil(devices / per_node)
+        more_nodes = nodes if nodes > math.ceil(parallel.devices / per_node) else None
         change = f"{devices} devices" if devices > parallel.devices else "no data parallelism"
         change += f" on {nodes} nodes" if more_nodes else ""
         yield Suggestion(change, sets, more_nodes)

@@ -1,5 +1,6 @@
 """What vLLM's start-up run of the vision encoder takes. It encodes a batch of the largest image or video."""
 
+from math import ceil
 from typing import NamedTuple
 
 from orchestrator.catalog.config import count, section
@@ -50,7 +51,7 @@ def encoder_run(subject: Subject, shape: Shape, work: Workload) -> EncoderRun | 
     if subject.arg("mm-encoder-tp-mode") != "data":
         return EncoderRun(tokens * (pixels + _activations(shape, work, vision, tensor)), kept)
     # Each rank copies out whole items and encodes them alone. Then all ranks' embeddings are gathered.
-    own = -(-batch.items // tensor) * batch.tokens_each
+    own = ceil(batch.items / tensor) * batch.tokens_each
     gathered = own * tensor * hidden
     busiest = max(own * _activations(shape, work, vision, 1), own * hidden + gathered)
     return EncoderRun(tokens * pixels + own * pixels + busiest, tokens * pixels + gathered)
@@ -75,7 +76,7 @@ def _largest_batch(subject: Subject, work: Workload, vision: Vision, context: in
     for kind, fields in sizes.items():
         if _allowed(limits.get(kind)):
             largest = Largest(**fields)
-            steps = max(1, min(context // largest.budget, -(-largest.frames // vision.frames_per_token)))
+            steps = max(1, min(context // largest.budget, ceil(largest.frames / vision.frames_per_token)))
             choices.append((steps * largest.budget, kind, steps, largest))
     if not choices:
         return _Batch(0, 0)
@@ -84,7 +85,7 @@ def _largest_batch(subject: Subject, work: Workload, vision: Vision, context: in
     items = max(1, min(work.batched_tokens // budget, work.sequences * in_one_request))
     options = section(limits, kind)
     if frames := count(options, "num_frames"):
-        steps = min(steps, -(-frames // vision.frames_per_token))
+        steps = min(steps, ceil(frames / vision.frames_per_token))
     columns, rows = (
         max(1, round(min(most, count(options, side) or most) / vision.token_pixels))
         for side, most in (("width", largest.width), ("height", largest.height))

@@ -9,7 +9,7 @@ from orchestrator.checks.memory.vllm_cache import cache as cache
 from orchestrator.checks.memory.weights import expert_ranks
 from orchestrator.checks.memory.workload import Workload
 from orchestrator.checks.subject import Subject
-from orchestrator.engines.arguments import flag_values
+from orchestrator.engines import flags_of
 
 HIGHEST_FRACTION = 0.95
 PROFILES_AT_START = True
@@ -43,20 +43,21 @@ def workload(subject: Subject, work: Workload) -> Workload:
         scales_latent=family != "blackwell" or uses_flashmla,
         widens_mxfp8=_widens_mxfp8(subject),
         loads_encoder=loads_encoder,
-        adapter_bytes=_adapter_numbers(subject) * work.compute_bytes,
+        adapter_bytes=_adapter_parameters(subject) * work.compute_bytes,
     )
 
 
-def _adapter_numbers(subject: Subject) -> float:
-    """Each place for an adapter has two matrices of the highest rank for every linear layer of the model."""
-    shape, flags = subject.shape, flag_values(subject.loaded, subject.engine_module.settings(subject.loaded))
+def _adapter_parameters(subject: Subject) -> float:
+    """The parameters set aside for adapters: in each slot, two matrices for every linear layer."""
+    shape = subject.shape
     if shape is None or not subject.profile.serving.adapters:
         return 0
+    flags = flags_of(subject.loaded)
     attention = 4 * shape.hidden + 2 * (shape.heads + shape.kv_heads) * shape.head_dim
     dense = shape.dense_layers * (shape.hidden + shape.dense_size)
     experts = len(shape.expert_layers) * shape.experts * (shape.expert_input + shape.expert_size)
-    places, rank = (subject.number(flag) or count(flags, flag) for flag in ("max-loras", "max-lora-rank"))
-    return places * rank * (shape.layers * attention + shape.matrices * (dense + experts))
+    slots, rank = (subject.number(flag) or count(flags, flag) for flag in ("max-loras", "max-lora-rank"))
+    return slots * rank * (shape.layers * attention + shape.matrices * (dense + experts))
 
 
 def _widens_mxfp8(subject: Subject) -> bool:

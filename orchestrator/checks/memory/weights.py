@@ -1,6 +1,7 @@
 """How a checkpoint's bytes fall on the devices."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from orchestrator.catalog import Model
@@ -105,14 +106,18 @@ def on_device(subject: Subject, shape: Shape, work: Workload, whole: Parts, laye
     """The bytes of weights on one device of the pipeline stage that holds these layers."""
     parallel = subject.profile.parallel
     is_first, is_last = layers.start == 0, layers.stop == shape.layers
+    # Half of the embeddings are the input's, in the first stage, and half the output's, in the last.
+    embedding_share = (0.5 if is_first else 0) + (0.5 if is_last else 0)
+    encoder = whole.encoder if is_first else 0
+    draft = (work.drafting.weights_bytes or 0) if is_last else 0
     expert_share = len(shape.expert_layers.intersection(layers)) / max(1, len(shape.expert_layers))
     copies_encoder = subject.arg("mm-encoder-tp-mode") == "data" or subject.arg("mm-enable-dp-encoder")
     total = (
         whole.experts * expert_share / expert_ranks(subject)
         + whole.layers * len(layers) / shape.layers * _layer_share(shape, parallel.tensor)
-        + whole.embeddings * (is_first + is_last) / 2 / parallel.tensor
-        + whole.encoder * is_first / (1 if copies_encoder else parallel.tensor)
-        + (work.drafting.weights_bytes or 0) * is_last / parallel.tensor
+        + whole.embeddings * embedding_share / parallel.tensor
+        + encoder / (1 if copies_encoder else parallel.tensor)
+        + draft / parallel.tensor
         + work.adapter_bytes * len(layers) / shape.layers / parallel.tensor
         + max(0, shape.rotary_table * work.compute_bytes - _USUAL_ROTARY_BYTES)
     )
@@ -139,6 +144,8 @@ def _attention_layers(shape: Shape) -> list[Attention]:
     return [kind for kind in shape.kinds if isinstance(kind, Attention)]
 
 
+# A search for the longest context asks for these three again at each step.
+@lru_cache(maxsize=32)
 def _layer_parameters(shape: Shape) -> int:
     width = shape.dense_layers * shape.dense_size + len(shape.expert_layers) * shape.shared_expert_size
     feed_forward = shape.matrices * shape.hidden * width
@@ -158,11 +165,13 @@ def _head_parameters(shape: Shape, layer: Attention) -> int:
     return query + shape.latent_dim * (layer.key_dim + layer.value_dim) + output
 
 
+@lru_cache(maxsize=32)
 def _kv_parameters(shape: Shape) -> int:
     widths = (layer.kv_heads * (layer.key_dim + layer.value_dim) for layer in _attention_layers(shape))
     return 0 if shape.latent_dim else shape.hidden * sum(widths)
 
 
+@lru_cache(maxsize=32)
 def _unsplit_parameters(shape: Shape) -> int:
     """The parameters that every rank holds whole: routers, index keys, and latent projections."""
     latent = shape.latent_dim + shape.rotary_dim + shape.query_rank if shape.latent_dim else 0

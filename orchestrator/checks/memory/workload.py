@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from orchestrator import catalog
+from orchestrator import catalog, engines
 from orchestrator.catalog.config import section
 from orchestrator.catalog.shape import Shape
 from orchestrator.catalog.shape import shape as shape_of
 from orchestrator.checks.subject import Subject
-from orchestrator.engines.arguments import flag_values
 from orchestrator.profile.pins import weights_pin
 
 
@@ -57,14 +56,13 @@ class Workload(NamedTuple):
 def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:
     """The batch sizes and number formats, as far as they hold for every engine."""
     serving = subject.profile.serving
-    engine = subject.engine_module
-    flags = flag_values(subject.loaded, engine.settings(subject.loaded))
+    flags = engines.flags_of(subject.loaded)
     sequences, batched_tokens = _batch_defaults(subject)
     if serving.chunked_prefill is False and context:
         batched_tokens = max(batched_tokens, context)
     compute_bytes = 4 if subject.arg("dtype") in ("float32", "float") else 2
     cache_type = _cache_type(subject)
-    kv_bytes = 1 if cache_type.startswith("fp8") else compute_bytes if cache_type == "auto" else 2
+    unquantized_bytes = compute_bytes if cache_type == "auto" else 2
     is_known = cache_type.startswith("fp8") or cache_type in ("auto", "bf16", "bfloat16", "float16")
     return Workload(
         context=context,
@@ -72,11 +70,11 @@ def workload(subject: Subject, shape: Shape, context: int | None) -> Workload:
         batched_tokens=int(
             subject.number("max-num-batched-tokens", "chunked-prefill-size") or batched_tokens
         ),
-        fraction=engine.memory_fraction(subject.loaded),
+        fraction=subject.engine_module.memory_fraction(subject.loaded),
         tensor=subject.profile.parallel.tensor,
         context_ranks=int(subject.number("decode-context-parallel-size", "dcp-size") or 1) or 1,
         compute_bytes=compute_bytes,
-        kv_bytes=kv_bytes,
+        kv_bytes=1 if cache_type.startswith("fp8") else unquantized_bytes,
         index_bytes=2,
         scales_latent=True,
         widens_mxfp8=False,
@@ -119,17 +117,13 @@ def _drafting(subject: Subject, shape: Shape) -> Drafting:
     stated_tokens = subject.number("speculative-config.num_speculative_tokens", "speculative-num-steps")
     tokens = speculative.tokens if speculative else int(stated_tokens or 0)
     if not draft:
-        predicts = "mtp" in method or method in ("nextn", "eagle")
-        return (
-            Drafting(shape.spare_layers, shape.kv_heads, 0, True, tokens)
-            if predicts
-            else Drafting(tokens=tokens)
-        )
+        if "mtp" in method or method in ("nextn", "eagle"):
+            return Drafting(shape.spare_layers, shape.kv_heads, uses_spare_layers=True, tokens=tokens)
+        return Drafting(tokens=tokens)
     pin, known = weights_pin(subject.loaded, "draft"), catalog.draft(str(draft))
     own = shape_of(pin.config) if pin and pin.config else None
-    return Drafting(
-        layers=own.layers if own else 1,
-        kv_heads=own.kv_heads if own else known.kv_heads if known else shape.kv_heads,
-        weights_bytes=pin.weights_bytes if pin else known.weights_bytes if known else None,
-        tokens=tokens,
-    )
+    layers, kv_heads = 1, known.kv_heads if known else shape.kv_heads
+    if own:
+        layers, kv_heads = own.layers, own.kv_heads
+    sized = pin or known
+    return Drafting(layers, kv_heads, sized.weights_bytes if sized else None, tokens=tokens)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from orchestrator.profile.scalars import SWITCH_WORDS
 from orchestrator.profile.schema.base import (
     AnyCase,
     Count,
@@ -20,7 +21,6 @@ from orchestrator.profile.schema.model import Repo, Revision
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
 
 ADAPTER_NAME = re.compile(r"\w[\w./-]{0,127}", re.ASCII)
-SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def bind_address(text: str) -> str | None:

@@ -44,7 +44,3 @@ def limits(loaded):
 
 def memory_fraction(loaded):
     return 0.95
-
-
-def probe_options(loaded):
-    return {}
