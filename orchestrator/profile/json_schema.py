@@ -7,18 +7,20 @@ from typing import Any
 
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.schema.base import Section
+from orchestrator.profile.schema.engine import MountSection
+from orchestrator.profile.schema.nodes import NodeEntry
 from orchestrator.resources import catalog_file
 from orchestrator.spec.deployment import DEPLOYMENT_KEYS
 
 # A list replaces its parent's whole, so its entries must be complete.
-_LIST_ENTRIES = ("NodeEntry", "Mount")
+_LIST_ENTRIES = (NodeEntry, MountSection)
 
 
 def json_schema() -> dict[str, Any]:
     schema = Profile.model_json_schema()
     classes = {section.__name__: section for section in Section.__subclasses__()}
     for name, section in {"Profile": schema, **schema["$defs"]}.items():
-        if name not in _LIST_ENTRIES:
+        if classes[name] not in _LIST_ENTRIES:
             section.pop("required", None)
         for key, text in _docstrings(classes[name]).items():
             section["properties"][key]["description"] = text

@@ -129,6 +129,7 @@ def test_the_schema_accepts_every_bundled_file(editor):
         ("serving: {port: 0}", False),
         ("serving: {api_key: literal}", False),
         ("nodes: [{devices: [0]}]", False),
+        ("engine: {mounts: [{target: /data}]}", False),
         ("parallel: {tensor: eight}", False),
     ],
 )
