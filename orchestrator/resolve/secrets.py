@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from orchestrator import engines
 from orchestrator.findings import Refusal
 from orchestrator.profile.loaded import LoadedProfile
+from orchestrator.profile.pins import weights_origins
 from orchestrator.profile.schema.base import Secret
 from orchestrator.profile.source import Key
 from orchestrator.spec.deployment import SecretSpec
@@ -66,7 +67,8 @@ def pool_secrets(
 
 def _references(loaded: LoadedProfile) -> Iterator[tuple[Key, Secret]]:
     profile = loaded.profile
-    if profile.model.token and (not profile.model.path or profile.serving.speculative):
+    uses_hub = any(origin.repo for origin in weights_origins(loaded).values())
+    if profile.model.token and (not profile.model.path or profile.serving.speculative or uses_hub):
         yield TOKEN_KEY, profile.model.token
     for variable, value in profile.engine.env.items():
         if isinstance(value, Secret):

@@ -5,6 +5,7 @@ import pytest
 from orchestrator import checks
 from orchestrator.packing.contents import contents
 from orchestrator.profile.load import load_profile
+from orchestrator.resolve.build import resolve
 from orchestrator.spec import answers
 from tests.tasks.support import adapter_files
 
@@ -27,6 +28,14 @@ def test_vllm_gets_the_staged_folder_and_room_for_the_rank(hub, with_adapter, re
     assert "--enable-lora" in command and "--max-lora-rank 64" in command
     assert answers.served_names(probe) == ["lab/tiny", "sql"]
     assert not [code for code in findings(path) if code.startswith("adapter")]
+
+
+@pytest.mark.parametrize(("adapter", "token"), [("repo=lab/sql", "hub-token"), ("path=/srv/sql", None)])
+def test_beside_weights_on_the_nodes_only_an_adapter_from_the_hub_gets_the_token(adapter, token):
+    sets = ["model.path=/srv/model", "model.token.env=TOKEN", f"serving.adapters.sql.{adapter}"]
+    spec = resolve(load_profile("m3-bf16-h200", sets)).spec
+    assert spec["pools"]["main"]["checkpoints"][-1]["token"] == token
+    assert ("hub-token" in spec["secrets"]) == bool(token)
 
 
 def test_sglang_is_asked_by_the_name_that_applies_the_adapter(with_adapter, resolved, findings):
