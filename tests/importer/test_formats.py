@@ -173,6 +173,12 @@ def test_a_service_is_chosen_by_name_and_a_variable_is_given():
     assert read(text, service="c", variables={"ORG": "x"}).document["model"] == {"repo": "x/c"}
 
 
+@pytest.mark.parametrize("written", ["${A:-it's}", "${B:?it's needed}", "${A-${C:-it}'s}", "it's"])
+def test_an_apostrophe_is_text_to_compose(written):
+    result = read(service(command=["a/b", "--response-role", written]), variables={"B": "it's"})
+    assert result.document["engine"]["args"]["response-role"] == "it's"
+
+
 def test_a_leader_worker_set_gives_its_nodes_replicas_and_secrets():
     container = {
         "command": ["sh", "-c", "vllm serve /m/x -tp 4 -pp $(LWS_GROUP_SIZE) --api-key $(DOOR)"],

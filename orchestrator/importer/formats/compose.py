@@ -32,7 +32,7 @@ def read(document: YamlPart, report: ImportReport, given: Mapping[str, str]) -> 
 def _service(name: str, document: YamlPart, report: ImportReport, given: Mapping[str, str]) -> LaunchRecord:
     outside = {variable: Word(value, 0) for variable, value in given.items()}
     variables = Variables(outside, exported=())
-    document = replace(document, expand=lambda text: variables.text(_as_shell_word(text)))
+    document = replace(document, expand=lambda text: variables.text(_escaped(text), quoted=True))
     service = _extended(document["services"], name, seen=())
     container = DockerRun(service["image"].word() if service["image"] else None, _words(service["command"]))
     container.entrypoint = _words(service["entrypoint"])
@@ -62,9 +62,11 @@ def _service(name: str, document: YamlPart, report: ImportReport, given: Mapping
     return launch
 
 
-def _as_shell_word(text: str) -> str:
-    """Quote text so that a shell would expand what Compose does: $NAME and ${NAME:-...}, with $$ for $."""
-    return '"' + re.sub(r'\$\$|\$(?![A-Za-z_{])|[\\"`]', lambda match: "\\" + match[0][0], text) + '"'
+def _escaped(text: str) -> str:
+    """Escape text so that a shell expands only what Compose does: $NAME and ${NAME:-...}, with $$ for $."""
+    text = re.sub(r'\$\$|\$(?![A-Za-z_{])|[\\"`]', lambda match: "\\" + match[0][0], text)
+    # Within ${...}, a shell would take an apostrophe for the start of a quotation.
+    return text.replace("'", '"\'"')
 
 
 def _extended(services: YamlPart, name: str, seen: tuple[str, ...]) -> YamlPart:
@@ -76,11 +78,11 @@ def _extended(services: YamlPart, name: str, seen: tuple[str, ...]) -> YamlPart:
     if parent in seen or not services.has(parent):
         extends.refuse("names no other service of this file, or leads in a circle", "Correct the name.")
     base = _extended(services, parent, (*seen, name))
-    merged = _overlaid(_comparable(base), _comparable(service).without("extends"))
+    merged = _overlaid(_with_environment_map(base), _with_environment_map(service).without("extends"))
     return replace(service, value=merged)
 
 
-def _comparable(service: YamlPart) -> Value:
+def _with_environment_map(service: YamlPart) -> Value:
     entries = {key: part.value for key, part in service.entries().items()}
     return service.value._replace(data=entries | {"environment": _environment(service).value})
 

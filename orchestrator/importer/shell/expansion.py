@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from orchestrator.importer.shell.arithmetic import calculated
-from orchestrator.importer.shell.tokens import PLACEHOLDER, closed, opener_at
+from orchestrator.importer.shell.tokens import PLACEHOLDER, end_of_enclosed, opener_at
 from orchestrator.importer.shell.values import ShellError, Word, gap, has_gap
 
 MAX_EXPANDED_CHARACTERS = 2 << 20
@@ -68,9 +68,10 @@ class Variables:
             self._values, self._exported = before
 
     def fields(self, raw: str) -> list[str]:
+        """Expand a word into the arguments that it becomes."""
         fields: list[str] = []
         is_open = False
-        for text, splits in self._pieces(self.counted(raw)):
+        for text, splits in self._pieces(self.charged(raw)):
             for index, part in enumerate(re.split(r"[ \t\n]+", text) if splits else [text]):
                 is_open = is_open and index == 0
                 if is_open:
@@ -80,9 +81,9 @@ class Variables:
                     is_open = True
         return fields
 
-    def text(self, raw: str) -> str:
-        """Expand a word without splitting it, as on the right of an assignment."""
-        return "".join(piece.text for piece in self._pieces(self.counted(raw)))
+    def text(self, raw: str, quoted: bool = False) -> str:
+        """Expand a word without splitting it, as in an assignment or, if `quoted`, in double quotes."""
+        return "".join(piece.text for piece in self._pieces(self.charged(raw), quoted))
 
     def _pieces(self, raw: str, quoted: bool = False) -> Iterator[Piece]:
         index = 0
@@ -98,7 +99,7 @@ class Variables:
                 index += 2
             elif opener in ("${", "$(", "`", '"') or (opener not in (None, "(") and not quoted):
                 assert opener
-                end = closed(raw, index)
+                end = end_of_enclosed(raw, index)
                 yield from self._enclosed(opener, raw[index + len(opener) : end - 1], quoted)
                 index = end
             elif match := _VARIABLE.match(raw, index):
@@ -165,7 +166,7 @@ class Variables:
         joined = "*" in (name, subscript)
         for index, item in enumerate(items):
             yield from [Piece(" ", not quoted) if joined else _BETWEEN] if index else []
-            yield Piece(self._changed(self.counted(item), action, operand), splits=not quoted)
+            yield Piece(self._transformed(self.charged(item), action, operand), splits=not quoted)
 
     def _operand(self, operand: str, quoted: bool) -> Iterator[Piece]:
         """Expand the operand of ${A:+--flag "$A"}, in which a bare space parts two arguments."""
@@ -175,7 +176,7 @@ class Variables:
             while end < len(operand) and (quoted or not operand[end].isspace()):
                 is_opener = not quoted and opener_at(operand, end) not in (None, "(")
                 step = 2 if operand[end] == "\\" else 1
-                end = closed(operand, end) if is_opener else end + step
+                end = end_of_enclosed(operand, end) if is_opener else end + step
             yield from self._pieces(operand[index:end], quoted)
             yield from [_BETWEEN] if end < len(operand) else []
             index = end + 1
@@ -196,7 +197,7 @@ class Variables:
         position = calculated(self.text(subscript or "0"), lambda other: self.text(f"${other}"))
         return [items[position]] if position is not None and 0 <= position < len(items) else None
 
-    def counted(self, text: str) -> str:
+    def charged(self, text: str) -> str:
         """Charge text to the script's limit. Each piece costs a little more, so that short ones count too."""
         self._characters += len(text) + 32
         if self._characters > MAX_EXPANDED_CHARACTERS:
@@ -204,7 +205,8 @@ class Variables:
             raise ShellError(message, code="too-large")
         return text
 
-    def _changed(self, value: str, action: str, operand: str) -> str:
+    def _transformed(self, value: str, action: str, operand: str) -> str:
+        """Apply the operator of ${A,,}, ${A^^}, ${A/old/new}, ${A#prefix} or ${A%suffix}."""
         if action in ("", "-", "=", "?"):
             return value
         if has_gap(value) or len(value) > _MAX_TRIMMED:
@@ -215,11 +217,11 @@ class Variables:
             old, new = [*re.split(r"(?<!\\)/", operand, maxsplit=1), ""][:2]
             if re.search(r"[*?\[]|^[#%]|^$", old) or has_gap(self.text(old)):
                 return gap("${...}")
-            return self.counted(
+            return self.charged(
                 value.replace(self.text(old) or "\0", self.text(new), -1 if action == "//" else 1)
             )
         pattern, cuts = self.text(operand), range(len(value) + 1)
-        self.counted(value * 10)
+        self.charged(value * 10)
         if action.startswith("#"):
             rests = [value[cut:] for cut in cuts if fnmatchcase(value[:cut], pattern)]
         else:

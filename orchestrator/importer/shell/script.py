@@ -43,7 +43,7 @@ class Script:
         self.functions: dict[str, syntax.Node] = {}
         self.calls: list[Invocation] = []
         self.reached = True
-        self.commands = self.assignments = self.doubts = 0
+        self.commands = self.assignments = self.guesses = 0
 
     def read(self, text: str, first_line: int = 1) -> list[Invocation]:
         self.run(syntax.parse(text, first_line))
@@ -66,10 +66,10 @@ class Script:
             case syntax.Not(command):
                 return not self.run(command)
             case syntax.If(branches, line):
-                with self.watching(line):
+                with self.reporting_guesses(line):
                     self.conditional(branches)
             case syntax.Case(subject, cases):
-                with self.watching(subject.line):
+                with self.reporting_guesses(subject.line):
                     self.case(subject, cases)
             case syntax.Loop(head, body):
                 self.loop(head, body)
@@ -89,27 +89,27 @@ class Script:
             self.reached = was_reached
 
     @contextmanager
-    def watching(self, line: int) -> Iterator[None]:
-        """Tell of a guessed condition, if an assignment hangs on it."""
-        doubts, assignments = self.doubts, self.assignments
+    def reporting_guesses(self, line: int) -> Iterator[None]:
+        """Warn if, within the block, a condition is guessed and a variable is assigned."""
+        guesses, assignments = self.guesses, self.assignments
         yield
-        if self.reached and self.doubts > doubts and self.assignments > assignments:
+        if self.reached and self.guesses > guesses and self.assignments > assignments:
             message = "this condition was read with unknown variables unset, and every command succeeding"
             self.report.assumed(line, message, "Check what it sets, or decide it with --var NAME=VALUE.")
 
-    def doubt_if(self, is_guess: bool) -> None:
+    def count_guess(self, is_guess: bool) -> None:
         if is_guess:
-            self.doubts += 1
+            self.guesses += 1
 
     def chain(self, links: list[tuple[str, syntax.Node]]) -> bool:
-        succeeded, doubts = True, self.doubts
+        succeeded, guesses = True, self.guesses
         for operator, node in links:
             if operator not in ("&&", "||"):
-                doubts = self.doubts
+                guesses = self.guesses
                 succeeded = self.run(node)
                 continue
-            with self.watching(node.words[0].line if isinstance(node, syntax.Simple) else 0):
-                self.doubt_if(self.doubts > doubts)
+            with self.reporting_guesses(node.words[0].line if isinstance(node, syntax.Simple) else 0):
+                self.count_guess(self.guesses > guesses)
                 if succeeded == (operator == "&&"):
                     succeeded = self.run(node)
                 else:
@@ -121,13 +121,13 @@ class Script:
         for condition, body in branches:
             calls = len(self.calls)
             holds = not taken and self.run(condition)
-            self.doubt_if(len(self.calls) > calls)
+            self.count_guess(len(self.calls) > calls)
             (self.run if holds else self.run_aside)(body)
             taken = taken or holds
 
     def case(self, subject: Token, branches: list[tuple[list[Token], syntax.Chain]]) -> None:
         text, taken = self.variables.text(subject.text), False
-        self.doubt_if(has_gap(text))
+        self.count_guess(has_gap(text))
         for patterns, body in branches:
             wanted = (self.variables.text(pattern.text) for pattern in patterns)
             holds = not taken and any(fnmatchcase(without_gaps(text), pattern) for pattern in wanted)
@@ -148,7 +148,7 @@ class Script:
 
     def heredoc(self, token: Token) -> None:
         try:
-            self.run_aside(syntax.parse(self.variables.counted(token.text), token.line))
+            self.run_aside(syntax.parse(self.variables.charged(token.text), token.line))
         except ShellError as error:
             # Most here-documents are not scripts.
             if error.code != "shell-syntax":
@@ -244,7 +244,7 @@ class Script:
             arguments = [*arguments[:1], "-ne", "0"]
         operands = [word for word in arguments if word not in ("]", "]]")]
         result = tested(operands)
-        self.doubt_if(result is None or any(map(has_gap, operands)))
+        self.count_guess(result is None or any(map(has_gap, operands)))
         return operands[:1] != ["!"] if result is None else result
 
     def call(self, name: str, arguments: list[Word]) -> None:

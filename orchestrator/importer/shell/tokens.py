@@ -32,7 +32,7 @@ def opener_at(text: str, start: int) -> str | None:
     return next((one for one in (text[start : start + 2], text[start : start + 1]) if one in _CLOSERS), None)
 
 
-def closed(text: str, start: int) -> int:
+def end_of_enclosed(text: str, start: int) -> int:
     """The index after the quote, substitution or bracket that opens at `start`."""
     opener = opener_at(text, start)
     assert opener
@@ -44,7 +44,7 @@ def closed(text: str, start: int) -> int:
         if text[index] == "\\" and opener != "'":
             index += 2
         elif inner and _nests(opener, inner):
-            index = closed(text, index)
+            index = end_of_enclosed(text, index)
         else:
             index += 1
     raise ShellError(f"the {opener} on this line is never closed")
@@ -91,7 +91,7 @@ class _Scanner:
                 continue
             if self.text.startswith("((", self.index):
                 yield Token("word", "((", line)
-                yield Token("word", f"${self.move(closed(self.text, self.index))}", line)
+                yield Token("word", f"${self.move(end_of_enclosed(self.text, self.index))}", line)
             elif match := self.take(_HEREDOC):
                 self.heredocs.append(match[2])
             elif not PLACEHOLDER.match(self.text, self.index) and self.take(_REDIRECT):
@@ -121,7 +121,7 @@ class _Scanner:
             elif text[end] == "\\":
                 end += 2
             elif opener_at(text, end) not in (None, "("):
-                end = closed(text, end)
+                end = end_of_enclosed(text, end)
             elif text[end] == "$":
                 end += 1
             else:
