@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable
 
 from orchestrator import __version__
@@ -17,7 +18,7 @@ from orchestrator.resources import data_folder, node_code, texts_in
 from orchestrator.spec.deployment import HostSpec, paired_pools
 from orchestrator.spec.protocol import PYTHON_COMMAND
 
-# None is at the top, where the repository may have its own.
+# These lie in subfolders, since the top folder may have the repository's own.
 FOR_GIT = {
     "node/.gitattributes": GENERATED_CODE,
     "spec/.gitattributes": GENERATED_CODE,
@@ -40,14 +41,15 @@ def render_bundle(deployment: Deployment, ssh: Ssh) -> dict[str, str]:
     has_roles = bool(paired_pools(deployment.spec))
     for host, spec in deployment.hosts.items():
         own = host_files(name, spec) | ({"compose.yaml": REFUSING_ROLES} if has_roles else {})
-        files |= {f"hosts/{host}/{path}": text for path, text in own.items()}
+        # Most of these are the same on every host, so one copy of each is kept.
+        files |= {f"hosts/{host}/{path}": sys.intern(text) for path, text in own.items()}
         variables[host] = connection(deployment.spec["members"][host], ssh) | {"m3_files": sent(own)}
     files["inventory.yml"] = inventory(name, variables)
     return dict(sorted(files.items()))
 
 
 def sent(paths: Iterable[str]) -> list[str]:
-    """Those of a host's files that its node works from."""
+    """Those of a host's files that are sent to it. The Compose file is only for use by hand."""
     return sorted(path for path in paths if path != "compose.yaml")
 
 
