@@ -36,7 +36,7 @@ class FitReports(NamedTuple):
             return first
         verdicts = {pool["fits"] for pool in pools}
         return dict.fromkeys(first) | {
-            "fits": False if False in verdicts else None if None in verdicts else True,
+            "fits": next(worst for worst in (False, None, True) if worst in verdicts),
             "suggestions": [suggestion for pool in pools for suggestion in pool["suggestions"]],
             "findings": [finding for pool in pools for finding in pool["findings"]],
             "pools": pools,

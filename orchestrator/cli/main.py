@@ -55,7 +55,7 @@ SECTIONS = {
     ],
 }
 # Other tools' words for a command. By its letters alone, `deploy` is nearest to `destroy`.
-HABITS = {"deploy": "apply", "install": "apply", "up": "apply"}
+SYNONYMS = {"deploy": "apply", "install": "apply", "up": "apply"}
 
 
 class Commands(click.Group):
@@ -75,9 +75,9 @@ class Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         known = self.list_commands(ctx)
-        guess = closest(args[0].lower(), [*known, *HABITS])
+        guess = closest(args[0].lower(), [*known, *SYNONYMS])
         if guess and args[0] not in known and not ctx.resilient_parsing:
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {HABITS.get(guess, guess)}?")
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {SYNONYMS.get(guess, guess)}?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

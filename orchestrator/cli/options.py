@@ -90,9 +90,10 @@ class Source(NamedTuple):
         return loaded, *_reviewed(loaded, may_defer)
 
     def connected(self, strict: bool = True) -> "Site":
-        """Without `strict` no rule is checked: a profile that is being edited still finds what runs.
+        """Load the profile as a `Site`, from which its nodes can be reached.
 
-        With it, the command has to ask the site to `require_startable` the pools that it concerns.
+        Without `strict` no rule is checked, so a profile that is being edited still finds what runs.
+        With it, the command must call the site's `require_startable` for the pools that it concerns.
         """
         from orchestrator.monitor.site import Site
         from orchestrator.profile.loaded import naming_pools
@@ -103,15 +104,19 @@ class Source(NamedTuple):
 
             return found_on(self.nodes, self.sets, self.reference, self.pool)._replace(excluded=self.excluded)
         loaded, deployment, deferred = self.inspected(may_defer=True) if strict else (self.load(), None, {})
-        if not loaded.has_nodes:
-            pool = next(pool for pool in loaded.pools if not pool.profile.nodes)
-            what, option = (
-                (f"pool {pool.pool}", f" --pool {pool.pool}") if loaded.other_pools else ("profile", "")
-            )
-            fix = f"Add --node HOST{option}, or extend it in a profile that lists `nodes`."
-            errors = naming_pools(deferred)
-            raise Refusal(*errors or [pool.finding("no-nodes", "nodes", f"the {what} lists no nodes", fix)])
+        if deferred and not loaded.has_nodes:
+            raise Refusal(*naming_pools(deferred))
+        require_nodes(loaded)
         return Site(loaded, deployment or resolve(loaded), self.excluded, None, self.pool, deferred)
+
+
+def require_nodes(loaded: "LoadedProfile") -> None:
+    if loaded.has_nodes:
+        return
+    pool = next(pool for pool in loaded.pools if not pool.profile.nodes)
+    what, option = (f"pool {pool.pool}", f" --pool {pool.pool}") if loaded.other_pools else ("profile", "")
+    fix = f"Add --node HOST{option}, or extend it in a profile that lists `nodes`."
+    raise Refusal(pool.finding("no-nodes", "nodes", f"the {what} lists no nodes", fix))
 
 
 def _reviewed(loaded: "LoadedProfile", may_defer: bool) -> "tuple[Deployment, dict[str, list[Finding]]]":
@@ -237,6 +242,11 @@ def format_option(*further: str) -> Callable[[Callback], Callback]:
         expose_value=False,
         help="How to print the result.",
     )
+
+
+def target_option(about: str) -> Callable[[Callback], Callback]:
+    targets = click.Choice(["ansible", "kubernetes", "slurm"])
+    return click.option("--target", type=targets, default="ansible", help=about)
 
 
 def price_option(of_what: str) -> Callable[[Callback], Callback]:

@@ -10,29 +10,21 @@ import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import click
 
 from orchestrator.cli.result import Aside, Findings, Result, Text, plain
 from orchestrator.findings import Finding, Refusal
+from orchestrator.plan.names import listed
 from orchestrator.spec.text import printable
 
-if TYPE_CHECKING:
-    from rich.console import Console
-
-# Where click's context keeps the chosen --format.
+# Where click's context keeps the chosen --format, and the findings that `print_early` has shown.
 FORMAT = "m3deploy.format"
 PRINTED = "m3deploy.printed"
 MAX_NAMED_NODES = 8
 COLUMN_GAP = "  "
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-
-
-def console(stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def _format() -> str:
@@ -159,9 +151,9 @@ def github_annotation(finding: Finding) -> str:
         return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", text)
 
     properties = {"file": finding.file, "line": finding.line, "title": finding.code}
-    listed = ",".join(f"{name}={escaped(str(value), ':,')}" for name, value in properties.items() if value)
+    settings = ",".join(f"{name}={escaped(str(value), ':,')}" for name, value in properties.items() if value)
     level = "notice" if finding.severity == "note" else finding.severity
-    return f"::{level} {listed}::" + escaped(f"{finding.message}\nfix: {finding.fix}")
+    return f"::{level} {settings}::" + escaped(f"{finding.message}\nfix: {finding.fix}")
 
 
 def wrapped(text: str, indent: str = "  ", hanging: str | None = None) -> str:
@@ -193,5 +185,4 @@ def patch(text: str) -> Text:
 
 def _place(finding: Finding, nodes: list[str]) -> str:
     position = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    more = f" and {len(nodes) - MAX_NAMED_NODES} more" if len(nodes) > MAX_NAMED_NODES else ""
-    return printable(" ".join(filter(None, [", ".join(nodes[:MAX_NAMED_NODES]) + more, position])))
+    return printable(" ".join(filter(None, [listed(nodes, MAX_NAMED_NODES), position])))

@@ -1,14 +1,14 @@
 """The table of nodes by checks."""
 
-import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
 from orchestrator.cli.output import COLUMN_GAP, columns
 from orchestrator.monitor.preflight import NodeReport, PreflightReport
+from orchestrator.plan.names import ranges
 from orchestrator.spec.facts import CHECKS
 from orchestrator.spec.text import counted
 
@@ -25,13 +25,7 @@ def table(nodes: Sequence[NodeReport], width: int) -> list[str]:
     groups: dict[object, list[NodeReport]] = defaultdict(list)
     for node in nodes:
         groups[tuple(node.checks.items()) if shared else node.host].append(node)
-    rows = [
-        (
-            textwrap.wrap(_ranges(node.host for node in group), MAX_NAME_WIDTH, break_on_hyphens=False),
-            group[0],
-        )
-        for group in groups.values()
-    ]
+    rows = [(_name_lines(group), group[0]) for group in groups.values()]
     first = max([len("node"), *(len(line) for names, _ in rows for line in names)])
     widths = {
         check: max(len(check), *(len(node.checks.get(check, "")) for _, node in rows)) for check in checks
@@ -58,6 +52,11 @@ def summary(report: PreflightReport) -> str:
     return text + (f"; {unknown} of the checks could not tell." if unknown else ".")
 
 
+def _name_lines(nodes: list[NodeReport]) -> list[str]:
+    names = ", ".join(ranges(node.host for node in nodes))
+    return textwrap.wrap(names, MAX_NAME_WIDTH, break_on_hyphens=False)
+
+
 def _blocks(widths: dict[str, int], room: int) -> Iterator[list[str]]:
     block: list[str] = []
     for check in widths:
@@ -66,16 +65,3 @@ def _blocks(widths: dict[str, int], room: int) -> Iterator[list[str]]:
             block = []
         block.append(check)
     yield block
-
-
-def _ranges(hosts: Iterable[str]) -> str:
-    """Names as a profile would list them: gpu-[01:16]."""
-    runs: list[tuple[str, list[str]]] = []
-    for host in sorted(hosts, key=lambda host: (len(host), host)):
-        stem, digits, _ = [*re.split(r"(\d+)$", host), "", ""][:3]
-        before = runs[-1][1][-1] if runs and runs[-1][0] == stem else ""
-        if digits and before and str(int(before) + 1).zfill(len(before)) == digits:
-            runs[-1][1].append(digits)
-        else:
-            runs.append((stem, [digits]))
-    return ", ".join(stem + (f"[{run[0]}:{run[-1]}]" if len(run) > 1 else run[0]) for stem, run in runs)

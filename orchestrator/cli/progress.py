@@ -40,7 +40,7 @@ class Progress:
         output.say(click.style(text, bold=True))
 
     def findings(self, findings: list[Finding]) -> None:
-        self._settle()
+        self._stop_live_lines()
         output.print_early(findings)
 
     def progress(self, host: str, text: str) -> None:
@@ -56,12 +56,12 @@ class Progress:
             output.say(f"  {host}: {text[:200]}")
 
     def _show(self) -> None:
+        from rich.console import Console
         from rich.live import Live
 
         if self._live is None:
-            self._live = Live(
-                console=output.console(stderr=True), get_renderable=self._lines, refresh_per_second=4
-            )
+            console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+            self._live = Live(console=console, get_renderable=self._lines, refresh_per_second=4)
             self._live.start()
 
     def _lines(self) -> "RenderableType":
@@ -78,12 +78,12 @@ class Progress:
         return duration_text(time.monotonic() - self._step_began)
 
     def _end_step(self) -> None:
-        self._settle()
+        self._stop_live_lines()
         if self._is_timed:
             output.say(f"  took {self._elapsed()}")
         self._step_began, self._is_timed = time.monotonic(), False
 
-    def _settle(self) -> None:
+    def _stop_live_lines(self) -> None:
         live, self._live = self._live, None
         if live:
             live.stop()

@@ -30,7 +30,9 @@ class Result(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        return 1 if not self.ok else 3 if self.differs else 0
+        if not self.ok:
+            return 1
+        return 3 if self.differs else 0
 
 
 class Findings(NamedTuple):

@@ -139,6 +139,7 @@ def events(chunks: Iterable[bytes]) -> Iterator[Event]:
 class BlockReader:
     def __init__(self, block: Block) -> None:
         self.block = block
+        # The block's distinct lines, without their digits.
         self.shapes = b"\n".join(set(block.lowered.translate(None, DIGITS).split(b"\n")))
         self.vocabulary = b" ".join(
             word if len(word) <= MAX_WORD_BYTES else word[:MAX_WORD_BYTES] + word[-MAX_WORD_BYTES:]
@@ -152,6 +153,7 @@ class BlockReader:
         self.repeats = None if is_eventful else MAX_REPEATS
 
     def possible(self, phrases: list[str]) -> list[str]:
+        """Those of the phrases whose fixed text is all somewhere in the block."""
         with_words = (it for it in phrases if all(word in self.vocabulary for word in words(it)))
         return [it for it in with_words if all(piece in self.shapes for piece in pieces(it))]
 

@@ -15,7 +15,7 @@ MESSAGE_LINES = 25
 QUOTING_LINES = 4
 # A dying server still answers a few requests. An error this close before its death is the reason.
 DYING_LINES = 100
-# Lower is better evidence.
+# How weak each kind of clue is as evidence. The lowest wins.
 WEAKNESS = {Kind.CAUSE: 0, Kind.EXCEPTION: 0, Kind.SYMPTOM: 1, Kind.DYING: 2, Kind.DEAD: 2, Kind.HINT: 3}
 # The clues that each sign of life shows to have been harmless.
 OUTLIVES = {

@@ -7,12 +7,16 @@ from typing import Any
 from orchestrator.catalog import Accelerator
 from orchestrator.engines import size
 from orchestrator.engines.arguments import as_word
-from orchestrator.engines.flags import FlagTable
+from orchestrator.engines.flags import FlagTable, has_data
 from orchestrator.importer.launch import LaunchRecord
 from orchestrator.importer.options import Option
 from orchestrator.importer.report import ImportReport
 from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import Word, gaps
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
 
 
 @dataclass
@@ -29,8 +33,17 @@ class ProfileDraft:
     # By dotted key.
     settings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def knows_version(self) -> bool:
+        """Whether the catalog has this engine version's own flags, and not only those of a nearby one."""
+        return has_data(self.table.engine, self.settings["engine.version"])
+
     def peek(self, flag: str, default: Any = None) -> Any:
         return self.options[flag].value if flag in self.options else default
+
+    def text(self, flag: str) -> str:
+        """A flag's value if it is text, and else empty text."""
+        return as_text(self.peek(flag))
 
     def take(self, flag: str, default: Any = None) -> Any:
         return self.options.pop(flag).value if flag in self.options else default
@@ -72,6 +85,7 @@ class ProfileDraft:
             self.settings[key] = value
 
     def unresolved(self, what: str, text: str, line: int, outcome: str = "is left out") -> None:
+        """Warn that `text` needs variables whose values are not known."""
         sources = " and ".join(dict.fromkeys(gaps(text)))
         message = f"{what} {outcome}: the value of {sources} is not known"
         fix = "Import again with --var NAME=VALUE, or set it in the profile."

@@ -2,9 +2,8 @@
 
 import ipaddress
 
-from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.draft import ProfileDraft, as_text
 from orchestrator.importer.shell.values import has_gap, shown
-from orchestrator.importer.weights import as_text
 from orchestrator.profile.hosts import MAX_NODES
 
 # m3deploy gives every rank its own.
@@ -30,7 +29,7 @@ def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
     nodes = _take_replicas(draft, nodes, devices)
     usual = draft.accelerator.devices_per_node if draft.accelerator else None
     is_even = devices % nodes == 0 and nodes <= MAX_NODES
-    if is_even and devices // nodes != usual and (nodes > 1 or _exceeds_one_node(draft, devices, usual)):
+    if is_even and devices // nodes != usual and (nodes > 1 or _has_many_cpu_ranks(draft, devices, usual)):
         draft.put("hardware.devices_per_node", devices // nodes)
     if nodes > 1 or devices > draft.settings.get("hardware.devices_per_node", usual or devices):
         _take_backend(draft, nodes_stated=bool(stated))
@@ -48,7 +47,7 @@ def _take_nodes(draft: ProfileDraft, devices: int, data: int) -> None:
 
 
 def _take_replicas(draft: ProfileDraft, nodes: int, devices: int) -> int:
-    """Set the file's counts beside the command's own `nodes` and `devices`, and return the nodes."""
+    """Reconcile the file's replicas and nodes with the command's, and return the nodes of one replica."""
     launch, line = draft.launch, draft.server.line
     replicas = launch.replicas
     if nodes == 1 and devices > (launch.devices or 0) and devices % launch.nodes == 0:
@@ -70,13 +69,13 @@ def _take_replicas(draft: ProfileDraft, nodes: int, devices: int) -> int:
 def _unknown_tensor(draft: ProfileDraft) -> str | None:
     """Keep an unknown tensor size as written: left out, it would mean one device, and might pass."""
     flag = "tensor-parallel-size" if draft.table.engine == "vllm" else "tp-size"
-    if not has_gap(text := as_text(draft.peek(flag))):
+    if not has_gap(text := draft.text(flag)):
         return None
     draft.unresolved(f"--{flag}", text, draft.drop(flag), "stays as it was written")
     return shown(text)
 
 
-def _exceeds_one_node(draft: ProfileDraft, devices: int, usual: int | None) -> bool:
+def _has_many_cpu_ranks(draft: ProfileDraft, devices: int, usual: int | None) -> bool:
     """Whether a CPU replica has more ranks than a CPU node usually counts as devices."""
     return draft.settings.get("hardware.accelerator") == "cpu" and devices > (usual or 1)
 
@@ -127,7 +126,7 @@ def _sglang_sizes(draft: ProfileDraft) -> tuple[int, int, int, bool]:
         message = f"data-parallel attention is left out: {groups} does not divide the TP of {whole}"
         draft.report.left_out(draft.server.line, message, "Set parallel.data and parallel.expert.")
     draft.take_if("ep-size", 1)
-    expert = copies == 1 and as_text(draft.peek("ep-size")).isdigit()
+    expert = copies == 1 and draft.text("ep-size").isdigit()
     if expert:
         draft.take_if("ep-size", whole)
     return whole, pipeline, copies, expert

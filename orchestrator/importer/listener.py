@@ -7,7 +7,6 @@ from typing import NamedTuple
 from orchestrator.importer.draft import ProfileDraft
 from orchestrator.importer.server import ServerCommand
 from orchestrator.importer.shell.values import has_gap
-from orchestrator.importer.weights import as_text
 from orchestrator.profile.schema.serving import Serving, bind_address
 from orchestrator.spec.addresses import EVERYWHERE
 from orchestrator.spec.placeholders import FABRIC_ADDRESS
@@ -37,7 +36,7 @@ class Published(NamedTuple):
 
 
 def take_listener(draft: ProfileDraft) -> None:
-    line, host = draft.line("host"), as_text(draft.peek("host"))
+    line, host = draft.line("host"), draft.text("host")
     port = draft.take_count("port") or (_DEFAULT_PORT if draft.table.engine == "vllm" else SGLANG_PORT)
     if not has_gap(host):
         draft.take("host")
@@ -62,7 +61,7 @@ def take_listener(draft: ProfileDraft) -> None:
 def _reason_for_loopback(
     draft: ProfileDraft, host: str, address: str, is_contained: bool, published: Published | None
 ) -> str | None:
-    """Why an address that the command names beyond loopback is not kept."""
+    """Why the profile must listen on loopback, although the command named another address."""
     bind = bind_address(address)
     if not address or (bind and bind != FABRIC_ADDRESS and ipaddress.ip_address(bind).is_loopback):
         return None

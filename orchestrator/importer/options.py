@@ -14,6 +14,7 @@ from orchestrator.importer.report import ImportReport
 from orchestrator.importer.shell.values import FLAG_WORDS, Word, gaps, has_gap, name_words, whole_gap
 
 MAX_KEY_DEPTH = 16
+MODEL_FLAGS = {"vllm": "model", "sglang": "model-path"}
 _NAME = re.compile(r"[A-Za-z][\w-]{0,99}", re.ASCII)
 
 
@@ -29,7 +30,7 @@ def read_options(
 ) -> dict[str, Option]:
     """Read the flags by long name, and a bare word as the model. The last of a repeated flag counts."""
     options: dict[str, Option] = {}
-    model_flag = "model" if table.engine == "vllm" else "model-path"
+    model_flag = MODEL_FLAGS[table.engine]
     words = deque(arguments)
     strays = []
     while words:

@@ -35,11 +35,11 @@ def image_and_version(
         tagged = version_in_tag(image.text)
         if not (version or tagged):
             is_newest = tag.startswith(("latest", "nightly")) or (not tag and "@" not in image.text)
-            version = versions(server.engine)[-1] if is_newest else _fitting(server, usual_version)
+            version = versions(server.engine)[-1] if is_newest else _version_for_flags(server, usual_version)
             message = f"the image's tag names no version, so the flags are read as {title} {version}'s"
             report.assumed(image.line, message, "Give the real one with --engine-version.")
         return image.text, version or tagged or usual_version
-    chosen = version or _fitting(server, usual_version)
+    chosen = version or _version_for_flags(server, usual_version)
     why = (
         f"the value of {shown(image.text)} is not known"
         if image and "/" not in image.text
@@ -56,7 +56,7 @@ def image_and_version(
     return usual_image, chosen
 
 
-def _fitting(server: ServerCommand, usual: str) -> str:
+def _version_for_flags(server: ServerCommand, usual: str) -> str:
     """The usual version, unless the command has flags that came later."""
     heads = (re.match(r"--([\w-]+)", word.text) for word in server.arguments)
     names = {head[1].replace("_", "-") for head in heads if head}

@@ -11,13 +11,11 @@ from orchestrator.checks.flags.names import unknown_flag, variable_problem
 from orchestrator.checks.flags.values import key_problems
 from orchestrator.engines import common, sglang
 from orchestrator.engines.arguments import argument, as_word, overlaid, parsed_json
-from orchestrator.engines.flags import has_data
 from orchestrator.engines.moves import moved
-from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.draft import ProfileDraft, as_text
 from orchestrator.importer.harmless import is_harmless
 from orchestrator.importer.report import KEEP_DEVICES
 from orchestrator.importer.shell.values import Word, has_gap, shown
-from orchestrator.importer.weights import as_text
 from orchestrator.platforms.base import LOOPBACK
 from orchestrator.profile.scalars import Plain, typed
 from orchestrator.spec.placeholders import LAUNCH_VARIABLES, NODE_FACT
@@ -48,11 +46,11 @@ _DOCKER_HANDLED = {
 
 
 def require_whole_command(draft: ProfileDraft) -> None:
-    """Refuse a deployment file whose profile would be another server's. A pasted script may be a fragment."""
+    """Refuse a deployment file that gives only part of its server's settings. A script may be a fragment."""
     if draft.launch.script is not None:
         return
     refuse = partial(draft.report.refuse, "import-unreadable")
-    if other := draft.launch.unread or shown(as_text(draft.peek("config"))):
+    if other := draft.launch.unread or shown(draft.text("config")):
         fix = "Merge the two, and import the result. `import` also reads a --config file by itself."
         refuse(draft.line("config"), f"a part of this server's settings is in {other}", fix)
     for name, option in draft.options.items():
@@ -67,7 +65,7 @@ def require_whole_command(draft: ProfileDraft) -> None:
 def follow_moves(draft: ProfileDraft) -> None:
     """Move an old flag's or variable's value to the place that this version has for it."""
     table = draft.table
-    if not has_data(table.engine, draft.settings["engine.version"]):
+    if not draft.knows_version:
         return
     for name, move in moved(table.engine).items():
         if not move.flag or not table.has(move.flag) or name in table.spellings or name in table.variables:
@@ -101,10 +99,7 @@ def _text_with_gaps(value: Any) -> str:
 
 def take_flags(draft: ProfileDraft) -> None:
     table, report = draft.table, draft.report
-    owned, is_exact = (
-        engines.engine(table.engine).OWNED,
-        has_data(table.engine, draft.settings["engine.version"]),
-    )
+    owned = engines.engine(table.engine).OWNED
     for name, option in list(draft.options.items()):
         if name in owned:
             fix = (
@@ -114,13 +109,13 @@ def take_flags(draft: ProfileDraft) -> None:
             continue
         if hidden := hidden_name(table, name):
             report.assumed(option.line, f"{hidden[0]}; it is kept in engine.args", hidden[1])
-        elif is_exact and not table.has(name):
+        elif draft.knows_version and not table.has(name):
             code, message, fix = unknown_flag(table, name)
             if code == "removed-flag":
                 report.left_out(draft.drop(name), f"{message}, so it is left out", fix)
                 continue
             report.assumed(option.line, f"{message}; it is kept in engine.args", fix)
-        elif is_exact and isinstance(option.value, dict):
+        elif draft.knows_version and isinstance(option.value, dict):
             for problem in key_problems(table, name, option.value):
                 report.assumed(option.line, f"{problem.message}; it is kept in engine.args", problem.fix)
         draft.put(f"engine.args.{name}", _as_written(option.value))
@@ -212,19 +207,19 @@ def _is_our_folder(word: Word) -> bool:
 
 
 def _removal(draft: ProfileDraft, name: str) -> tuple[str, str] | None:
-    problem = has_data(draft.table.engine, draft.settings["engine.version"]) and variable_problem(
-        draft.table, name
-    )
+    """The message and fix for a variable that this version of the engine no longer reads."""
+    problem = draft.knows_version and variable_problem(draft.table, name)
     if problem and problem.code == "removed-variable":
         return f"{problem.message}, so it is left out", problem.fix
     return None
 
 
 def report_container(draft: ProfileDraft) -> None:
-    container = draft.server.container
-    for word in container.unresolved if container else []:
+    if not (container := draft.server.container):
+        return
+    for word in container.unresolved:
         draft.unresolved("a Docker option", word.text, word.line)
-    for name, value, line in container.options if container else []:
+    for name, value, line in container.options:
         if name == "gpus" and "device=" in value:
             draft.report.replaced(line, "m3deploy chooses the devices, in place of --gpus", KEEP_DEVICES)
         elif name == "publish" and has_gap(value):

@@ -110,7 +110,8 @@ def _first(servers: list[ServerCommand], search: "_Search") -> ServerCommand:
     return first
 
 
-def program(word: Word) -> str:
+def _program(word: Word) -> str:
+    """A command's name, without its folder."""
     return shown(word.text).rpartition("/")[2]
 
 
@@ -155,7 +156,7 @@ class _Search:
             servers = self.in_command(call._replace(env={**idle.env, **call.env}), idle)
         else:
             servers = self.in_command(call, container)
-        name = program(call.words[0])
+        name = _program(call.words[0])
         if not servers and call.reached and name not in _IDLE and self.idle_container is idle:
             self.unused.setdefault(name if _COMMAND_NAME.fullmatch(name) else "...", call.words[0].line)
         return servers
@@ -163,14 +164,14 @@ class _Search:
     def in_command(self, call: Invocation, container: DockerRun | None) -> list[ServerCommand]:
         """Step over wrappers and their assignments, up to an engine, a container or an inner script."""
         words = call.words
-        if not words or program(words[0]) in _NOT_WRAPPERS:
+        if not words or _program(words[0]) in _NOT_WRAPPERS:
             return []
         call = call._replace(env=dict(call.env))
-        container = container or (read_pyxis(words) if program(words[0]) == "srun" else None)
+        container = container or (read_pyxis(words) if _program(words[0]) == "srun" else None)
         for index, word in enumerate(words):
             opening = words[index : index + 3]
-            if _SCRIPT_FILE.fullmatch(program(word)):
-                self.files.append(program(word))
+            if _SCRIPT_FILE.fullmatch(_program(word)):
+                self.files.append(_program(word))
             if started := _engine_start(opening):
                 engine, length = started
                 arguments = words[index + length :]
@@ -178,12 +179,12 @@ class _Search:
                     return []
                 server = _server(engine, arguments, word.line, call, container)
                 return [server._replace(wrapper=_wrapper(words[:index]))]
-            if docker := _DOCKER_CALL.match(" ".join(map(program, opening))):
+            if docker := _DOCKER_CALL.match(" ".join(map(_program, opening))):
                 given = read_container(words[index + len(docker[0].split()) :], call.env)
                 if docker[1] == "exec":
                     return self.in_container(call, given, self.idle_container or DockerRun())
                 return self.in_new_container(call, given)
-            if apptainer := _APPTAINER_CALL.match(" ".join(map(program, opening))):
+            if apptainer := _APPTAINER_CALL.match(" ".join(map(_program, opening))):
                 given = read_apptainer(words[index + len(apptainer[0].split()) :], call.env)
                 return (
                     self.in_new_container(call, given)
@@ -239,9 +240,9 @@ def _server(
 
 def _wrapper(before: list[Word]) -> str | None:
     """Name the program that the words before a server run it under, unless m3deploy does its work too."""
-    if not before or has_gap(before[0].text) or _PLAIN_WRAPPERS.fullmatch(program(before[0])):
+    if not before or has_gap(before[0].text) or _PLAIN_WRAPPERS.fullmatch(_program(before[0])):
         return None
-    return program(before[0])
+    return _program(before[0])
 
 
 def _engine_start(words: list[Word]) -> tuple[str, int] | None:
@@ -271,8 +272,8 @@ def _by_entrypoint(container: DockerRun) -> str | None:
     if not texts or container.entrypoint:
         return None
     first, image = texts[0], container.image.text if container.image else ""
-    is_program = re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", program(container.command[0]))
-    if is_program or _SCRIPT_FILE.fullmatch(program(container.command[0])) or re.search(r"\s|/bin/", first):
+    is_program = re.fullmatch(r"(ba|z)?sh|sleep|tail|python[\d.]*|vllm", _program(container.command[0]))
+    if is_program or _SCRIPT_FILE.fullmatch(_program(container.command[0])) or re.search(r"\s|/bin/", first):
         return None
     flags = {text.partition("=")[0].replace("_", "-") for text in texts}
     is_argument = "/" in first or has_gap(first) or first == "serve" or first.startswith("-")

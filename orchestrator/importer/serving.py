@@ -4,10 +4,8 @@ import re
 
 from orchestrator.catalog.entries import listing
 from orchestrator.engines import common, vllm
-from orchestrator.engines.flags import has_data
-from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.draft import ProfileDraft, as_text
 from orchestrator.importer.listener import take_listener
-from orchestrator.importer.weights import as_text
 from orchestrator.profile.schema.operations import Rollout
 from orchestrator.profile.schema.serving import is_host_name
 
@@ -26,15 +24,15 @@ _DEFAULTS = {
 
 
 def take_task(draft: ProfileDraft) -> None:
-    """Carry over that the server pools, since it could not answer a health check that chats."""
-    stated = {"embed": "embed", "embedding": "embed", "score": "rerank"}.get(as_text(draft.peek("task")))
+    """Set serving.task for an embedding or reranking server, which would fail the health check for chat."""
+    stated = {"embed": "embed", "embedding": "embed", "score": "rerank"}.get(draft.text("task"))
     pools = draft.peek("runner") == "pooling" or draft.peek("is-embedding") is True
-    if not (stated or pools) or not has_data(draft.table.engine, draft.settings["engine.version"]):
+    if not (stated or pools) or not draft.knows_version:
         return
     if not stated:
         model = as_text(draft.peek("model") or draft.peek("model-path"))
         stated = "rerank" if re.search("rerank|cross-encoder", model, re.IGNORECASE) else "embed"
-        message = f"the server pools, and by its model's name the task is {stated}"
+        message = f"this is a pooling model, and by its name the task is {stated}"
         draft.report.replaced(draft.server.line, message, "If not, correct serving.task.")
     draft.put("serving.task", stated)
     for flag in ("task", "runner", "is-embedding"):
@@ -73,7 +71,7 @@ def _vllm(draft: ProfileDraft) -> None:
 def _sglang(draft: ProfileDraft) -> None:
     draft.put("serving.max_context", draft.take_count("context-length"))
     groups = draft.settings.get("parallel.data", 1) if draft.settings.get("parallel.expert") else 1
-    requests = as_text(draft.peek("max-running-requests"))
+    requests = draft.text("max-running-requests")
     if re.fullmatch(r"[1-9]\d{0,9}", requests) and int(requests) % groups == 0:
         draft.put("serving.max_sequences", int(draft.take("max-running-requests")) // groups)
     _take_fraction(draft, "mem-fraction-static")
@@ -91,17 +89,17 @@ def _sglang(draft: ProfileDraft) -> None:
 
 
 def _is_parser(draft: ProfileDraft, flag: str) -> bool:
-    return bool(re.fullmatch(r"[\w.-]+", as_text(draft.peek(flag))))
+    return bool(re.fullmatch(r"[\w.-]+", draft.text(flag)))
 
 
 def _take_fraction(draft: ProfileDraft, flag: str) -> None:
-    text = as_text(draft.peek(flag))
+    text = draft.text(flag)
     if re.fullmatch(r"0?\.\d*[1-9]\d*|1(\.0*)?", text, re.ASCII):
         draft.put("serving.memory_fraction", float(draft.take(flag)))
 
 
 def _take_cache_type(draft: ProfileDraft, usual_fp8: str) -> None:
-    if as_text(draft.peek("kv-cache-dtype")).startswith("fp8"):
+    if draft.text("kv-cache-dtype").startswith("fp8"):
         draft.put("serving.kv_cache_dtype", "fp8")
     for value in (usual_fp8, "auto"):
         draft.take_if("kv-cache-dtype", value)

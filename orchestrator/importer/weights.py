@@ -7,8 +7,9 @@ from typing import Any
 from orchestrator import catalog
 from orchestrator.engines.arguments import as_word, parsed_json
 from orchestrator.importer.docker import DockerVolume
-from orchestrator.importer.draft import ProfileDraft
+from orchestrator.importer.draft import ProfileDraft, as_text
 from orchestrator.importer.harmless import is_harmless
+from orchestrator.importer.options import MODEL_FLAGS
 from orchestrator.importer.shell.values import has_gap, shown
 from orchestrator.profile.schema.model import COMMIT, REPO
 from orchestrator.profile.schema.serving import ADAPTER_NAME
@@ -27,9 +28,9 @@ _FILE_FLAGS = re.compile(
 
 
 def take_model(draft: ProfileDraft) -> None:
-    flag = "model" if draft.table.engine == "vllm" else "model-path"
+    flag = MODEL_FLAGS[draft.table.engine]
     line, given = draft.line(flag), draft.take(flag)
-    revision = None if has_gap(as_text(draft.peek("revision"))) else as_text(draft.take("revision")) or None
+    revision = None if has_gap(draft.text("revision")) else as_text(draft.take("revision")) or None
     if not isinstance(given, str) or not given:
         draft.report.left_out(line, "the command names no model", "Set model.repo or model.path.")
         return
@@ -50,10 +51,6 @@ def take_model(draft: ProfileDraft) -> None:
         # The engine's default, but as a flag it would need the hub.
         draft.take_if(flag, given)
     _take_name(draft, given, default=place if kind == "repo" else posixpath.basename(place))
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def _take_name(draft: ProfileDraft, model: str, default: str) -> None:
@@ -95,12 +92,13 @@ def _located(draft: ProfileDraft, given: str, line: int) -> tuple[str, str, str 
 
 
 def _on_node(draft: ProfileDraft, path: str) -> str:
+    """Where a path that the server saw lies on the node, by its working folder and its volumes."""
     container = draft.server.container
     folders = container.values("workdir") if container else []
     if not path.startswith("/") and not has_gap(path[:1]) and "://" not in path:
         path = posixpath.join(folders[-1] if folders else draft.server.folder or "", path)
     path = posixpath.normpath(path) if path.startswith("/") or has_gap(path[:1]) else path
-    volumes = [volume for volume in _volumes(draft) if _holds(volume, path)]
+    volumes = [volume for volume in _node_volumes(draft) if _holds(volume, path)]
     if not volumes:
         return path
     volume = max(volumes, key=lambda volume: len(volume.target))
@@ -109,7 +107,7 @@ def _on_node(draft: ProfileDraft, path: str) -> str:
 
 def _is_on_node(draft: ProfileDraft, path: str) -> bool:
     """Whether a path that the server saw is one of the node's, and not only of its container."""
-    return not draft.server.container or any(_holds(volume, path) for volume in _volumes(draft))
+    return not draft.server.container or any(_holds(volume, path) for volume in _node_volumes(draft))
 
 
 def _holds(volume: DockerVolume, path: str) -> bool:
@@ -131,8 +129,8 @@ def take_eagle(draft: ProfileDraft) -> None:
         draft.take_if("speculative-config", {})
     else:
         flag = "speculative-draft-model-path"
-        model, line = as_text(draft.peek(flag)), draft.line(flag)
-        if not model or has_gap(model) or as_text(draft.peek("speculative-algorithm")).upper() != "EAGLE3":
+        model, line = draft.text(flag), draft.line(flag)
+        if not model or has_gap(model) or draft.text("speculative-algorithm").upper() != "EAGLE3":
             return
         tokens = draft.take_count("speculative-num-steps") or 3
         revision = draft.take("speculative-draft-model-revision")
@@ -170,9 +168,9 @@ def take_caches(draft: ProfileDraft) -> None:
     named = [word.text for word in draft.take_variables(_CACHE_VARIABLES)]
     named.append(as_text(draft.take("download-dir")))
     folders = [_on_node(draft, folder) for folder in named if folder and _is_on_node(draft, folder)]
-    folders += [volume.source for volume in _volumes(draft) if "/.cache/huggingface" in volume.target]
+    folders += [volume.source for volume in _node_volumes(draft) if "/.cache/huggingface" in volume.target]
     # One under $HOME has a gap, and is searched anyway.
-    draft.put("storage.caches", sorted(set(filter(_is_node_path, folders))) or None)
+    draft.put("storage.caches", sorted(set(filter(_is_absolute_path, folders))) or None)
 
 
 def take_mounts(draft: ProfileDraft) -> None:
@@ -182,7 +180,7 @@ def take_mounts(draft: ProfileDraft) -> None:
     if not draft.server.container and not draft.is_ours:
         for name, option in draft.options.items():
             path = as_text(option.value)
-            if _FILE_FLAGS.search(name) and _is_node_path(path):
+            if _FILE_FLAGS.search(name) and _is_absolute_path(path):
                 mounts.append({"source": path})
             elif _FILE_FLAGS.search(name) and re.fullmatch(r"\./\S+|\S+\.(jinja2?|py|json)", path):
                 fix = "Send the file along with engine.files, and write @{files}/NAME."
@@ -192,7 +190,7 @@ def take_mounts(draft: ProfileDraft) -> None:
     draft.put("engine.mounts", mounts or None)
 
 
-def _volumes(draft: ProfileDraft) -> list[DockerVolume]:
+def _node_volumes(draft: ProfileDraft) -> list[DockerVolume]:
     """The volumes that are folders of the node. A named volume or a claim is none."""
     volumes = draft.server.container.volumes if draft.server.container else []
     return [volume for volume in volumes if re.search(r"[/\0]|^\.", volume.source)]
@@ -200,16 +198,15 @@ def _volumes(draft: ProfileDraft) -> list[DockerVolume]:
 
 def _is_needed(draft: ProfileDraft, volume: DockerVolume) -> bool:
     """Whether a volume has to stay. m3deploy itself mounts the weights, the vendor's driver and a cache."""
-    texts = [as_word(option.value) for option in draft.options.values()] + [
-        w.text for w in draft.env.values()
-    ]
     if _PROVIDED.match(volume.target):
         return False
+    texts = [as_word(option.value) for option in draft.options.values()]
+    texts += [word.text for word in draft.env.values()]
     if any(volume.target.rstrip("/") in text for text in texts):
         return True
     weights = [draft.settings.get(key) for key in ("model.path", "serving.speculative.draft")]
     weights += [adapter.get("path") for adapter in draft.settings.get("serving.adapters", {}).values()]
-    on_node = volume._replace(target=shown(volume.source) if volume in _volumes(draft) else volume.target)
+    on_node = volume._replace(target=shown(volume.source)) if volume in _node_volumes(draft) else volume
     holds_weights = any(
         _holds(on_node, path) for path in (*weights, *draft.settings.get("storage.caches", ())) if path
     )
@@ -220,7 +217,7 @@ def _mount(draft: ProfileDraft, volume: DockerVolume) -> list[dict[str, Any]]:
     if has_gap(volume.source + volume.target):
         draft.unresolved("a mount", volume.source + volume.target, volume.line)
         return []
-    if not (_is_node_path(volume.source) and _is_node_path(volume.target)):
+    if not (_is_absolute_path(volume.source) and _is_absolute_path(volume.target)):
         message = "a mount is left out, because its source is not an absolute path"
         draft.report.left_out(volume.line, message, "Add the folder to engine.mounts.")
         return []
@@ -228,5 +225,5 @@ def _mount(draft: ProfileDraft, volume: DockerVolume) -> list[dict[str, Any]]:
     return [{"source": volume.source, **target, **({} if volume.read_only else {"read_only": False})}]
 
 
-def _is_node_path(path: str) -> bool:
+def _is_absolute_path(path: str) -> bool:
     return bool(re.fullmatch(r"/[^\x00-\x1f:]*", path))

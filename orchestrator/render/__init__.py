@@ -1,1 +1,1 @@
-"""From a Deployment to the files of its bundle."""
+"""From a Deployment to the files of a target: the bundle, Kubernetes manifests or Slurm jobs."""

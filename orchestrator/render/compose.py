@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from orchestrator.profile.yaml_text import flow
 from orchestrator.render.servers import for_its_runtime, start_command
 from orchestrator.render.templates import render_template
 from orchestrator.spec.deployment import HostSpec
@@ -10,7 +9,7 @@ from orchestrator.spec.layout import LAUNCHER, SCRIPT, SYSTEM_STATE, as_root, se
 from orchestrator.spec.placeholders import fact_variable, fill
 from orchestrator.spec.server import Container, ServerSpec, common_runtime, facts_in
 
-# In place of a host's file. Compose stops with the message, since nobody sets that variable.
+# A host's file where there are prefill and decode pools. Compose stops with the unset variable's message.
 REFUSING_ROLES = """\
 # Rendered by m3deploy. Nothing here would tell the router of the engines, or prove that the cache moves.
 services:
@@ -25,25 +24,23 @@ def compose_file(name: str, host: HostSpec) -> str:
         _service(name, host, s, for_its_runtime(s["container"])) for s in host["servers"] if s["container"]
     ]
     runtime = common_runtime(host["servers"])
-    return render_template(
-        "compose/compose.yaml.j2", name=name, services=services, runtime=runtime, flow=flow
-    )
+    return render_template("compose/compose.yaml.j2", name=name, services=services, runtime=runtime)
 
 
 def _service(name: str, host: HostSpec, server: ServerSpec, container: Container) -> dict[str, Any]:
     folder = server_folder(name, server["name"])
     command = start_command(name, server)
-    beside = {SCRIPT: f"./{server['name']}.sh"} | (
-        {LAUNCHER: f"../../node/{LAUNCHER}"} if server["group"] else {}
-    )
+    in_bundle = {SCRIPT: f"./{server['name']}.sh"}
+    if server["group"]:
+        in_bundle[LAUNCHER] = f"../../node/{LAUNCHER}"
     configs = [
-        {"name": f"{server['name']}-{file}", "target": _inside(f"{folder}/{file}"), "file": path}
-        for file, path in beside.items()
+        {"name": f"{server['name']}-{file}", "target": _in_container(f"{folder}/{file}"), "file": path}
+        for file, path in in_bundle.items()
     ]
     configs += [
         {
             "name": f"{server['name']}-file-{n}",
-            "target": _inside(f"{folder}/{file}"),
+            "target": _in_container(f"{folder}/{file}"),
             # Compose takes empty content for none.
             **({"content": _literal(text)} if text else {"file": "/dev/null"}),
         }
@@ -55,13 +52,13 @@ def _service(name: str, host: HostSpec, server: ServerSpec, container: Container
         "name": server["name"],
         "role": server["role"],
         "image": _literal(container["image"]),
-        "command": [_inside(word) for word in command],
+        "command": [_in_container(word) for word in command],
         "environment": runtime_env | _facts(host, server),
         "configs": configs,
         "mounts": [
             {
-                "source": _outside(mount["source"]),
-                "target": _inside(mount["target"]),
+                "source": _on_host(mount["source"]),
+                "target": _in_container(mount["target"]),
                 "read_only": mount["read_only"],
                 "create": mount["source"].startswith("@{state}") and not mount["read_only"],
             }
@@ -88,12 +85,13 @@ def _facts(host: HostSpec, server: ServerSpec) -> dict[str, str]:
 
 
 def _literal(text: str) -> str:
+    """Escape text, so that Compose expands no variable in it."""
     return text.replace("$", "$$")
 
 
-def _inside(text: str) -> str:
+def _in_container(text: str) -> str:
     return as_root(_literal(text))
 
 
-def _outside(text: str) -> str:
+def _on_host(text: str) -> str:
     return fill(_literal(text), {"state": f"${{{fact_variable('state')}:-{SYSTEM_STATE}}}"})

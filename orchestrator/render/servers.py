@@ -87,6 +87,7 @@ def run_spec(name: str, server: ServerSpec) -> dict[str, Any]:
 
 
 def _launcher(name: str, server: ServerSpec) -> list[list[str]]:
+    """The lines that put launcher.py before the engine, in a replica that spans nodes."""
     if not (group := server["group"]):
         return []
     launcher = f"{layout.server_folder(name, server['name'])}/{layout.LAUNCHER}"

@@ -54,7 +54,7 @@ def write_bundle(files: Mapping[str, str], folder: Path) -> dict[str, str]:
         own, states, hashes = _own_files(folder), stale(files, folder), _hashes(files)
         if not states:
             return states
-        _refuse_strangers(list(states), {*own, MANIFEST}, folder)
+        _refuse_foreign_files(list(states), {*own, MANIFEST}, folder)
         # Claimed first, so that an interrupted render still knows its files.
         write_file(folder / MANIFEST, _manifest(hashes | own))
         for path, state in states.items():
@@ -71,18 +71,18 @@ def write_bundle(files: Mapping[str, str], folder: Path) -> dict[str, str]:
     return states
 
 
-def _refuse_strangers(paths: list[str], own: set[str], folder: Path) -> None:
+def _refuse_foreign_files(paths: list[str], own: set[str], folder: Path) -> None:
     root = Path(os.path.realpath(folder))
     parents = set(map(os.path.dirname, paths))
     linked = {parent for parent in parents if Path(os.path.realpath(folder / parent)) != root / parent}
 
-    def is_stranger(path: str) -> bool:
+    def is_foreign(path: str) -> bool:
         file = folder / path
         is_ours = path in own and file.is_file() and not file.is_symlink()
         return os.path.dirname(path) in linked or (os.path.lexists(file) and not is_ours)
 
-    if strangers := list(filter(is_stranger, paths)):
-        message = f"{folder} holds files or links that m3deploy did not write: {', '.join(strangers[:5])}"
+    if foreign := list(filter(is_foreign, paths)):
+        message = f"{folder} holds files or links that m3deploy did not write: {', '.join(foreign[:5])}"
         raise Refusal(Finding("foreign-file", message, "Move them away, or render into another folder."))
 
 
@@ -95,7 +95,7 @@ def _hashes(files: Mapping[str, str]) -> Hashes:
 
 
 def _manifest(hashes: Hashes) -> str:
-    return as_document({"format": FORMAT, "files": dict(sorted(hashes.items()))})
+    return as_document({"format": FORMAT, "files": hashes})
 
 
 def _own_files(folder: Path) -> Hashes:

@@ -61,7 +61,7 @@ def _search(starter: Starter, about: Subject, contexts: list[int]) -> int:
     for context in contexts:
         options = [option for option in size_options(about.loaded, 1, context) if not option.gives_up]
         if options and (not nodes or options[0].nodes <= nodes):
-            best, sets = _plainest(starter, options[0], context)
+            best, sets = _preferring_tensor(starter, options[0], context)
             where = f"{best.parallel.devices} x {about.accelerator.title}"
             where += f" on {best.nodes} nodes" if best.spans_nodes else ""
             why = f"A replica takes {where}, to hold a request of {context:,} tokens."
@@ -79,8 +79,8 @@ def _search(starter: Starter, about: Subject, contexts: list[int]) -> int:
     raise Refusal(Finding("weights-do-not-fit", f"{message} with a request of {contexts[-1]:,} tokens", fix))
 
 
-def _plainest(starter: Starter, best: SizeOption, context: int) -> tuple[SizeOption, list[str]]:
-    """The option and its settings. Recipes start from tensor parallelism, so that wins if it does as well."""
+def _preferring_tensor(starter: Starter, best: SizeOption, context: int) -> tuple[SizeOption, list[str]]:
+    """The option and its settings. On one node, it uses tensor parallelism in place of data parallelism."""
     plain = [f"parallel.tensor={best.parallel.devices}"] if best.parallel.data > 1 and best.nodes == 1 else []
     best = size_options(starter.load(*plain), 1, context)[0] if plain else best
     by_key = {text.partition("=")[0]: text for text in (*plain, *best.sets)}
@@ -88,13 +88,14 @@ def _plainest(starter: Starter, best: SizeOption, context: int) -> tuple[SizeOpt
 
 
 def _group_nodes(starter: Starter, about: Subject, each: int) -> None:
+    """Put the nodes into groups of `each`, one for a replica, unless the operator has grouped them."""
+    if any(node.group for node in about.profile.nodes):
+        return
     entries = [
         node.model_dump(mode="json", exclude_defaults=True) | {"host": _written(target)}
         for node in about.profile.nodes
         for target in expand(node.host)
     ]
-    if any(node.group for node in about.profile.nodes):
-        return
     if len(entries) % each:
         message = f"a replica takes {each} nodes, and {len(entries)} are given"
         raise Refusal(Finding("layout", message, f"Give a multiple of {each} nodes."))
@@ -110,6 +111,7 @@ def _written(target: Target) -> str:
 
 
 def _choose_by_weights(starter: Starter, context: int, unknown: str) -> None:
+    """Choose for a model whose cache cannot be estimated, for the reason `unknown`."""
     why = f"The context is a guess, since {unknown}. The engine's log gives the cache's size."
     starter.choose(why, f"serving.max_context={context}")
     loaded = starter.load()

@@ -3,7 +3,7 @@ from dataclasses import replace
 import click
 
 from orchestrator.cli import plans
-from orchestrator.cli.options import Source, complete_profile, format_option
+from orchestrator.cli.options import Source, complete_profile, format_option, target_option
 from orchestrator.cli.result import Result
 from orchestrator.plan import offline
 from orchestrator.profile.layers import locate
@@ -21,12 +21,7 @@ from orchestrator.resources import node_code
 @click.option("--pool", metavar="NAME", help="Only this pool's changes.")
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Override a key of NEW. Repeatable.")
 @click.option("--files", is_flag=True, help="Show the unified diff of the rendered files.")
-@click.option(
-    "--target",
-    type=click.Choice(["ansible", "kubernetes", "slurm"]),
-    default="ansible",
-    help="The target for --files.",
-)
+@target_option("The target for --files.")
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if there are differences.")
 @format_option("markdown")
 def command(
@@ -51,22 +46,22 @@ def command(
         raise click.UsageError("Give two profiles, or one profile with --against GIT_REF or --set.")
     first, last = profiles[0], profiles[-1]
     # The old side need not have a pool that is new.
-    placed = pool if nodes else None
+    pool_of_nodes = pool if nodes else None
     if against is not None:
         from orchestrator.plan import moved
 
         first, last = moved.followed(against, first)
-        if not locate(last).exists() and (deleted := offline.load_at(against, first, nodes, placed)):
+        if not locate(last).exists() and (deleted := offline.load_at(against, first, nodes, pool_of_nodes)):
             return plans.planned(moved.deletion(deleted, against), exit_code)
     # The old side is not held to the rules: its faults may be what this change mends.
     new = Side(*Source(last, sets, nodes, pool=pool).checked_for(target))
     if pool and target != "ansible" and new.loaded.other_pools:
         raise click.UsageError(f"With --target {target}, the files hold every pool. Leave out --pool.")
     if against is None:
-        loaded: LoadedProfile | None = Source(first, (), nodes, pool=placed).load()
+        loaded: LoadedProfile | None = Source(first, (), nodes, pool=pool_of_nodes).load()
     else:
         # A renamed file is the same file, and not a copy.
-        loaded = offline.load_at(against, first, nodes, placed)
+        loaded = offline.load_at(against, first, nodes, pool_of_nodes)
         loaded = loaded and replace(loaded, path=new.loaded.path)
     old = offline.old_side(as_seen_by(target, loaded), new.loaded, against or first) if loaded else None
     if pool:

@@ -13,7 +13,7 @@ EVERYTHING = "*"
 
 class LockCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """In `lock --update prod.yaml` the word after --update is the profile, since no other is."""
+        """Read `lock --update prod.yaml` as moving every pin of prod.yaml, and not a pin of that name."""
         given = self.make_parser(ctx).parse_args(list(args))[0]
         if not isinstance(given.get("profile"), str):
             args = [f"--update={EVERYTHING}" if word == "--update" else word for word in args]

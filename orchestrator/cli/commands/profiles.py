@@ -27,29 +27,24 @@ def command(verbose: bool) -> Result:
     from orchestrator.catalog.bundled import STATUSES, bundled_profiles
 
     listed = bundled_profiles()
-    header = [
-        "NAME",
-        "DEVICES",
-        "NODES",
-        "ENGINE",
-        "HOLDS",
-        "STATUS",
-        *(["MODEL", "SOURCE"] if verbose else []),
-    ]
-    rows = [
-        [
-            *(each.name, " + ".join(f"{pool.devices} x {pool.accelerator}" for pool in each.pools)),
-            *(str(each.nodes), each.engine or "several", _holds(each.name), each.status),
-            *(each.model or "", "; ".join(filter(None, [each.source, each.note]))),
-        ][: len(header)]
-        for each in listed
-    ]
+    header = ["NAME", "DEVICES", "NODES", "ENGINE", "HOLDS", "STATUS"]
+    header += ["MODEL", "SOURCE"] if verbose else []
+    rows = [_cells(each, verbose) for each in listed]
     legend = [f"{status}: {meaning}" for status, meaning in STATUSES.items()]
     legend.append(
         "HOLDS is one replica's requests at once, each of the whole context, as `fit` estimates it."
     )
     text = [*output.table(header, rows), "", *legend, "This project has run nothing on an accelerator."]
     return Result(Profiles(listed), text)
+
+
+def _cells(profile: "Bundled", verbose: bool) -> list[str]:
+    devices = " + ".join(f"{pool.devices} x {pool.accelerator}" for pool in profile.pools)
+    engine = profile.engine or "several"
+    cells = [profile.name, devices, str(profile.nodes), engine, _holds(profile.name), profile.status]
+    if verbose:
+        cells += [profile.model or "", "; ".join(filter(None, [profile.source, profile.note]))]
+    return cells
 
 
 def _holds(name: str) -> str:

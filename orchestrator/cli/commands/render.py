@@ -4,7 +4,7 @@ from typing import NamedTuple
 import click
 
 from orchestrator.cli import output
-from orchestrator.cli.options import Source, format_option, offline_options
+from orchestrator.cli.options import Source, format_option, offline_options, target_option
 from orchestrator.cli.result import Result
 from orchestrator.findings import Finding
 from orchestrator.render.targets import rendered
@@ -22,12 +22,7 @@ class Rendered(NamedTuple):
 @click.command()
 @offline_options()
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder.")
-@click.option(
-    "--target",
-    type=click.Choice(["ansible", "kubernetes", "slurm"]),
-    default="ansible",
-    help="What to write.",
-)
+@target_option("What to write.")
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 3 if the folder is not current.")
 @format_option()
 def command(source: Source, out: Path, target: str, check: bool) -> Result:

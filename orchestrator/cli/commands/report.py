@@ -5,7 +5,7 @@ from typing import NamedTuple
 import click
 
 from orchestrator.cli import new_file, output
-from orchestrator.cli.options import Source, format_option, profile_options
+from orchestrator.cli.options import Source, format_option, profile_options, require_nodes
 from orchestrator.cli.result import Result
 from orchestrator.findings import Finding
 
@@ -37,8 +37,7 @@ def command(source: Source, out: Path | None, lines: int) -> Result:
     from orchestrator.monitor.report import collect
 
     loaded = source.load()
-    if not loaded.has_nodes:
-        source.connected(strict=False)  # refuses, and asks for them
+    require_nodes(loaded)
     out = out or Path(f"{loaded.profile.name}-report-{time.strftime('%Y%m%d-%H%M%S')}.txt")
     new_file.require_free(out)
     collected = collect(loaded, source.limited_to_named, source.excluded, lines)

@@ -84,7 +84,7 @@ def command(source: Source, users: int, context: int | None, hourly_price: float
     context = context or pool.profile.serving.max_context or (shape.max_context if shape else None)
     if context is None:
         raise click.UsageError("The profile has no serving.max_context. Give --context.")
-    # The options repeat the command line's own --set.
+    # The output repeats each --set, so one that holds a secret would be printed.
     if secrets := [finding for finding in checks.problems(pool) if finding.code == "literal-secret"]:
         raise Refusal(*secrets)
     held = 1 if pool.profile.role == "prefill" else users

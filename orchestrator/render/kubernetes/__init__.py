@@ -42,7 +42,7 @@ def _folder(objects: list[Object], kustomization: str, **about: Any) -> dict[str
     """A file for each kind of object, and the kustomization that lists them."""
     by_path = defaultdict(list)
     for found in objects:
-        # Overlays may name these files, so the one plural stays.
+        # Only this name is plural. It stays so, since users' overlays may refer to it.
         stem = "configmaps" if found["kind"] == "ConfigMap" else found["kind"].lower()
         by_path[f"{stem}.yaml"].append(block(found))
     files = {
@@ -54,7 +54,7 @@ def _folder(objects: list[Object], kustomization: str, **about: Any) -> dict[str
 
 
 def _helper_map(work: KubernetesWorkload, name: str) -> Object:
-    """Its name stays, so that another version of m3deploy restarts no pod by it, and nothing prunes it."""
+    """The helper's code. Its name holds no digest, so a new m3deploy restarts no pod and prunes no map."""
     return work.object("v1", "ConfigMap", name, data=helper.source_files())
 
 

@@ -46,7 +46,7 @@ def environment(work: KubernetesWorkload, server: ServerSpec) -> list[dict[str, 
 
 
 def command_line(work: KubernetesWorkload, rank: int, before: list[str]) -> tuple[list[str], list[str]]:
-    """The program and its arguments. A shell comes between only to run `before`, or to work something out."""
+    """The program and its arguments. A shell is used only to run `before`, or to compute a value."""
     server, steps = work.ranks[rank], _steps_by_rank(work) if rank else {}
     argv = server["argv"]
     lines = [shlex.join(before)] if before else []

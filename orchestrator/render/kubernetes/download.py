@@ -10,13 +10,13 @@ from orchestrator.spec.digest import digest
 from orchestrator.spec.network import PROXY_SECRET
 
 _JOB_APP = f"{APP}-download"
-# It has to fit beside an engine, and a namespace with a quota wants both.
+# Small, to fit beside an engine. A namespace with a quota needs both requests and limits.
 _JOB_RESOURCES = {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"cpu": "4", "memory": "8Gi"}}
 _JOB_KEPT_SECONDS = 86400
 
 
 def download_container(work: KubernetesWorkload, resources: Object, own: list[storage.Mounted]) -> Object:
-    """`own` are the helper and its settings."""
+    """The container that fetches the weights. `own` mounts the helper and its settings."""
     token = [from_secret(work, "M3_HUB_TOKEN", work.hub_token)] if work.hub_token else []
     no_devices = [{"name": name, "value": value} for name, value in work.platform.env_without_devices.items()]
     return {
@@ -42,11 +42,11 @@ def _proxy_variables(work: KubernetesWorkload) -> list[dict[str, Any]]:
 
 def download_job(work: KubernetesWorkload, helper_map: str) -> Object:
     """A Job that needs no device. A Job cannot be changed, so its name follows from what it does."""
-    carried = storage.carried(work, with_files=False)
-    own = [storage.helper_mount(helper_map), *carried.mounts]
+    annotated = storage.annotation_files(work, with_files=False)
+    own = [storage.helper_mount(helper_map), *annotated.mounts]
     labels = work.labels | {NAME_LABEL: _JOB_APP}
     pod = {
-        **work.where_and_how(),
+        **work.shared_pod_fields(),
         "restartPolicy": "Never",
         "affinity": _beside_the_servers(work, labels),
         "containers": [download_container(work, _JOB_RESOURCES, own)],
@@ -58,7 +58,7 @@ def download_job(work: KubernetesWorkload, helper_map: str) -> Object:
         "completions": count,
         "parallelism": count,
         "ttlSecondsAfterFinished": _JOB_KEPT_SECONDS,
-        "template": {"metadata": {"labels": labels, "annotations": carried.annotations}, "spec": pod},
+        "template": {"metadata": {"labels": labels, "annotations": annotated.annotations}, "spec": pod},
     }
     return work.object("batch/v1", "Job", f"{work.name[:45]}-download-{digest(spec)[:8]}", spec=spec)
 

@@ -24,24 +24,24 @@ _LEAST_MEMORY_GIB_PER_DEVICE = 4
 
 
 def pod_template(work: KubernetesWorkload, rank: int) -> Object:
-    rollout, carried = work.loaded.profile.rollout, storage.carried(work)
+    rollout, annotated = work.loaded.profile.rollout, storage.annotation_files(work)
     helper = storage.helper_mount(work.helper_map)
     key_mounts, key_step = _key_config(work) if _has_key(work, rank) else ([], [])
-    mounts = [*storage.engine_mounts(work, work.ranks[rank]), helper, *carried.mounts, *key_mounts]
+    mounts = [*storage.engine_mounts(work, work.ranks[rank]), helper, *annotated.mounts, *key_mounts]
     pod = {
         "terminationGracePeriodSeconds": _DRAIN_DELAY_SECONDS + rollout.drain_seconds + rollout.stop_seconds,
         # As process 1, an engine that has no handler yet would ignore SIGTERM, and keep its devices.
         "shareProcessNamespace": True,
-        **work.where_and_how(),
+        **work.shared_pod_fields(),
         "resourceClaims": [
             {"name": name, "resourceClaimTemplateName": template} for name, template in _claims(work).items()
         ],
-        "initContainers": [_download(work, [helper, carried.mounts[0]])] if work.downloads else [],
+        "initContainers": [_download(work, [helper, annotated.mounts[0]])] if work.downloads else [],
         "containers": [_engine(work, rank, mounts, key_step)],
         "volumes": storage.volumes(mounts),
     }
     labels = work.labels_of(rank) | ({} if rank else {SERVICE_LABEL: work.model_service})
-    return {"metadata": {"labels": labels, "annotations": carried.annotations}, "spec": without_blanks(pod)}
+    return {"metadata": {"labels": labels, "annotations": annotated.annotations}, "spec": without_blanks(pod)}
 
 
 def _claims(work: KubernetesWorkload) -> dict[str, str]:
@@ -55,7 +55,7 @@ def _resources(work: KubernetesWorkload, limits: dict[str, str]) -> Object:
 
 
 def _download(work: KubernetesWorkload, own: list[Mounted]) -> Object:
-    """It has the engine's processors and memory, which a quota wants named, and which cost nothing more."""
+    """The init container. A quota needs its resources stated, and the engine's add nothing to the pod's."""
     stated = work.settings.resources
     limits = {name: stated[name] for name in sorted(stated.keys() & {"cpu", "ephemeral-storage", "memory"})}
     return download_container(work, _resources(work, limits), own)

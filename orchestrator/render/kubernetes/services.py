@@ -35,7 +35,7 @@ def _service(work: KubernetesWorkload, name: str, selector: dict[str, str]) -> O
 
 
 def _differences(first: KubernetesWorkload, *others: KubernetesWorkload) -> Iterator[Finding]:
-    """Report pools behind one Service that do not take the same requests. It cannot read a request."""
+    """Report pools that share a Service but take different requests, which it cannot tell apart."""
 
     def offered(work: KubernetesWorkload) -> dict[str, object]:
         return {
@@ -54,7 +54,7 @@ def _differences(first: KubernetesWorkload, *others: KubernetesWorkload) -> Iter
 
 
 def _taken_names(works: list[KubernetesWorkload]) -> Iterator[Finding]:
-    """A LeaderWorkerSet makes a headless Service of its own name."""
+    """Report a LeaderWorkerSet that is named like one of our Services: it makes a Service of that name."""
     ours = {name for work in works for name in (work.main_service, work.model_service)}
     for work in works:
         if work.spans_nodes and work.name in ours:

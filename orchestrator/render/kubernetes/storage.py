@@ -18,7 +18,7 @@ _HELPER = "/opt/m3deploy/m3pod"
 _SETTINGS = "/etc/m3deploy/pod.json"
 _GIB = 1 << 30
 # Kubernetes allows 256 for all of a pod's annotations, and its controllers add some.
-_LARGEST_CARRIED_KIB = 250
+_MAX_ANNOTATIONS_KIB = 250
 _USUAL_SHM_GIB = 16
 # The pods that a failed rollout leaves serving need the claim that the manifests no longer name.
 _NEVER_PRUNED = {
@@ -35,7 +35,7 @@ class Mounted(NamedTuple):
     read_only: bool = True
 
 
-class Carried(NamedTuple):
+class AnnotationFiles(NamedTuple):
     """Files that a pod's template holds itself, as annotations, and the volumes that show them."""
 
     annotations: dict[str, str]
@@ -88,7 +88,7 @@ def new_claim(work: KubernetesWorkload) -> Object | None:
     return claim
 
 
-def carried(work: KubernetesWorkload, with_files: bool = True) -> Carried:
+def annotation_files(work: KubernetesWorkload, with_files: bool = True) -> AnnotationFiles:
     """The helper's settings and engine.files. In ConfigMaps, pruning would take them from the old pods."""
     settings_folder, settings_file = posixpath.split(_SETTINGS)
     settings = as_document(helper.settings(work.loaded, work.pool, key_file=None))
@@ -97,7 +97,7 @@ def carried(work: KubernetesWorkload, with_files: bool = True) -> Carried:
     if with_files and head["files"]:
         folder = layout.as_root(layout.server_folder(work.loaded.profile.name, head["name"]))
         places.append(("files", "engine.files", folder, head["files"]))
-    found = Carried({}, [])
+    found = AnnotationFiles({}, [])
     for volume, key, folder, files in places:
         items = []
         # A file's own name may be too long for an annotation.
@@ -106,13 +106,13 @@ def carried(work: KubernetesWorkload, with_files: bool = True) -> Carried:
             found.annotations[annotation] = text
             items.append({"path": name, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}})
         found.mounts.append(Mounted(volume, {"downwardAPI": {"items": items}}, folder))
-        _require_carriable(work, volume, key, "".join(found.annotations.values()))
+        _require_fit_for_annotations(work, volume, key, "".join(found.annotations.values()))
     return found
 
 
-def _require_carriable(work: KubernetesWorkload, what: str, key: str, text: str) -> None:
-    if len(text.encode()) > _LARGEST_CARRIED_KIB << 10:
-        message = f"the {what} would not fit in a pod's annotations, which hold {_LARGEST_CARRIED_KIB} KiB"
+def _require_fit_for_annotations(work: KubernetesWorkload, what: str, key: str, text: str) -> None:
+    if len(text.encode()) > _MAX_ANNOTATIONS_KIB << 10:
+        message = f"the {what} would not fit in a pod's annotations, which hold {_MAX_ANNOTATIONS_KIB} KiB"
         fix = "Put large files on the nodes, and use engine.mounts or model.path."
         raise Refusal(work.loaded.finding("kubernetes-unsupported", key, message, fix))
     if re.search("[\x7f-\x9f\ufffe\uffff]", text):

@@ -148,7 +148,7 @@ class KubernetesWorkload:
         }
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
-    def where_and_how(self) -> Object:
+    def shared_pod_fields(self) -> Object:
         """What the servers' pods and the download's have in common."""
         settings = self.settings
         taints = [*filter(None, [self.device_resource]), *settings.tolerations]
