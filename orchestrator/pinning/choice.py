@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.findings import Finding, Refusal, did_you_mean
 from orchestrator.pinning.changes import pins_of
 from orchestrator.profile.layers import read_disk, read_text
 from orchestrator.profile.loaded import LoadedProfile
@@ -43,8 +43,7 @@ def without(lock: Lock, loaded: LoadedProfile, names: Collection[str]) -> Lock:
     known = [*named, *lock.parents]
     for name in names:
         if name not in known:
-            guess = closest(name, known)
-            fix = f"Did you mean {guess}?" if guess else f"Its pins are {', '.join(known)}."
+            fix = did_you_mean(name, known, f"Its pins are {', '.join(known)}.")
             raise Refusal(Finding("invalid-value", f"--update {name} names no pin of this profile", fix))
     chosen = [named[name] for name in names if name in named]
     weights = [weights_pin(pin.pool, pin.role) for pin in chosen if not pin.reference]
