@@ -95,6 +95,12 @@ def site_packages(home):
     return next(home.glob("lib/*/site-packages"))
 
 
+def compile_by_importing(python, modules, **env):
+    """Hosts see an engine read-only, and would compile these at every start."""
+    env = os.environ | env | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([python, "-c", f"import {modules}"], env=env, check=True)
+
+
 @cache
 def vllm_python():
     """The Python of the quickstart's environment, installed as a node installs it."""
@@ -103,9 +109,8 @@ def vllm_python():
         env = {"python": images.SYSTEM_PYTHON, "packages": sorted(map(str, vllm_wheels().iterdir()))}
         with open(os.devnull) as lock:
             virtualenv.install(folder / "env", {**env, "find_links": []}, lock)
-        # Hosts see it read-only, and would compile these at every start.
         modules = "vllm.entrypoints.cli.serve, vllm.v1.worker.cpu_worker, vllm.model_executor.models.llama"
-        subprocess.run([folder / "env/bin/python", "-c", f"import {modules}"], check=True)
+        compile_by_importing(folder / "env/bin/python", modules)
 
     return built("vllm", PACKAGES, build) / "env/bin/python"
 
@@ -122,8 +127,7 @@ def sglang_site():
         assert pip("install", "--no-deps", "--no-compile", "--target", folder, *SGLANG_PACKAGES)
         shutil.copy(SGLANG_SHIMS, folder / "sitecustomize.py")
         modules = "sglang.srt.entrypoints.http_server, sglang.srt.models.registry"
-        env = {**os.environ, **SGLANG_SETTINGS["env"], "PYTHONPATH": str(folder)}
-        subprocess.run([vllm_python(), "-c", f"import {modules}"], env=env, check=True)
+        compile_by_importing(vllm_python(), modules, **SGLANG_SETTINGS["env"], PYTHONPATH=str(folder))
 
     return built("sglang", (SGLANG_PACKAGES, SGLANG_SHIMS.read_bytes(), vllm_python()), build)
 
