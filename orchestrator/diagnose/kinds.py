@@ -9,7 +9,7 @@ from orchestrator.diagnose.evidence import Excerpt
 from orchestrator.diagnose.reading import LoggedError, read_error
 from orchestrator.diagnose.signatures import data_file, mentions
 from orchestrator.findings import Finding
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_folder
 
 UNKNOWN = "unknown-failure"
 UNKNOWN_FIX = (
@@ -61,5 +61,5 @@ def _profile_keys(message: bytes) -> Iterator[str]:
 @cache
 def _engine_flags() -> set[str]:
     """The flags of every engine and version, since a piece of a log need not tell whose it is."""
-    tables = (data_folder("profiles") / "catalog" / "flags").glob("*/*.json")
+    tables = (catalog_folder() / "flags").glob("*/*.json")
     return {flag for table in tables for flag in json.loads(table.read_bytes())["flags"]}

@@ -6,9 +6,7 @@ from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
 
-import yaml
-
-from orchestrator.resources import data_folder
+from orchestrator.resources import catalog_file
 
 TOPICS = ("model", "network", "node", "settings")
 
@@ -59,10 +57,8 @@ class Catalog(NamedTuple):
     complaints: list[str]
 
 
-@cache
 def data_file(name: str) -> Any:
-    path = data_folder("profiles") / "catalog" / "signatures" / f"{name}.yaml"
-    return yaml.load(path.read_bytes(), yaml.CSafeLoader)
+    return catalog_file(f"signatures/{name}.yaml")
 
 
 @cache

@@ -47,7 +47,7 @@ def from_name(
         choose_layout(starter)
         if node_count(subject(starter.load())) > 1:
             starter.choose("As many replicas as the nodes hold.", "replicas=auto")
-        _tell_of_code(starter, model)
+        _warn_of_remote_code(starter, model)
         starter.lock()
         findings = checks.check(starter.load()).findings
         if has_errors(findings):
@@ -58,7 +58,7 @@ def from_name(
 
 
 def _without_place(finding: Finding, starter: Starter) -> Finding:
-    """The draft's lines are not those of any file."""
+    """Drop a finding's position in the draft, which is in no file yet."""
     return finding._replace(file=None, line=None) if finding.file == str(starter.path) else finding
 
 
@@ -67,9 +67,9 @@ def _choose_hardware(starter: Starter, accelerator: str | None) -> None:
         hardware, why = {"accelerator": accelerator_id(accelerator)}, "The hardware that was asked for."
     else:
         # Any profile will do to log in with.
-        reaching = [text for text in starter.given if text.startswith(("name=", "nodes", "ssh"))]
+        login = [text for text in starter.given if text.startswith(("name=", "nodes", "ssh"))]
         hardware = read_hardware(
-            Starter(starter.path, ["extends=quickstart", "replicas=auto", *reaching]).load()
+            Starter(starter.path, ["extends=quickstart", "replicas=auto", *login]).load()
         )
         why = "The nodes have no accelerator." if hardware["accelerator"] == "cpu" else "The nodes have this."
     starter.choose(why, *(f"hardware.{key}={_as_text(value)}" for key, value in hardware.items()))
@@ -170,7 +170,7 @@ def _choose_family_settings(starter: Starter) -> None:
     )
 
 
-def _tell_of_code(starter: Starter, model: catalog.Model) -> None:
+def _warn_of_remote_code(starter: Starter, model: catalog.Model) -> None:
     files = model.traits.names_code if model.traits else ()
     if files and not starter.is_given("engine.args.trust-remote-code"):
         starter.choose(

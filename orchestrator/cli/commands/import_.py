@@ -7,7 +7,7 @@ from orchestrator import catalog
 from orchestrator.cli import output
 from orchestrator.cli.options import format_option
 from orchestrator.cli.result import Aside, Result
-from orchestrator.findings import Finding, closest
+from orchestrator.findings import Finding, did_you_mean
 from orchestrator.importer import import_file
 from orchestrator.importer.launch import MAX_BYTES
 from orchestrator.profile.schema.hardware import accelerator_id
@@ -23,8 +23,7 @@ def _accelerator(ctx: click.Context, param: click.Parameter, value: str | None) 
         return None
     name, known = accelerator_id(value), catalog.accelerators()
     if name not in known:
-        guess = closest(name, known)
-        raise click.BadParameter(f"Did you mean {guess}?" if guess else f"Use one of {', '.join(known)}.")
+        raise click.BadParameter(did_you_mean(name, known, f"Use one of {', '.join(known)}."))
     return known[name]
 
 

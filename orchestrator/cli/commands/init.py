@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from orchestrator.cli import output
 from orchestrator.cli.options import complete_profile, format_option
 from orchestrator.cli.result import Result
-from orchestrator.findings import Finding, Refusal, closest
+from orchestrator.findings import Finding, Refusal, did_you_mean
 
 if TYPE_CHECKING:
     from orchestrator.starter.draft import Choice
@@ -139,8 +139,7 @@ def _from_parent(file: Path, parent: str, nodes: tuple[str, ...]) -> str:
     from orchestrator.render.templates import render_template
 
     if parent not in bundled_names():
-        guess = closest(parent, bundled_names())
-        fix = f"Did you mean {guess}?" if guess else "Give a name from `m3deploy profiles`."
+        fix = did_you_mean(parent, bundled_names(), "Give a name from `m3deploy profiles`.")
         raise Refusal(Finding("profile-not-found", f"{parent} is not a bundled profile", fix))
     pools = [pool.pool for pool in load_profile(parent).pools]
     if nodes and len(pools) > 1:
