@@ -13,8 +13,9 @@ from orchestrator.plan.fleet import Fleet
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import pool_names
 
+# The host, the server and the text.
 Line = tuple[str, str, str]
-# Of each log, with --since.
+# The most that --since shows of each log.
 MOST_LINES = 100_000
 
 

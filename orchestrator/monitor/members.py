@@ -12,7 +12,7 @@ from orchestrator.profile.hosts import HostError, expand
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import Address
 from orchestrator.spec.namesakes import strangers
-from orchestrator.spec.record import drain_text, in_force, latest_drains
+from orchestrator.spec.record import Record, drain_text, in_force, latest_drains
 
 
 def host_names(entries: Iterable[str], option: str) -> set[str]:
@@ -33,19 +33,13 @@ def connect(cluster: Cluster, only: Collection[str] | None, with_drained: bool, 
         if only is None or host in only
     }
     met = _meet(cluster, listed, {})
-    refuse_strangers(
-        cluster.deployment.name, {host: introduction["record"] for host, introduction in met.items()}, listed
-    )
-    while only is None and (new := _remembered(cluster, met)):
-        met = _meet(cluster, new, met)
-        for host in strangers({host: introduction["record"] for host, introduction in met.items()}, listed):
-            cluster.leave_alone(host)
-            del met[host]
+    refuse_strangers(cluster.deployment.name, _records(met), listed)
     if only is None:
+        met = _meet_the_remembered(cluster, met, listed)
         _refuse_unknown_exclusions(cluster)
     for host in sorted(resuming - cluster.addresses.keys()):
         raise _unknown(cluster, host, host)
-    drains = in_force(latest_drains(introduction["record"] for introduction in met.values()))
+    drains = in_force(latest_drains(_records(met).values()))
     cluster.drained = {host: drain for host, drain in drains.items() if host in cluster.addresses}
     for host in cluster.drained.keys() - resuming:
         if not with_drained or host in cluster.unreachable:
@@ -53,10 +47,31 @@ def connect(cluster: Cluster, only: Collection[str] | None, with_drained: bool, 
     if changed := [finding for finding in cluster.unreachable.values() if finding.code == "host-key-changed"]:
         raise Refusal(*changed)
     # On new nodes alone, a change would begin a second deployment beside the drained one.
-    deployed = {host for host, own in met.items() if own["record"] and own["record"]["history"]}
+    deployed = {host for host, record in _records(met).items() if record and record["history"]}
     is_all_drained = cluster.drained and not cluster.unreachable and deployed <= cluster.excluded
     if is_all_drained or not cluster.addresses.keys() - cluster.excluded:
         raise _no_node_left(cluster)
+    _explain_unlisted(cluster)
+
+
+def _records(met: Mapping[str, Introduction]) -> dict[str, Record | None]:
+    return {host: introduction["record"] for host, introduction in met.items()}
+
+
+def _meet_the_remembered(
+    cluster: Cluster, met: dict[str, Introduction], listed: Collection[str]
+) -> dict[str, Introduction]:
+    """Log in to the members that the records name. One that another deployment has taken is left alone."""
+    while new := _remembered(cluster, met):
+        met = _meet(cluster, new, met)
+        for host in strangers(_records(met), listed):
+            cluster.leave_alone(host)
+            del met[host]
+    return met
+
+
+def _explain_unlisted(cluster: Cluster) -> None:
+    """Say why an unreachable node matters although the profile does not list it."""
     for host, finding in cluster.unreachable.items():
         if host not in cluster.deployment.hosts:
             fix = "Add --exclude HOST to go on without it, or `apply --forget HOST` if it is gone for good."
@@ -75,6 +90,7 @@ def _no_node_left(cluster: Cluster) -> Refusal:
 def _meet(
     cluster: Cluster, new: Mapping[str, Address], earlier: Mapping[str, Introduction]
 ) -> dict[str, Introduction]:
+    """Log in to the `new` hosts, and add what each says of itself to what the `earlier` ones have said."""
     cluster.connect(new)
     # A node that cannot read its record says so again, to the command that needs it.
     answers, _ = cluster.gather(
@@ -89,7 +105,7 @@ def _meet(
 
 def _remembered(cluster: Cluster, met: Mapping[str, Introduction]) -> dict[str, Address]:
     """The members that have not been visited yet."""
-    records = up_to_date([record for introduction in met.values() if (record := introduction["record"])])
+    records = up_to_date([record for record in _records(met).values() if record])
     return {
         host: address
         for record in records

@@ -94,12 +94,12 @@ def pair_problems(
     cluster: Cluster, fleet: Fleet, document: DeploymentSpec, timeout: float
 ) -> Iterator[tuple[Pair, Finding]]:
     """For `status`: what goes wrong as each gateway asks each pair. Not while a change moves their routes."""
-    for pair in pairs_of(cluster, document) if fleet.serving and not fleet.holder else ():
-        serves = (
-            any(each.listener["replica"] in fleet.serving for each in side) for side in pair.engines.values()
-        )
-        # A role that is down has findings of its own.
-        gateways = pair.gateways if all(serves) else []
+    if fleet.holder or not fleet.serving:
+        return
+    for pair in pairs_of(cluster, document):
+        roles = [{engine.listener["replica"] for engine in own} for own in pair.engines.values()]
+        if any(replicas.isdisjoint(fleet.serving) for replicas in roles):
+            continue  # a role that is down has findings of its own
         probe = pair.decode["probe"]
         script = VerifyScript(
             checks=[probe.get("task", "chat")],
@@ -109,7 +109,7 @@ def pair_problems(
             timeout_seconds=timeout,
         )
         has_load = any(is_busy(fleet, replica) for pool in pair.pools for replica in fleet.in_pool(pool))
-        for gateway in gateways:
+        for gateway in pair.gateways:
             for result in pair.ask(gateway, script, timeout + 30):
                 if not result["ok"]:
                     yield pair, _problem(result, has_load)._replace(node=gateway.host)

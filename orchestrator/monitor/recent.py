@@ -66,9 +66,9 @@ def recent(
 
     by_pool: dict[str, dict[str, Recent]] = defaultdict(dict)
     for replica in asked:
-        if pair := replies.get(replica.head.host, {}).get(replica.head.name):
+        if read := replies.get(replica.head.host, {}).get(replica.head.name):
             pool = fleet.pool_of(replica)
-            by_pool[pool][replica.name] = measured(metrics[pool], pair)
+            by_pool[pool][replica.name] = measured(metrics[pool], read)
     return {name: own for peers in by_pool.values() for name, own in compared(peers).items()}
 
 
@@ -77,9 +77,9 @@ def is_busy(fleet: Fleet, replica: Replica) -> bool:
     return bool(health and (health["running"] or health["waiting"]))
 
 
-def measured(metrics: Mapping[str, Sequence[str]], pair: readings.Readings) -> Recent:
-    measures = {name: measure(figures()[name], selectors, pair) for name, selectors in metrics.items()}
-    return Recent(pair["seconds"], {name: found for name, found in measures.items() if found})
+def measured(metrics: Mapping[str, Sequence[str]], read: readings.Readings) -> Recent:
+    measures = {name: measure(figures()[name], selectors, read) for name, selectors in metrics.items()}
+    return Recent(read["seconds"], {name: found for name, found in measures.items() if found})
 
 
 def compared(pool: Mapping[str, Recent]) -> dict[str, Recent]:

@@ -9,7 +9,7 @@ from orchestrator.monitor.drains import drain_findings
 from orchestrator.monitor.endpoint import Endpoint, endpoints, shared
 from orchestrator.monitor.pairs import pair_problems
 from orchestrator.monitor.recent import Recent, outliers, over_limits, recent
-from orchestrator.monitor.survey import examine, stored_release
+from orchestrator.monitor.survey import current_as_stored, examine
 from orchestrator.monitor.traffic import PoolTraffic, traffic
 from orchestrator.node.servers import logs
 from orchestrator.plan.fleet import Fleet
@@ -96,19 +96,57 @@ class Status(NamedTuple):
 def status(cluster: Cluster, timeout_seconds: float, window_seconds: float | None = None) -> Status:
     """Examine the replicas and sum up their state. With --pool, only that pool's and the gateways."""
     fleet = examine(cluster, timeout_seconds=timeout_seconds)
-    document = stored_release(cluster, fleet) or cluster.deployment.spec
+    document = current_as_stored(cluster, fleet)
     # A pool that has yet to be applied is as the profile has it.
-    document = cluster.deployment.spec if cluster.pool not in (None, *document["pools"]) else document
-    shown = {cluster.pool, GATEWAY_POOL} if cluster.pool else None
-    rows = {row.name: row for row in _absent(document, fleet, cluster) if not shown or row.pool in shown}
-    running = [replica for replica in fleet.running.values() if not shown or fleet.pool_of(replica) in shown]
-    hosts = {host for row in rows.values() for host in row.hosts} | {
-        host for replica in running for host in replica.hosts
-    }
+    if not document or cluster.pool not in (None, *document["pools"]):
+        document = cluster.deployment.spec
+    running = [replica for replica in fleet.running.values() if _is_shown(cluster, fleet.pool_of(replica))]
+    rows, findings = _judge_all(cluster, fleet, running, document)
+    findings += [*_reasons(rows), *_warnings(fleet, rows), *drain_findings(cluster, fleet, document)]
+
+    figures = recent(cluster, fleet, running, document, window_seconds)
+    rows = [row._replace(recent=figures.get(row.name)) for row in rows]
+    findings += [*outliers(figures), *over_limits(figures)]
+    findings += _warning_signs(cluster, fleet, running, rows, document)
+
+    of_pairs = list(pair_problems(cluster, fleet, document, timeout_seconds))
+    findings += [problem for _, problem in of_pairs]
+    broken = {pool for pair, problem in of_pairs if problem.severity == "error" for pool in pair.pools}
+
+    addresses = _endpoints(cluster, document, running, rows)
+    is_compared = document["gateway"] and len(engine_pools(document)) > 1
+    requests = traffic(cluster, fleet, running) if is_compared else {}
+    pools = [
+        PoolStatus(
+            name=name,
+            role=document["pools"][name]["role"],
+            model_name=document["pools"][name]["probe"]["model_name"],
+            healthy=name not in broken and _are_healthy([row for row in rows if row.pool == name]),
+            endpoint=where,
+            share=document["pools"][name].get("share"),
+            traffic=requests.get(name),
+        )
+        for name, where in addresses.items()
+    ]
+    rows.sort(key=lambda row: (row.role, row.pool, row.name))
+    return Status(shared(addresses), pools, rows, findings)
+
+
+def _is_shown(cluster: Cluster, pool: str) -> bool:
+    return not cluster.pool or pool in (cluster.pool, GATEWAY_POOL)
+
+
+def _judge_all(
+    cluster: Cluster, fleet: Fleet, running: list[Replica], document: DeploymentSpec
+) -> tuple[list[ReplicaStatus], list[Finding]]:
+    """A row for each replica, running or not, and the findings of those replicas and their nodes."""
+    rows = {row.name: row for row in _absent(document, fleet, cluster) if _is_shown(cluster, row.pool)}
+    hosts = {host for row in rows.values() for host in row.hosts}
+    hosts.update(host for replica in running for host in replica.hosts)
     findings = [
         problem
         for problem in [*cluster.unreachable.values(), *fleet.lost]
-        if (not shown or problem.node in hosts) and problem.node not in cluster.drained
+        if (not cluster.pool or problem.node in hosts) and problem.node not in cluster.drained
     ]
     old_secrets = {(copy.host, copy.file) for copy in old_copies(fleet)}
     for replica in running:
@@ -118,37 +156,17 @@ def status(cluster: Cluster, timeout_seconds: float, window_seconds: float | Non
             state, own = _judge(cluster, fleet, replica, has_old_keys=has_errors(keys))
             rows[replica.name] = _row(fleet, replica, state, document)
             findings += own
-    findings += [
-        *reasons(rows.values()),
-        *_warnings(fleet, rows.values()),
-        *drain_findings(cluster, fleet, document),
-    ]
-    figures = recent(cluster, fleet, running, document, window_seconds)
-    rows = {name: row._replace(recent=figures.get(name)) for name, row in rows.items()}
-    findings += [*outliers(figures), *over_limits(figures)]
-    findings += _warning_signs(cluster, fleet, running, rows.values(), document)
-    unpaired = list(pair_problems(cluster, fleet, document, timeout_seconds))
-    findings += [problem for _, problem in unpaired]
-    broken = {pool for pair, problem in unpaired if problem.severity == "error" for pool in pair.pools}
-    heads = sorted(running, key=lambda replica: rows[replica.name].state != "healthy")
-    addresses = endpoints(cluster, document, [(replica.head.host, replica.head.spec) for replica in heads])
-    addresses = {pool: where for pool, where in addresses.items() if not shown or pool in shown}
-    replicas = sorted(rows.values(), key=lambda row: (row.role, row.pool, row.name))
-    is_compared = document["gateway"] and len(engine_pools(document)) > 1
-    requests = traffic(cluster, fleet, running) if is_compared else {}
-    pools = [
-        PoolStatus(
-            name=name,
-            role=document["pools"][name]["role"],
-            model_name=document["pools"][name]["probe"]["model_name"],
-            healthy=name not in broken and _are_healthy([row for row in replicas if row.pool == name]),
-            endpoint=where,
-            share=document["pools"][name].get("share"),
-            traffic=requests.get(name),
-        )
-        for name, where in addresses.items()
-    ]
-    return Status(shared(addresses), pools, replicas, findings)
+    return list(rows.values()), findings
+
+
+def _endpoints(
+    cluster: Cluster, document: DeploymentSpec, running: list[Replica], rows: list[ReplicaStatus]
+) -> dict[str, Endpoint | None]:
+    """Each shown pool's endpoint. With no gateway, it is that of a healthy replica if there is one."""
+    healthy = {row.name for row in rows if row.state == "healthy"}
+    heads = [replica.head for replica in sorted(running, key=lambda replica: replica.name not in healthy)]
+    by_pool = endpoints(cluster, document, [(head.host, head.spec) for head in heads])
+    return {pool: where for pool, where in by_pool.items() if _is_shown(cluster, pool)}
 
 
 def _judge(cluster: Cluster, fleet: Fleet, replica: Replica, has_old_keys: bool) -> tuple[str, list[Finding]]:
@@ -166,7 +184,7 @@ def _are_healthy(rows: Collection[ReplicaStatus]) -> bool:
     return {row.state for row in rows} - {"excluded", "drained"} == {"healthy"}
 
 
-def reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
+def _reasons(rows: Collection[ReplicaStatus]) -> list[Finding]:
     return [
         Finding(code, f"{listed(names)}: {cause}", fix)
         for state, (code, cause, fix) in _WHY.items()

@@ -32,6 +32,7 @@ def examine(cluster: Cluster, salt: str = "", timeout_seconds: float = health.AN
 
 
 def examine_all(cluster: Cluster, salt: str = "") -> Fleet:
+    """As `examine`, but a node that does not reply is an error."""
     fleet = examine(cluster, salt)
     if fleet.lost:
         raise Refusal(*fleet.lost)
@@ -39,12 +40,13 @@ def examine_all(cluster: Cluster, salt: str = "") -> Fleet:
 
 
 def current_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
+    """The release that runs. The nodes are asked for it only if it is not the profile's."""
     is_the_profiles = fleet.release == cluster.deployment.spec["release"]
-    return cluster.deployment.spec if is_the_profiles else stored_release(cluster, fleet)
+    return cluster.deployment.spec if is_the_profiles else current_as_stored(cluster, fleet)
 
 
-def stored_release(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
-    """The current release as the nodes keep it, which is with the estimates of its `apply`."""
+def current_as_stored(cluster: Cluster, fleet: Fleet) -> DeploymentSpec | None:
+    """The release that runs, as the nodes keep it: with the estimates of the `apply` that made it."""
     if (release := fleet.release) is None:
         return None
     for host in sorted(fleet.records, key=lambda host: fleet.records[host]["release"] != release):
@@ -65,10 +67,7 @@ def named(fleet: Fleet, names: Sequence[str], pool: str | None = None) -> list[R
         if not matching:
             guess = closest(name, fleet.running)
             fix = f"Did you mean {guess}?" if guess else f"The replicas are {listed(list(fleet.running))}."
-            raise Refusal(
-                Finding(
-                    "unknown-replica", f"no replica {name} runs{f' in the pool {pool}' if pool else ''}", fix
-                )
-            )
+            where = f" in the pool {pool}" if pool else ""
+            raise Refusal(Finding("unknown-replica", f"no replica {name} runs{where}", fix))
         found |= matching
     return list(found.values())

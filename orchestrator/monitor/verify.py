@@ -43,7 +43,7 @@ def verify(
             skipped[pool.pool] = {} if chosen else left_out(pool)
             wanted = set(chosen or checks_of(pool)) - skipped[pool.pool].keys()
             checks = [check for check in checks_of(pool) if check in wanted]
-            scripts[pool.pool] = script(pool, site.deployment, checks, long_tokens)
+            scripts[pool.pool] = _script(pool, site.deployment, checks, long_tokens)
     for check in chosen:
         if not any(check in each["checks"] for each in scripts.values()):
             message = f"this profile has nothing for the check {check} to try"
@@ -82,7 +82,7 @@ def not_checked(by_pool: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return reasons
 
 
-def script(
+def _script(
     loaded: LoadedProfile, deployment: Deployment, checks: list[str], long_tokens: int | None
 ) -> VerifyScript:
     probe, model = deployment.spec["pools"][loaded.pool]["probe"], catalog.model(loaded)
@@ -112,11 +112,8 @@ def _ask_replicas(
     replicas = [first.listener["replica"]] if only else sorted({*expected, *running.engines})
     pools = pool_names(deployment.spec)
     # A request cannot be sent to one prefiller or decoder, so each pair is asked once, as a whole.
-    paired = [
-        name
-        for name in replicas
-        if name in running.engines and pools.get(name) in paired_pools(deployment.spec)
-    ]
+    with_roles = paired_pools(deployment.spec)
+    paired = [name for name in replicas if name in running.engines and pools.get(name) in with_roles]
 
     def ask(turn: int, replica: str) -> list[CheckResult]:
         if replica not in running.engines:
@@ -132,8 +129,8 @@ def _ask_replicas(
         return cluster.one(host, run.given(listener, replica, script), _limit_seconds(script))
 
     alone = [name for name in replicas if name not in paired]
-    with ThreadPoolExecutor(REPLICAS_AT_ONCE) as pool:
-        results = [result for own in pool.map(ask, range(len(alone)), alone) for result in own]
+    with ThreadPoolExecutor(REPLICAS_AT_ONCE) as threads:
+        results = [result for own in threads.map(ask, range(len(alone)), alone) for result in own]
     for pair in pairs_of(cluster, deployment.spec):
         if own := next((scripts[pools[name]] for name in paired if name in pair.replicas), None):
             # Each gateway has a router of its own.

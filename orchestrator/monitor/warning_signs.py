@@ -50,15 +50,12 @@ def _died_lately(fleet: Fleet, replica: Replica) -> bool:
 def wrong_estimate(pool: PoolSpec, caches: Mapping[str, float | None]) -> Iterator[Finding]:
     """A warning if replicas' caches differ from what `fit` expected by more than its stated error."""
     unit = "GiB" if "estimated_kv_gib" in pool else "tokens"
-    expected, error = (
-        pool.get("estimated_kv_gib", pool["estimated_kv_tokens"]),
-        pool.get("estimated_kv_error"),
-    )
+    expected = pool.get("estimated_kv_gib", pool["estimated_kv_tokens"])
+    error = pool.get("estimated_kv_error")
     if not expected or not error:
         return
-    if wrong := {
-        name: real for name, real in caches.items() if real and abs(real - expected) > error * expected
-    }:
+    wrong = {name: real for name, real in caches.items() if real and abs(real - expected) > error * expected}
+    if wrong:
         sizes = " or ".join(f"{real:,}" for real in sorted(set(wrong.values())))
         message = (
             f"the cache pool of {listed(sorted(wrong))} is {sizes} {unit}, "

@@ -127,8 +127,8 @@ class Worker(TypedDict):
     bootstrap_port: int | None
 
 
-class _Duty(TypedDict, total=False):
-    """What a replica serves, by the release that it runs. Absent if an older m3deploy routed it."""
+class _WhatItServes(TypedDict, total=False):
+    """By the release that the replica runs. Absent if an older m3deploy routed it."""
 
     pool: str
     share: float | None
@@ -137,6 +137,6 @@ class _Duty(TypedDict, total=False):
     worker: Worker
 
 
-class Upstream(_Duty):
+class Upstream(_WhatItServes):
     address: str
     port: int

@@ -8,11 +8,11 @@ from orchestrator.spec.record import Record
 
 
 def strangers(records: Mapping[str, Record | None], listed_hosts: Collection[str]) -> list[str]:
-    """The hosts that are deployed, but not as part of the deployment on the first deployed listed host."""
+    """The hosts that run another deployment of this name. Ours is that of the first listed host with one."""
     deployed = {host: record for host, record in records.items() if record and is_deployed(record)}
     ours = sorted(deployed.keys() & set(listed_hosts))[:1]
     others = deployed.keys() - set(ours)
-    for host in ours:
+    for host in ours:  # the list grows as the loop runs
         kin = sorted(other for other in others if _are_one(host, deployed[host], other, deployed[other]))
         ours += kin
         others -= set(kin)

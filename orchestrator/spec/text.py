@@ -55,4 +55,5 @@ def age_text(seconds: int | None) -> str:
 
 
 def summary(flaws: list[str]) -> str:
+    """The first three, and a count of the rest."""
     return "; ".join(flaws[:3]) + (f"; and {len(flaws) - 3} more" if len(flaws) > 3 else "")

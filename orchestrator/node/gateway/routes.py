@@ -21,7 +21,7 @@ def replace(node: Node, release: str, upstreams: dict[str, Upstream]) -> dict[st
 
 
 def current(node: Node) -> dict[str, Upstream]:
-    """The upstreams. Those that m3deploy 0.1 routed serve the one name of the gateway's own release."""
+    """The upstreams, with what each serves. One that m3deploy 0.1 routed serves the gateway's only model."""
     slots, started = Slots(node.path(gateway_folder(node.name))), record.started(node)
     own = stored.at(node, started["gateway"]["release"]) if "gateway" in started else node
     names = [main_route(own.deployment["routes"])["model_name"]]

@@ -96,14 +96,10 @@ def _measure(argv: list[str], order: dict[str, Any]) -> dict[str, float]:
         lines = runner.stdout.read().splitlines()
     results = [json.loads(line[len(BENCH_RESULT) :]) for line in lines if line.startswith(BENCH_RESULT)]
     if not results or not results[0].get("completed"):
-        raise Fault(
-            "bench-failed",
-            "the engine's benchmark completed no request"
-            if results
-            else "the engine's benchmark did not run",
-            "Input and output tokens must fit the context. Some images lack the benchmark's own packages.",
-            "\n".join([line for line in lines if line.strip() and not line.startswith(BENCH_RESULT)][-40:]),
-        )
+        message = f"the engine's benchmark {'completed no request' if results else 'did not run'}"
+        fix = "Input and output tokens must fit the context. Some images lack the benchmark's own packages."
+        output = [line for line in lines if line.strip() and not line.startswith(BENCH_RESULT)]
+        raise Fault("bench-failed", message, fix, "\n".join(output[-40:]))
     figures: dict[str, float] = results[0]
     return figures
 
@@ -112,6 +108,5 @@ def _hardware(pool: PoolSpec, server: ServerSpec) -> tuple[str | None, list[str]
     found = read_devices(pool["requirements"]["vendor"], 30, with_links=False)
     if found is None:
         return None, []
-    return found["driver"], [
-        device["name"] for device in found["devices"] if device["index"] in server["devices"]
-    ]
+    names = [device["name"] for device in found["devices"] if device["index"] in server["devices"]]
+    return found["driver"], names

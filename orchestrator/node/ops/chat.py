@@ -16,7 +16,7 @@ from orchestrator.spec import gateway
 
 
 class CheckFailure(Exception):
-    """A check's verdict."""
+    """Why a check has failed."""
 
 
 class Chat:
@@ -28,7 +28,7 @@ class Chat:
         timeout_seconds: float,
         answerers: Sequence[str] = (),
     ) -> None:
-        """`answerers` are the replicas that may answer, where a router stands behind this one's place."""
+        """`answerers` are the replicas that may answer instead, if a router chooses among them."""
         self.listener, self.timeout_seconds = listener, timeout_seconds
         self.through_gateway = listener["role"] == "gateway"
         self.answerers = answerers or [replica]

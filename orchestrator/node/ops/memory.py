@@ -25,13 +25,11 @@ def awaited(node: Node, servers: dict[str, str], waited_seconds: float) -> str |
     started = record.started(node)
     # One that still runs holds its own memory, until `start` replaces it.
     versions = {name: stored.at(node, servers[name]).beside(name) for name in servers if name not in started}
-    for version in {(servers[name], *each.pools): each for name, each in versions.items()}.values():
-        indexes = {
-            index
-            for server in version.host["servers"]
-            if server["name"] in versions
-            for index in server["devices"]
-        }
+    # The devices are read once for each pool of each release.
+    by_pool = {(servers[name], *version.pools): version for name, version in versions.items()}
+    for version in by_pool.values():
+        starting = [server for server in version.host["servers"] if server["name"] in versions]
+        indexes = {index for server in starting for index in server["devices"]}
         if not (indexes and (held := _not_back(version, indexes))):
             continue
         text = _described(held)
@@ -60,7 +58,7 @@ def _not_back(node: Node, indexes: set[int]) -> list[Device]:
 
 
 def _in_use(node: Node, indexes: set[int]) -> list[Device]:
-    """These devices, where something holds their memory. None if the tool is missing or does not tell."""
+    """These devices, where something holds their memory. Empty if the tool is missing or does not tell."""
     patience = node.pool["requirements"]["tool_timeout_seconds"]
     job = partial(read_devices, node.pool["requirements"]["vendor"], patience, with_links=False)
     found = together({"tool": job}, 2 * patience + 2)[0].get("tool")

@@ -23,7 +23,7 @@ MAX_HISTORY = 50
 
 @operation
 def install(node: Node, members: dict[str, Address] | None = None) -> None:
-    """Receive a release. Every node learns of every other first, so that none can be forgotten."""
+    """Store a release, and note all members before any server starts, so that none can be forgotten."""
     with lock.step(node), record.editing(node) as changed:
         release = node.deployment["release"]
         # A running server is compared with the files that started it, whichever m3deploy rendered those.
@@ -129,7 +129,7 @@ def _forget_what_is_old(node: Node, current: Record) -> None:
 
 
 def _needed_secrets(kept: list[Node], in_use: Collection[str | None]) -> Iterator[str]:
-    """The kept releases' secrets, but for those that are now held on another node or in another file."""
+    """The secrets' files to keep: this node's in the releases in use, and any that only older ones have."""
     live = [version.deployment["secrets"] for version in kept if version.deployment["release"] in in_use]
     names = {name_of(file) for each in live for file in each}
     sources = [(secret["env"], secret["file"]) for each in live for secret in each.values()]

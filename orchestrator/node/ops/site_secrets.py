@@ -8,6 +8,7 @@ from orchestrator.node.gateway import credentials
 from orchestrator.node.state import secrets
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.operations import operation
+from orchestrator.spec.deployment import SecretSpec
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import TLS_CERTIFICATE, TLS_KEY
 from orchestrator.spec.meter import REVOKED, key_name
@@ -27,7 +28,7 @@ def refusals(node: Node, values: dict[str, str | bool], keep_unset: bool) -> lis
     """
     found = []
     for file, value in values.items():
-        source = node.deployment["secrets"][file]["env"] or node.deployment["secrets"][file]["file"]
+        source = _source(node.deployment["secrets"][file])
         if isinstance(value, str) and not _clean(value):
             found.append(f"{source} is empty. Put the secret in it.")
         elif value is False and not keep_unset:
@@ -43,8 +44,7 @@ def refusals(node: Node, values: dict[str, str | bool], keep_unset: bool) -> lis
 @operation
 def holdings(node: Node) -> Holdings:
     """The generated secrets that this node holds, and the versions that it knows."""
-    sources = node.deployment["secrets"]
-    generated = [file for file, source in sources.items() if not (source["env"] or source["file"])]
+    generated = [file for file, secret in node.deployment["secrets"].items() if not _source(secret)]
     return Holdings(values=secrets.reveal(node, generated), versions=secrets.versions(node))
 
 
@@ -56,25 +56,33 @@ def deliver(
 
     One that is not set stays as it is. A generated one is what some node holds, or else `fresh`.
     """
-    own = {}
-    news = {}
+
+    def version_of(name: str, value: str) -> SecretVersion:
+        known = [each["versions"][name] for each in held if name in each["versions"]]
+        return version_for(value, known, fingerprint(name, fresh)[:32])
+
+    own, versions = {}, {}
     for file, secret in node.deployment["secrets"].items():
         value = values.get(file)
-        name = name_of(file)
-        if not (secret["env"] or secret["file"]):
+        if not _source(secret):
             value = next(filter(None, (each["values"].get(file) for each in held)), fresh)
         if isinstance(value, str):
-            known = [each["versions"][name] for each in held if name in each["versions"]]
-            news[name] = version_for(_clean(value), known, fingerprint(name, fresh)[:32])
-            own.update({file: _clean(value)} if node.host["host"] in secret["hosts"] else {})
+            versions[name_of(file)] = version_of(name_of(file), _clean(value))
+            if node.host["host"] in secret["hosts"]:
+                own[file] = _clean(value)
     for file in _withdrawn_keys(node, held):
-        known = [each["versions"][file] for each in held if file in each["versions"]]
-        news[file] = version_for(REVOKED, known, fingerprint(file, fresh)[:32])
-        own.update(dict.fromkeys(secrets.reveal(node, [file]), REVOKED))
+        versions[file] = version_of(file, REVOKED)
+        if secrets.reveal(node, [file]):
+            own[file] = REVOKED
     changed = secrets.reveal(node, list(own)) != own
     if not only_compare:
-        secrets.deliver(node, own, news)
+        secrets.deliver(node, own, versions)
     return {"changed": changed}
+
+
+def _source(secret: SecretSpec) -> str | None:
+    """The variable or the file that gives a secret. None for one that is generated."""
+    return secret["env"] or secret["file"]
 
 
 def _withdrawn_keys(node: Node, held: list[Holdings]) -> set[str]:
@@ -92,7 +100,5 @@ def _clean(value: str) -> str:
 def require(node: Node) -> None:
     for name, secret in node.deployment["secrets"].items():
         if node.host["host"] in secret["hosts"] and node.secret(name) is None:
-            source = secret["env"] or secret["file"]
-            raise Fault(
-                "secret-unset", f"{source} is not set, or is empty", "Set it, and run the playbook again."
-            )
+            message = f"{_source(secret)} is not set, or is empty"
+            raise Fault("secret-unset", message, "Set it, and run the playbook again.")

@@ -18,7 +18,8 @@ from orchestrator.node.system.operations import operation
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.layout import SYSTEM_STATE
 
-# Held between changes and freed for each, so that a full disk does not stop `destroy` or `apply`.
+# A file that holds disk space between changes and is removed for each,
+# so that a full disk does not stop `destroy` or `apply`.
 RESERVE = "reserve"
 RESERVE_BYTES = 8 << 20
 RESERVE_STEP_BYTES = 128 << 10
@@ -46,7 +47,7 @@ def flocked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 def acquire(node: Node, token: str, by: str, action: str, since: str) -> str:
     """Take the lock until this session ends. A holder that has fallen silent is waited out.
 
-    Returns a file of this code, which playbook tasks then need not send.
+    Returns the path of a copy of the session's code, so that playbook tasks need not send it again.
     """
     path = node.folder / "lock"
     descriptor = _open(path)
@@ -76,15 +77,17 @@ def acquire(node: Node, token: str, by: str, action: str, since: str) -> str:
 
 def _tidy(node: Node, descriptor: int) -> None:
     """Remove the lock's files, and the folder too if the change wrote no record."""
-    if os.fstat(descriptor).st_nlink:
-        made_nothing = not record.exists(node.folder)
-        for name in ["holder.json", "code.json", *(["steps.lock", "lock"] if made_nothing else [])]:
-            (node.folder / name).unlink(missing_ok=True)
-        with suppress(OSError):
-            if made_nothing:
-                node.folder.rmdir()
-            else:
-                _fill_reserve(node)
+    if os.fstat(descriptor).st_nlink == 0:  # `destroy` has removed them
+        return
+    for name in ("holder.json", "code.json"):
+        (node.folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        if record.exists(node.folder):
+            _fill_reserve(node)
+        else:
+            for name in ("steps.lock", "lock"):
+                (node.folder / name).unlink(missing_ok=True)
+            node.folder.rmdir()
 
 
 def _fill_reserve(node: Node) -> None:

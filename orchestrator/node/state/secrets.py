@@ -78,9 +78,10 @@ def settle(node: Node, needed: Iterable[str], running: Iterable[Started]) -> Non
     keep = set(needed)
     read = {f"{file}.{stamp}" for server in running for file, stamp in server["secrets"].items()}
     read -= {f"{file}.{stamp}" for file, stamp in stamps(node, keep).items()}
-    for path in [*_files(_folder(node)), *_set_aside(node)]:
-        if path.name not in (keep if path.parent == _folder(node) else read):
-            path.unlink()
+    unneeded = [path for path in _files(_folder(node)) if path.name not in keep]
+    unread = [path for path in _set_aside(node) if path.name not in read]
+    for path in [*unneeded, *unread]:
+        path.unlink()
 
 
 def stamps(node: Node, files: Iterable[str]) -> dict[str, int]:
@@ -98,6 +99,7 @@ def api_keys(node: Node, file: str | None, server: Started) -> list[str]:
 
 
 def masker(node: Node) -> Callable[[str], str]:
+    """A function that masks this node's secrets in a text, the replaced ones too."""
     words: set[str] = set()
     with suppress(OSError):
         for path in [*_files(_folder(node)), *_set_aside(node)]:
