@@ -39,4 +39,8 @@ def node_code() -> dict[str, str]:
 
 def slurm_code() -> dict[str, str]:
     """The same with node/slurm/, which only Slurm's scripts run."""
-    return texts_in(PACKAGE, "node/**/*.py") | texts_in(PACKAGE, "spec/**/*.py")
+    return {
+        f"{package}/{path}": text
+        for package in ("node", "spec")
+        for path, text in texts_in(PACKAGE / package, "*.py").items()
+    }
