@@ -7,29 +7,18 @@ from orchestrator.catalog.accelerators import (
     has_unified_memory,
     identify,
 )
-from orchestrator.catalog.entries import (
-    Checkpoint,
-    Draft,
-    checkpoint,
-    draft,
-    draft_revision,
-    repository_bytes,
-)
-from orchestrator.catalog.families import Family, Support
+from orchestrator.catalog.entries import checkpoint, draft, repository_bytes
+from orchestrator.catalog.families import Support
 from orchestrator.catalog.models import Model, family, model
 
 __all__ = [
     "Accelerator",
-    "Checkpoint",
-    "Draft",
-    "Family",
     "Model",
     "Support",
     "accelerator",
     "accelerators",
     "checkpoint",
     "draft",
-    "draft_revision",
     "family",
     "has_unified_memory",
     "identify",

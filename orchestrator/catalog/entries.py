@@ -88,11 +88,6 @@ def draft(repo: str) -> Draft | None:
     return next((each for each in known if each.repo.lower() == repo.lower()), None)
 
 
-def draft_revision(repo: str) -> str | None:
-    known = draft(repo)
-    return known.revision if known else None
-
-
 def repository_bytes(repo: str) -> int | None:
     """About what a download takes: the other files are a few megabytes."""
     known = checkpoint(repo) or draft(repo)

@@ -110,17 +110,14 @@ def _experts(subject: Subject, shape: Shape) -> Iterator[Finding]:
     if not subject.profile.parallel.expert:
         return
     ranks = int(subject.number("ep-size") or expert_ranks(subject)) or 1
+    redundant = int(subject.number("ep-num-redundant-experts") or 0)
     # Only SGLang needs equal shares, and only there does `expert` mean something for a dense model.
     if subject.engine == "vllm" and not shape.experts:
         message = "parallel.expert is set, but this model has no experts"
         # A config that counts its experts under a key of its own would be misjudged.
         severity: Severity = "error" if subject.model and subject.model.checkpoint else "warning"
         yield subject.loaded.finding("layout", "parallel.expert", message, "Set it to false.", severity)
-    elif subject.engine == "sglang" and (shape.experts + _redundant(subject)) % ranks:
+    elif subject.engine == "sglang" and (shape.experts + redundant) % ranks:
         message = f"{shape.experts} experts cannot be shared evenly among {ranks} devices"
         fix = "Choose parallel.tensor and parallel.data whose product divides that number."
         yield subject.loaded.finding("tp-divisibility", "parallel.expert", message, fix)
-
-
-def _redundant(subject: Subject) -> int:
-    return int(subject.number("ep-num-redundant-experts") or 0)

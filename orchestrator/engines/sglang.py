@@ -124,6 +124,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
     # SGLang divides its limit among the attention groups.
     sequences = serving.max_sequences and serving.max_sequences * attention_groups(loaded)
     no_prefix_cache = None if serving.prefix_caching is None else not serving.prefix_caching
+    chunk_size = -1 if serving.chunked_prefill is False else None
     tool_parser = common.tool_parser(loaded) or ("auto" if serving.tool_calls else None)
     reasoning_parser = common.reasoning_parser(loaded) or ("auto" if serving.reasoning else None)
     cache_type = {"fp8": "fp8_e4m3"}.get(serving.kv_cache_dtype)
@@ -139,11 +140,7 @@ def settings(loaded: LoadedProfile) -> list[Setting]:
             Setting("serving.memory_fraction", "mem-fraction-static", memory_fraction(loaded)),
             Setting("serving.kv_cache_dtype", "kv-cache-dtype", cache_type),
             Setting("serving.prefix_caching", "disable-radix-cache", no_prefix_cache),
-            Setting(
-                "serving.chunked_prefill",
-                "chunked-prefill-size",
-                -1 if serving.chunked_prefill is False else None,
-            ),
+            Setting("serving.chunked_prefill", "chunked-prefill-size", chunk_size),
             Setting("serving.tool_calls", "tool-call-parser", tool_parser),
             Setting("serving.reasoning", "reasoning-parser", reasoning_parser),
             *([Setting("serving.text_only", text_only, True)] if text_only else []),
@@ -239,22 +236,18 @@ def _skips_encoder(loaded: LoadedProfile) -> bool:
 
 
 def limits(loaded: LoadedProfile) -> list[Finding]:
-    profile = loaded.profile
-    version = profile.engine.version
+    version = loaded.profile.engine.version
     findings = [*_missing_protections(loaded), *_pooling_limits(loaded), *_adapter_limits(loaded)]
     if _text_only_flag(loaded) == "language-model-only" and not _skips_encoder(loaded):
         model = catalog.model(loaded)
         architecture = model and model.architecture
-        findings.append(
-            loaded.finding(
-                "unsupported-setting",
-                "serving.text_only",
-                f"SGLang {version} can leave out the vision encoder of only a few models,"
-                f" and {architecture or 'this one'} is not known to be among them",
-                "Use SGLang 1.0.1 or later, or replace text_only with max_images: 0 and max_videos: 0.",
-                by_version(loaded) if architecture and has_data("sglang", version) else "warning",
-            )
+        message = (
+            f"SGLang {version} can leave out the vision encoder of only a few models,"
+            f" and {architecture or 'this one'} is not known to be among them"
         )
+        fix = "Use SGLang 1.0.1 or later, or replace text_only with max_images: 0 and max_videos: 0."
+        severity = by_version(loaded) if architecture and has_data("sglang", version) else "warning"
+        findings.append(loaded.finding("unsupported-setting", "serving.text_only", message, fix, severity))
     if ":" in common.model_name(loaded):
         message = "SGLang refuses a model name with a colon, which it keeps for naming LoRA adapters"
         fix = "Set serving.model_name to a name without one."

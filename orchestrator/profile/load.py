@@ -162,11 +162,8 @@ def _with_inventory(loaded: LoadedProfile, read: Read) -> LoadedProfile:
         return loaded
     if loaded.profile.nodes:
         message = "both nodes and inventory are given"
-        raise Refusal(
-            loaded.finding(
-                "invalid-value", "inventory", message, "Keep one; `nodes: null` removes a parent's."
-            )
-        )
+        fix = "Keep one; `nodes: null` removes a parent's."
+        raise Refusal(loaded.finding("invalid-value", "inventory", message, fix))
     from orchestrator.profile.inventory import read_inventory
 
     return replace(loaded, profile=loaded.profile.model_copy(update={"nodes": read_inventory(loaded, read)}))

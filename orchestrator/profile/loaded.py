@@ -93,11 +93,9 @@ def naming_pools(by_pool: Mapping[str, Iterable[Finding]]) -> list[Finding]:
     for pool, findings in by_pool.items():
         for finding in dict.fromkeys(findings):
             pools.setdefault(finding, []).append(pool)
-    return [
-        finding
-        if len(names) == len(by_pool)
-        else finding._replace(
-            message=f"in the {'pools' if len(names) > 1 else 'pool'} {', '.join(names)}: {finding.message}"
-        )
-        for finding, names in pools.items()
-    ]
+    named = []
+    for finding, names in pools.items():
+        where = f"in the {'pools' if len(names) > 1 else 'pool'} {', '.join(names)}: "
+        is_in_all = len(names) == len(by_pool)
+        named.append(finding if is_in_all else finding._replace(message=where + finding.message))
+    return named

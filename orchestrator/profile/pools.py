@@ -66,9 +66,8 @@ def _own_layers(layers: list[Value]) -> dict[str, list[Value]]:
         if section.data is None:
             own = {}
             continue
-        for name, entry in _map(
-            section, "pools", "Write `NAME:` for each pool, with its keys below."
-        ).items():
+        entries = _map(section, "pools", "Write `NAME:` for each pool, with its keys below.")
+        for name, entry in entries.items():
             if entry.data is None and not entry.blank:
                 own.pop(name, None)
             else:

@@ -105,11 +105,8 @@ def parse_all(text: str, file: str) -> tuple[list[Value], list[Finding]]:
         raise Refusal(_syntax_finding(error, text, file)) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
-        raise Refusal(
-            Position(file, line).finding(
-                "yaml-syntax", "this line holds a control character", "Remove it, and save the file as UTF-8."
-            )
-        ) from None
+        message, fix = "this line holds a control character", "Remove it, and save the file as UTF-8."
+        raise Refusal(Position(file, line).finding("yaml-syntax", message, fix)) from None
 
 
 def _syntax_finding(error: yaml.MarkedYAMLError, text: str, file: str) -> Finding:

@@ -67,7 +67,8 @@ def known_commit(role: str, origin: WeightsOrigin) -> str | None:
     if origin.hub != "huggingface":
         return None
     if origin.revision is None and role == "draft" and origin.repo:
-        return catalog.draft_revision(origin.repo)
+        known = catalog.draft(origin.repo)
+        return known.revision if known else None
     return origin.revision if COMMIT.fullmatch(origin.revision or "") else None
 
 
@@ -160,9 +161,8 @@ def name_findings(loaded: LoadedProfile) -> Iterator[Finding]:
             fix = (
                 "Write [REGISTRY/]NAME[:TAG][@sha256:DIGEST], with the name in lower case and all 64 digits."
             )
-            yield loaded.finding(
-                "invalid-value", IMAGE_KEYS[role], f"{reference!r} is not an image's name", fix
-            )
+            message = f"{reference!r} is not an image's name"
+            yield loaded.finding("invalid-value", IMAGE_KEYS[role], message, fix)
     draft = weights_origins(loaded).get("draft")
     if draft and draft.repo and not REPO.fullmatch(draft.repo):
         message = f"{draft.repo!r} is neither a repository nor a folder"
@@ -255,10 +255,7 @@ def _image_changes(loaded: LoadedProfile, lock: Lock) -> Iterator[_LockChange]:
         }
         for pin, reference in zip_longest(unused, unpinned):
             if pin and pin.reference == reference:
-                yield (
-                    loaded,
-                    "storage.image_archives",
-                    f"storage.image_archives no longer lists {pin.archive}",
-                )
+                change = f"storage.image_archives no longer lists {pin.archive}"
+                yield loaded, "storage.image_archives", change
             else:
                 yield _change(unpinned.get(reference, loaded), key, pin and pin.reference, reference)

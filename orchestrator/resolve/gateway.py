@@ -156,15 +156,12 @@ def _download(loaded: LoadedProfile, gateway: Gateway) -> CaddyDownload | None:
     if all(pool.profile.engine.runtime != "process" for pool in loaded.pools):
         return None
     if gateway.download is None:
-        raise Refusal(
-            loaded.finding(
-                "gateway-program",
-                "gateway",
-                "the process runtime has no image to take Caddy from",
-                "Set gateway.download to {url: ..., checksum: ...}: a Linux archive of Caddy 2.11.2 or "
-                "later, with its line of that release's checksums file.",
-            )
+        message = "the process runtime has no image to take Caddy from"
+        fix = (
+            "Set gateway.download to {url: ..., checksum: ...}: a Linux archive of Caddy 2.11.2 or "
+            "later, with its line of that release's checksums file."
         )
+        raise Refusal(loaded.finding("gateway-program", "gateway", message, fix))
     return CaddyDownload(url=gateway.download.url, checksums=gateway.download.checksum)
 
 

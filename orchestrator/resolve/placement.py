@@ -25,13 +25,8 @@ class Machine(NamedTuple):
     key: Key
 
 
-class Rank(NamedTuple):
-    machine: Machine
-    devices: list[int]
-
-
-# One replica's ranks, the head first.
-Ranks = list[Rank]
+# One replica: each rank's machine with only that rank's devices, the head first.
+Ranks = list[Machine]
 
 
 def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaPlace]:
@@ -44,28 +39,23 @@ def place(loaded: LoadedProfile, ledger: Ledger, stand_in: str) -> list[ReplicaP
 
 def _with_ports(loaded: LoadedProfile, replica: Ranks, is_ipv6: bool) -> ReplicaPlace:
     """Give a replica its ports. They follow from its first device, so no other replica can move them."""
-    head = replica[0]
+    head, port = replica[0], loaded.profile.serving.port
+    ranks = [
+        RankPlace(rank.devices, port + rank.devices[0], rank.name, _facts(rank, head)) for rank in replica
+    ]
     return ReplicaPlace(
-        ranks=[
-            RankPlace(
-                rank.devices,
-                loaded.profile.serving.port + rank.devices[0],
-                rank.machine.name,
-                _known_facts(rank, head),
-            )
-            for rank in replica
-        ],
+        ranks=ranks,
         cache_folder=cache_folder(loaded.profile.name),
         rendezvous_port=RENDEZVOUS_PORT + PORTS_PER_DEVICE * head.devices[0],
         is_ipv6=is_ipv6,
     )
 
 
-def _known_facts(rank: Rank, head: Rank) -> dict[str, str]:
+def _facts(rank: Machine, head: Machine) -> dict[str, str]:
     facts = {
-        "fabric_address": rank.machine.entry.fabric_address,
-        "fabric_interface": rank.machine.entry.fabric_interface,
-        "head_address": head.machine.entry.fabric_address,
+        "fabric_address": rank.entry.fabric_address,
+        "fabric_interface": rank.entry.fabric_interface,
+        "head_address": head.entry.fabric_address,
     }
     return {name: value for name, value in facts.items() if value}
 
@@ -83,15 +73,14 @@ def _replicas(loaded: LoadedProfile, machines: list[Machine]) -> list[Ranks]:
         message = f"{wanted} replicas of {size} devices are asked for, but the nodes hold {len(slots)}"
         fix = f"Add nodes, or set replicas to {len(slots)} or auto."
         raise Refusal(loaded.finding("layout", "replicas", message, fix))
-    used = {rank.machine.name for replica in slots[:wanted] for rank in replica}
+    used = {rank.name for replica in slots[:wanted] for rank in replica}
     if idle := [machine for machine in machines if machine.name not in used]:
         message = (
             f"with replicas: {wanted}, {len(idle)} of the nodes would serve nothing, such as {idle[0].name}"
         )
-        raise Refusal(
-            loaded.finding("layout", idle[0].key, message, "Set replicas: auto, or list fewer nodes.")
-        )
-    return sorted(slots[:wanted], key=lambda replica: (replica[0].machine.name, replica[0].devices))
+        fix = "Set replicas: auto, or list fewer nodes."
+        raise Refusal(loaded.finding("layout", idle[0].key, message, fix))
+    return sorted(slots[:wanted], key=lambda replica: (replica[0].name, replica[0].devices))
 
 
 def _placeholders(loaded: LoadedProfile, devices_per_node: int, name: str) -> list[NodeEntry]:
@@ -135,7 +124,7 @@ def _within_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> 
         raise Refusal(loaded.finding("layout", small.key, message, "Give it more devices, or leave it out."))
     most = max(len(machine.devices) for machine in machines)
     return [
-        [Rank(machine, machine.devices[first : first + size])]
+        [machine._replace(devices=machine.devices[first : first + size])]
         for first in range(0, most, size)
         for machine in machines
         if first + size <= len(machine.devices)
@@ -168,7 +157,7 @@ def _across_nodes(loaded: LoadedProfile, machines: list[Machine], size: int) -> 
             )
             findings.append(loaded.finding("layout", members[0].key, message, fix))
         else:
-            replicas.append([Rank(machine, machine.devices[:each]) for machine in members])
+            replicas.append([machine._replace(devices=machine.devices[:each]) for machine in members])
     if findings:
         raise Refusal(*findings)
     return replicas

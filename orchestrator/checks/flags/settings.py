@@ -11,15 +11,21 @@ from orchestrator.profile.loaded import LoadedProfile
 
 
 def setting_findings(loaded: LoadedProfile) -> Iterator[Finding]:
-    for key, message, fix in (*_thinking(loaded), *_media(loaded), *_cache(loaded)):
+    for key, message, fix in (*_thinking(loaded), *_media(loaded)):
         yield loaded.finding("unsupported-setting", f"serving.{key}", message, fix)
-    profile = loaded.profile
-    is_old_vllm = profile.engine.name == "vllm" and is_before(profile.engine.version, (0, 21, 0))
-    if profile.serving.kv_cache_dtype == "fp8" and profile.hardware.accelerator == "cpu" and is_old_vllm:
-        message = f"on a CPU, vLLM {profile.engine.version} has no FP8 cache"
-        yield loaded.finding(
-            "unsupported-setting", "serving.kv_cache_dtype", message, "Use auto.", by_version(loaded)
-        )
+    if loaded.profile.serving.kv_cache_dtype == "fp8":
+        yield from _fp8_cache(loaded)
+
+
+def _fp8_cache(loaded: LoadedProfile) -> Iterator[Finding]:
+    engine, accelerator = loaded.profile.engine, loaded.profile.hardware.accelerator
+    key = "serving.kv_cache_dtype"
+    if not platform_of(loaded).has_fp8_cache:
+        message = f"{accelerator} has no FP8, so it cannot hold an FP8 cache"
+        yield loaded.finding("unsupported-setting", key, message, "Use auto.")
+    if accelerator == "cpu" and engine.name == "vllm" and is_before(engine.version, (0, 21, 0)):
+        message = f"on a CPU, vLLM {engine.version} has no FP8 cache"
+        yield loaded.finding("unsupported-setting", key, message, "Use auto.", by_version(loaded))
 
 
 def _thinking(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
@@ -39,9 +45,3 @@ def _media(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
             yield key, message, f"Keep one of them; `{key}: null` removes a parent's."
         elif limit and takes_only_text(model):
             yield key, f"serving.{key} is {limit}, but this model reads only text", "Remove it."
-
-
-def _cache(loaded: LoadedProfile) -> Iterator[tuple[str, str, str]]:
-    accelerator = loaded.profile.hardware.accelerator
-    if loaded.profile.serving.kv_cache_dtype == "fp8" and not platform_of(loaded).has_fp8_cache:
-        yield "kv_cache_dtype", f"{accelerator} has no FP8, so it cannot hold an FP8 cache", "Use auto."

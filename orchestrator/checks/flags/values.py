@@ -67,9 +67,8 @@ def _expected(engine: str, flag: Flag, value: Any) -> str | None:
         # False leaves a flag out, whatever it takes.
         return None if is_switch or not value else _EXPECTED.get(kind, "a value")
     if kind in ("text", "json-or-text"):
-        return (
-            "one value" if kind == "text" and "choices" in flag and isinstance(value, list | dict) else None
-        )
+        is_one_choice = kind == "text" and "choices" in flag
+        return "one value" if is_one_choice and isinstance(value, list | dict) else None
     fits = (
         word in flag.get("words", ())
         or (kind == "int" and _converts(int, word))
