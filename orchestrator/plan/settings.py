@@ -16,6 +16,7 @@ class PoolPair(NamedTuple):
     name: str
     before: PoolSpec | None
     after: PoolSpec
+    # None for a new pool, also if it took replicas from one that remains. `before` is then that one.
     name_before: str | None
     # For its keys. Empty where the deployment has only one pool.
     prefix: str
@@ -31,7 +32,8 @@ def pool_pairs(before: DeploymentSpec | None, after: DeploymentSpec) -> list[Poo
         guesses = [name, *sources, *(old if len(old) == len(new) == 1 else ())]
         earlier = next((guess for guess in guesses if guess in old), None)
         prefix = f"pools.{name}." if len(new) > 1 else ""
-        pairs.append(PoolPair(name, old[earlier] if earlier else None, pool, earlier, prefix))
+        name_before = None if earlier != name and earlier in new else earlier
+        pairs.append(PoolPair(name, old[earlier] if earlier else None, pool, name_before, prefix))
     return pairs
 
 
@@ -67,12 +69,12 @@ def _of_pool(pair: PoolPair, before: DeploymentSpec, after: DeploymentSpec) -> I
         yield from [Difference("share", None, pair.after["share"])] if "share" in pair.after else []
         return
     changes = differences(pair.before["settings"], pair.after["settings"])
-    yield from changes
+    yield from (change for change in changes if pair.name_before or change.key != "replicas")
     if not any(change.key.startswith(("model.", "serving.speculative")) for change in changes):
         yield from differences(_pins(pair.before), _pins(pair.after))
     was, now = _nodes(before, pair.name_before), _nodes(after, pair.name)
     if pair.prefix and was != now:
-        yield Difference("nodes", was, now)
+        yield Difference("nodes", was or None, now)
 
 
 def _nodes(spec: DeploymentSpec, pool: str | None) -> str:

@@ -181,14 +181,15 @@ def _drift(changes: Changes) -> list[Line]:
 
 
 def _entry(entry: ReplicaGroup) -> PlanSection:
-    replicas = counted(len(entry.replicas), "gateway" if entry.kind == "gateway" else "replica")
+    is_gateway = entry.replicas[0].is_gateway
+    replicas = counted(len(entry.replicas), "gateway" if is_gateway else "replica")
     part = "sidecars of " if entry.kind == "sidecar" else ""
     title: Line = [f"{entry.action.capitalize()} {part}{replicas}"]
     if entry.action == "create" and entry.kind == "engine":
         title.append(f" of {counted(entry.replicas[0].device_count, 'device')}")
-    if entry.pool and entry.kind != "gateway":
+    if entry.pool and not is_gateway:
         title += [" in the pool ", Code(entry.pool)]
-    if entry.kind != "gateway" and len(entry.replicas) <= 3 and len(entry.hosts) <= len(entry.replicas):
+    if not is_gateway and len(entry.replicas) <= 3 and len(entry.hosts) <= len(entry.replicas):
         title += [": ", Code(", ".join(replica.name for replica in entry.replicas))]
     else:
         title += [" on ", _hosts(entry.hosts)]

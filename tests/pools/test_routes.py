@@ -150,3 +150,18 @@ def test_canaries_come_and_go_in_the_slots_that_there_are(tmp_path, monkeypatch)
         seated = {(side, slots.place(name)[0]) for name, side in sides.items()}
         assert len(seated) == len(set(sides.values())) == len({lane for _, lane in seated})
         assert Slots(tmp_path).upstreams() == addresses(upstreams) and json.dumps(slots.lanes) == lanes
+
+
+def test_a_canary_is_a_new_pool_and_not_the_old_one_shrunk():
+    canary = {"nodes": ["a3"], "share": 10, "serving": {"max_sequences": 7}}
+    found = changes([], ["pools.a.nodes=[a1,a2]", f"pools.next={json.dumps(canary)}"])
+    said = views.text(found)
+    assert "pools.next.nodes: added, a3" in said and "pools.next.serving.max_sequences" in said
+    assert [pool["cache"]["before"] for pool in views.as_json(found)["pools"] if pool["name"] == "next"] == [
+        None
+    ]
+
+
+def test_a_gateways_meter_is_not_called_part_of_a_replica():
+    said = views.text(changes([OTHER], [OTHER, "gateway.keys.search.key.env=SEARCH_KEY"]))
+    assert "Create sidecars of 1 gateway on edge\n" in said
