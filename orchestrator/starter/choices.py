@@ -45,8 +45,7 @@ def from_name(
         _choose_engine(starter)
         _choose_family_settings(starter)
         choose_layout(starter)
-        if node_count(subject(starter.load())) > 1:
-            starter.choose("As many replicas as the nodes hold.", "replicas=auto")
+        _choose_replicas(starter)
         _warn_of_remote_code(starter, model)
         starter.lock()
         findings = checks.check(starter.load()).findings
@@ -71,7 +70,8 @@ def _choose_hardware(starter: Starter, accelerator: str | None) -> None:
         hardware = read_hardware(
             Starter(starter.path, ["extends=quickstart", "replicas=auto", *login]).load()
         )
-        why = "The nodes have no accelerator." if hardware["accelerator"] == "cpu" else "The nodes have this."
+        is_cpu = hardware["accelerator"] == "cpu"
+        why = "The nodes have no accelerator." if is_cpu else "The hardware that the nodes report."
     starter.choose(why, *(f"hardware.{key}={_as_text(value)}" for key, value in hardware.items()))
     if hardware["accelerator"] == "cpu" and not any(map(starter.is_given, ("engine.name", "engine.runtime"))):
         why = "vLLM for the CPU, in a virtual environment, without the quickstart's own model."
@@ -79,6 +79,14 @@ def _choose_hardware(starter: Starter, accelerator: str | None) -> None:
     # Before the hub is asked, this also refuses an accelerator or a setting that is not known.
     if not subject(starter.load()).accelerator.memory_mib:
         starter.choose("The weights are not checked against memory, until hardware.memory_mib gives it.")
+
+
+def _choose_replicas(starter: Starter) -> None:
+    nodes = node_count(subject(starter.load()))
+    if nodes > 1:
+        starter.choose("As many replicas as the nodes hold.", "replicas=auto")
+    elif nodes and not starter.is_given("replicas"):
+        starter.choose("One replica. For as many as the node holds, set `replicas: auto`.")
 
 
 def _as_text(value: object) -> str:

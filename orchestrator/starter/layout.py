@@ -31,7 +31,9 @@ def choose_layout(starter: Starter) -> None:
         starter.choose("The engine takes the context from the checkpoint: an encoder keeps no cache.")
         return
     longest = _longest_with_room(subject(starter.load()), limit, at_least=context)
-    why = f"A round context that fits. The model takes {limit:,}, and `m3deploy fit` shows the room."
+    why = (
+        f"A context that fits. The model allows {limit:,} tokens; `m3deploy fit` shows the longest that fits."
+    )
     why = "The model's longest context fits." if longest == limit else why
     starter.choose(why, f"serving.max_context={longest}")
     about = subject(starter.load())

@@ -235,3 +235,9 @@ def test_the_real_hub(init, tmp_path, monkeypatch, repo, task, context):
     monkeypatch.chdir(tmp_path)
     profile, _ = init(repo, "--accelerator", "cpu")
     assert (profile["serving"]["task"], profile["serving"]["max_context"]) == (task, context)
+
+
+def test_with_a_node_it_says_how_to_fill_it_and_to_apply(cli, publish):
+    publish("acme/small")
+    said = cli("init", "new.yaml", "--model=acme/small", "--accelerator=h200", "--node=gpu-01").stdout
+    assert "set `replicas: auto`" in said and said.endswith("Next: m3deploy apply new.yaml\n")

@@ -67,7 +67,7 @@ def command(
     if repo is None and (accelerator or sets):
         raise click.UsageError("--accelerator and --set go with --model.")
     if repo is None:
-        return _written(file, {file: _from_parent(file, parent, nodes)}, [], [])
+        return _written(file, {file: _from_parent(file, parent, nodes)}, [], [], "validate")
     if click.get_current_context().get_parameter_source("parent") != ParameterSource.DEFAULT:
         raise click.UsageError("Give either --model or --extends.")
     if not (accelerator or nodes):
@@ -83,10 +83,13 @@ def command(
         raise _exists(path)
     starter, findings = from_name(file, _name(file), repo, accelerator, nodes, sets)
     text = f"# yaml-language-server: $schema=./{SCHEMA_FILE}\n{starter.text()}"
-    return _written(file, {file: text, lock: starter.lock_text or ""}, starter.choices, findings)
+    texts = {file: text, lock: starter.lock_text or ""}
+    return _written(file, texts, starter.choices, findings, "apply" if nodes else "fit")
 
 
-def _written(file: Path, texts: dict[Path, str], choices: "list[Choice]", findings: list[Finding]) -> Result:
+def _written(
+    file: Path, texts: dict[Path, str], choices: "list[Choice]", findings: list[Finding], next_command: str
+) -> Result:
     """Write the files, with the schema if there is none, and say what was done."""
     from orchestrator.profile.json_schema import json_schema
 
@@ -95,10 +98,10 @@ def _written(file: Path, texts: dict[Path, str], choices: "list[Choice]", findin
         texts = texts | {schema: json.dumps(json_schema(), indent=2) + "\n"}
     _create_all(texts)
     lines = [output.outline("\n  ".join([choice.why, *choice.set])) for choice in choices]
-    lines += [*output.described(findings), f"Wrote {' and '.join(map(str, texts))}."]
+    lines += [*output.described(findings), f"Wrote {', '.join(map(str, texts))}."]
     if schema not in texts:
         lines.append(f"Kept {schema} as it is; `m3deploy schema` prints the current one.")
-    lines.append(f"Next: m3deploy validate {shlex.quote(str(file))}")
+    lines.append(f"Next: m3deploy {next_command} {shlex.quote(str(file))}")
     return Result(StarterReport(list(map(str, texts)), choices, findings), lines)
 
 
