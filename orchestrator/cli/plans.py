@@ -61,6 +61,11 @@ def how_to_try(applied: "Applied", reference: str) -> Iterator[str]:
         yield output.outline(f"{label}: {where.url}{tunnel if where.only_on else ''}")
         if not changed:
             continue
+        if where.alias_of:
+            yield "  That host is an SSH alias. Put a name that clients can resolve in gateway.names."
+        if gateway and len(target.spec["routes"]) > 1:
+            models = ", ".join(route["model_name"] for route in target.spec["routes"])
+            yield output.outline(f"Models: {models}")
         yield "Try it:"
         if gateway and gateway["tls"] == "own-ca":
             yield f"  m3deploy certificate {reference} > {applied.certificate}"

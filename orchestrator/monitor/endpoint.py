@@ -5,6 +5,7 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from orchestrator.node.system import network
 from orchestrator.remote import secrets
@@ -22,6 +23,8 @@ class Endpoint(NamedTuple):
     url: str
     # The node on whose loopback it listens, if that is not this machine.
     only_on: str | None = None
+    # HOST:PORT, if the URL's host is an SSH alias, which only ssh can resolve.
+    alias_of: str | None = None
 
 
 def _endpoint(
@@ -64,12 +67,24 @@ def shared(by_pool: Mapping[str, Endpoint | None]) -> Endpoint | None:
     return first if all(other == first for other in others) else None
 
 
+def at_gateway(cluster: Cluster, gateway: GatewaySpec) -> Endpoint:
+    """The gateway's endpoint, with the address behind it if ssh knows its host by another name."""
+    url = urlsplit(gateway["endpoint"])
+    for address in () if gateway["names"] else cluster.addresses.values():
+        if not address["local"] and address["hostname"].lower() == url.hostname:
+            name = cluster.route.resolved(address).get("hostname")
+            if name and name != url.hostname and url.port:
+                return Endpoint(gateway["endpoint"], alias_of=host_port(name, url.port))
+    return Endpoint(gateway["endpoint"])
+
+
 def curl_line(cluster: Cluster, pool: str, where: Endpoint, certificate_file: str) -> str:
     """A command that asks the endpoint. The key is named, never shown, and reaches curl on standard input."""
     document = cluster.deployment.spec
     gateway, probe = document["gateway"], document["pools"][pool]["probe"]
     words = ["curl", "-sS", "--noproxy", "*", where.url.removesuffix("/v1") + answers.task_of(probe).path]
     words += ["--cacert", certificate_file] if gateway and gateway["tls"] == "own-ca" else []
+    words += ["--connect-to", f"::{where.alias_of}"] if where.alias_of else []
     name = _key_for(gateway, probe["model_name"]) if gateway else probe["api_key"]
     header = f' -H "Authorization: Bearer {_reference(cluster, document["secrets"][name])}"' if name else ""
     body = ["-H", "Content-Type: application/json", "-d", json.dumps(probe["request"])]

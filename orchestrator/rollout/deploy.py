@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.findings import Finding, Refusal
-from orchestrator.monitor.endpoint import Endpoint, curl_line, endpoints, shared
+from orchestrator.monitor.endpoint import Endpoint, at_gateway, curl_line, endpoints, shared
 from orchestrator.monitor.members import host_names
 from orchestrator.monitor.site import Site
 from orchestrator.plan import views
@@ -42,6 +42,8 @@ class Applied(NamedTuple):
         certificate = f"{plan.target.name}-ca.crt"
         reached = [(host, server) for host, server in plan.target.servers() if host not in cluster.excluded]
         by_pool = endpoints(cluster, plan.target.spec, reached)
+        if gateway := plan.target.spec["gateway"]:
+            by_pool = dict.fromkeys(by_pool, at_gateway(cluster, gateway))
         curls = {pool: curl_line(cluster, pool, at, certificate) for pool, at in by_pool.items() if at}
         return cls(plan, by_pool, curls, certificate)
 

@@ -27,7 +27,10 @@ def require_answers(change: Change, replicas: Sequence[Replica], may_stop: bool)
     limits = own_pool(change, replicas[0].head)["probe"]
     names = {host: [server.name for server in servers] for host, servers in by_host(replicas).items()}
     failed = _wait(change, names, limits["start_timeout_seconds"], may_stop)
-    failed = failed or _question(change, names, limits["answer_timeout_seconds"] * len(questions(limits)))
+    if not failed:
+        for host in _engine_hosts(replicas):
+            change.progress(host, "asking a question with a known answer")
+        failed = _question(change, names, limits["answer_timeout_seconds"] * len(questions(limits)))
     if failed:
         for host in failed:
             change.progress(host, "failed")
@@ -38,14 +41,18 @@ def accept(change: Change, replicas: Sequence[Replica]) -> dict[str, Upstream]:
     """Record these replicas as proven. Returns where a gateway reaches them."""
     names = releases_by_host(replicas)
     accepted = change.cluster.call({host: probe.accept.given(list(own)) for host, own in names.items()})
+    asked = _engine_hosts(replicas)
     for host in names:
-        change.progress(host, "answered correctly")
+        change.progress(host, "answered correctly" if host in asked else "ready")
     return {name: upstream for upstreams in accepted.values() for name, upstream in upstreams.items()}
 
 
+def _engine_hosts(replicas: Sequence[Replica]) -> list[str]:
+    """Where a question is asked. A gateway only has to be up."""
+    return list(by_host([replica for replica in replicas if not replica.is_gateway]))
+
+
 def _question(change: Change, names: Mapping[str, list[str]], timeout: int) -> Failures:
-    for host in names:
-        change.progress(host, "asking a question with a known answer")
     # A node asks its servers in turn, and each of them twice.
     limit = 2 * timeout * max(map(len, names.values())) + 60
     calls = {host: probe.question.given(servers) for host, servers in names.items()}

@@ -31,3 +31,18 @@ def test_the_plan_says_when_a_gateway_gets_a_new_ca(lab, caddy):
     assert "new CA" not in lab.m3deploy("apply", profile).stdout
     edge.reset()
     assert "The gateway on gpu-02 gets a new CA" in lab.m3deploy("plan", profile).stdout
+
+
+def test_what_apply_says_to_try_works_where_the_gateways_host_is_an_ssh_alias(lab, caddy):
+    (host,) = lab.add_hosts(1)
+    pools = {
+        name: {"nodes": [{"host": str(host), "devices": [device]}], "serving": {"model_name": name}}
+        for device, name in enumerate("ab")
+    }
+    shape = {"replicas": 1, "hardware": {"devices_per_node": 2}}
+    applied = lab.m3deploy("apply", lab.profile([], **shape, pools=pools, **behind_gateway(lab, [host])))
+    said, _, commands = applied.stdout.partition("Try it:\n")
+    assert "SSH alias" in said and "Models: a, b\n" in said
+    assert "Paris" in lab.run(commands).stdout
+    gateway_start = applied.stderr.partition("Starting gpu-01:gateway")[2].partition("Starting ")[0]
+    assert "gpu-01: ready" in gateway_start and "answer" not in gateway_start

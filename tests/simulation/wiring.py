@@ -112,6 +112,7 @@ def _wire_operator(replace):
     replace(git, "checked_out", lambda path: None)
     replace(ssh.SshRoute, "folder", Path("/nonexistent"))
     replace(ssh.SshRoute, "env", {})
+    replace(ssh.SshRoute, "resolved", lambda self, address: {"hostname": address["hostname"]})
     replace(playbooks.Playbooks, "start", lambda self: None)
     replace(playbooks.Playbooks, "_run", _run_playbook)
     replace(preflight, "preflight", _preflight)

@@ -44,5 +44,9 @@ def _text(usage: "Usage") -> Text:
         for model, counts in sorted(key.by_model.items()) or [("-", Counter())]
     ]
     header = [name.replace("_", " ").upper() for name in ("key", "model", *COUNTS)]
-    yield from output.table(header, rows) if rows else ["Only the keys under gateway.keys are counted."]
+    yield from (
+        output.table(header, rows)
+        if rows
+        else ["No requests by the keys of gateway.keys. Others are not counted."]
+    )
     yield from output.described(usage.findings)
