@@ -320,7 +320,8 @@ def _wire_staging(replace):
 
     def offer(node, password=None, probe_hub=True):
         has_work = bool(unverified(node))
-        return {"address": None, "port": None, "has_work": has_work, "checkpoints": {}, "wanted_archives": []}
+        no_images = {"stock": {"machine": "x86_64", "images": {}}, "wanted_archives": []}
+        return {"address": None, "port": None, "has_work": has_work, "checkpoints": {}, **no_images}
 
     def begin(node, orders=None, verify=False):
         with lock.step(node):
