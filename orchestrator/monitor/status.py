@@ -89,7 +89,7 @@ class Status(NamedTuple):
         return _are_healthy(self.replicas) and not has_errors(self.findings)
 
     def as_json(self) -> dict[str, Any]:
-        url, node = self.endpoint or (None, None)
+        url, node = (self.endpoint.url, self.endpoint.only_on) if self.endpoint else (None, None)
         return {"healthy": self.healthy, **self._asdict(), "endpoint": url, "endpoint_node": node}
 
 
