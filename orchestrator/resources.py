@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).parent
 DataFolder = Literal["profiles", "templates", "playbooks", "requirements"]
 
 
+@cache
 def data_folder(name: DataFolder) -> Path:
     shipped = PACKAGE / "data" / name
     return shipped if shipped.is_dir() else PACKAGE.parent / name

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -52,6 +53,7 @@ def _pool(schema: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@cache
 def _docstrings(section: type[Section]) -> dict[str, str]:
     """The text that follows each field."""
     definition = ast.parse(inspect.getsource(section)).body[0]

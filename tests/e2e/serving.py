@@ -1,13 +1,14 @@
 """What a user can see of a deployment."""
 
-import openai
-
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 LOCAL = "http://127.0.0.1:8000/v1"
 
 
 def streamed_answer(lab, host, endpoint=LOCAL, key="none"):
     """The pieces of an answer, as the real client gets them on `host`."""
+    # Here, since it would add seconds to every collection.
+    import openai
+
     direct = openai.DefaultHttpxClient(trust_env=False)
     with lab.network(host), openai.OpenAI(base_url=endpoint, api_key=key, http_client=direct) as client:
         (model,) = client.models.list().data

@@ -4,7 +4,6 @@ import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import openai
 import pytest
 
 from tests.gateway.rig import KEY, Rig
@@ -51,6 +50,9 @@ def test_beyond_its_share_a_request_gets_429_and_others_go_on(rig, size, places,
 
 
 def test_a_client_that_is_still_sending_reads_the_429(rig):
+    # Here, since it would add seconds to every collection.
+    import openai
+
     direct = openai.DefaultHttpxClient(trust_env=False)
     client = openai.OpenAI(
         base_url="http://127.0.0.1:8443/v1", api_key=KEY, http_client=direct, max_retries=0

@@ -3,8 +3,6 @@
 import re
 import ssl
 
-import anthropic
-import openai
 import pytest
 
 from tests.lab import real
@@ -20,6 +18,10 @@ CONVERSATIONS, TURNS = 8, 4
 
 
 def test_a_chat_model_and_an_embedder_at_one_endpoint_and_the_caches_hit_rate(lab):
+    # Here, since it would add seconds to every collection.
+    import anthropic
+    import openai
+
     repo, commit = EMBEDDER
     folder = real.model_folder(repo, commit)
     files = {str(it.relative_to(folder)): it.read_bytes() for it in folder.rglob("*") if it.is_file()}

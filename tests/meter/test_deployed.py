@@ -5,8 +5,6 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import anthropic
-import openai
 import pytest
 
 from tests.lab import gateway, real
@@ -61,6 +59,10 @@ class Site:
 
 def generate_in_every_way(url, model):
     """The prompt's and the completion's tokens of each answer, as the official clients read them."""
+    # Here, since it would add seconds to every collection.
+    import anthropic
+    import openai
+
     options = {"api_key": VALUES["SEARCH"], "max_retries": 0}
     with openai.OpenAI(base_url=f"{url}/v1", **options) as client:
         for create, prompt in (
@@ -86,6 +88,8 @@ def generate_in_every_way(url, model):
 
 
 def pool_in_every_way(url):
+    import openai
+
     with openai.OpenAI(base_url=f"{url}/v1", api_key=VALUES["SEARCH"], max_retries=0) as client:
         yield client.embeddings.create(model="embed", input=["a b", "c"]).usage.prompt_tokens, 0
         request = {"model": "embed", "query": "France", "documents": ["Paris is", "Rome is not"]}
@@ -103,6 +107,8 @@ def not_zero(entry):
 
 @pytest.mark.parametrize("runtime", ["process", pytest.param("docker", marks=pytest.mark.slow)])
 def test_one_key_is_refused_while_another_passes_and_usage_adds_up_across_a_restart(lab, caddy, runtime):
+    import openai
+
     site = Site(lab, runtime)
     site.run("apply", "--yes")
     with lab.network():
