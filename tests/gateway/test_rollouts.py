@@ -277,7 +277,10 @@ def test_every_setting_of_the_gateway_changes_under_load_without_the_engines(clu
         restarting["download"] = download | {"checksum": [download["checksum"], "0" * 64]}
     # These need a named key, and the first one gives the engines a flag.
     of_the_meter = {"keys", "meter_image"}
-    assert {*reloading, *sidecars, *moving, *restarting, *of_the_meter} == Gateway.model_fields.keys()
+    # These need roles: see tests/pools/test_pair_changes.py.
+    of_the_router = {"router_image", "router_port"}
+    covered = {*reloading, *sidecars, *moving, *restarting, *of_the_meter, *of_the_router}
+    assert covered == Gateway.model_fields.keys()
 
     before = engine_pids(cluster)
     write_sidecars(cluster, **sidecars, **moving)
