@@ -1,6 +1,7 @@
 """The tiers of tests, and the fixtures that all of them share. See docs/testing.md."""
 
 import gc
+import signal
 
 import pytest
 
@@ -13,18 +14,20 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def pytest_collection_finish():
     # As the command does. The collector would otherwise walk every collected test again and again.
     gc.freeze()
     gc.set_threshold(50_000)
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    # A file's tests share their labs, so one worker runs them all. Any worker may run a block of seeds.
     for item in items:
-        if item.originalname != "test_seeds":
-            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
     items.sort(key=_turn)
     is_full, has_field = config.getoption("--full"), bool(field_folder())
 
@@ -37,11 +40,20 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
 
 
+def _group(item):
+    """One worker runs all of a group. A file's tests share their labs, and real engines take much memory."""
+    if item.originalname == "test_seeds":
+        return f"seeds from {item.callspec.id}"
+    if all(map(item.get_closest_marker, ("engine", "lab", "slow"))):
+        return "real engines"
+    return item.nodeid.partition("::")[0]
+
+
 def _turn(item):
-    """The first blocks of seeds start at once, and the slow ones keep every worker busy to the end."""
-    if item.originalname != "test_seeds":
-        return 1
-    return 2 if item.get_closest_marker("slow") else 0
+    """The long groups start first, and the slow blocks of seeds keep every worker busy to the end."""
+    if item.originalname == "test_seeds":
+        return 2 if item.get_closest_marker("slow") else 0
+    return 0 if _group(item) == "real engines" else 1
 
 
 @pytest.fixture(scope="session")

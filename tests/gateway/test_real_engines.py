@@ -16,7 +16,8 @@ from tests.lab.host import wait_until
 pytestmark = [pytest.mark.lab, pytest.mark.engine, pytest.mark.slow]
 STATE = "/var/lib/m3deploy/deployments/demo"
 SMALL_LOAD = ["--input-tokens=32", "--output-tokens=8", "--concurrency=2", "--requests=4"]
-HANG_SECONDS = 12
+# Longer than one step of the engine takes while other tests have most of the CPU.
+HANG_SECONDS = 24
 
 
 @pytest.fixture(scope="class")
@@ -122,7 +123,7 @@ class TestVllmBehindAGateway:
 
     def test_a_long_queue_is_not_a_hang(self, site):
         body = {"prompt": "Once", "max_tokens": 16, "ignore_eos": True}
-        until = time.monotonic() + 3 * HANG_SECONDS
+        until = time.monotonic() + 2 * HANG_SECONDS
 
         def keep_busy(_):
             statuses = set()
@@ -130,8 +131,8 @@ class TestVllmBehindAGateway:
                 statuses.add(site.ask("POST", "/v1/completions", body).status)
             return statuses
 
-        with ThreadPoolExecutor(12) as pool:
-            assert set().union(*pool.map(keep_busy, range(12))) == {200}
+        with ThreadPoolExecutor(24) as pool:
+            assert set().union(*pool.map(keep_busy, range(24))) == {200}
         assert site.node.out("docker logs m3deploy.demo.watch-0") == ""
 
     def test_a_stopped_engine_core_passes_health_and_is_ejected(self, site):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab import gateway
 from tests.lab.gateway import certificate
+from tests.lab.host import wait_until
 from tests.rollout.support import FOLDER, error_codes
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -50,7 +51,7 @@ def test_apply_and_the_bundle_refuse_them_and_status_sees_the_end_coming(lab, ca
     # As if its time had run out.
     host.write(f"{FOLDER}/secrets/tls-certificate", expired.public)
     host.write(f"{FOLDER}/secrets/tls-key", expired.key)
-    lab.m3deploy("restart", profile, "--yes", f"--replica={host}:gateway")
-    assert error_codes(report("status", 1)) == ["gateway-certificate"]
+    host.run("docker restart m3deploy.demo.gateway")
+    wait_until(lambda: "gateway-certificate" in error_codes(report("status", 1)), "the expiry to show")
     lab.m3deploy("apply", profile, "--yes")
     assert report("status", 0)["healthy"]

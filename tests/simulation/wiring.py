@@ -268,7 +268,7 @@ def _wire_servers(replace):
         container = current.world.here.find(name, "gateway")
         return container if container and container.runs else None
 
-    def admin(folder, path, body=None):
+    def admin(folder, path, body=None, force=False):
         if caddy := own_gateway(folder.parent.name):
             caddy.load_configuration(body)
         return caddy and client.Answer(200, "", None)

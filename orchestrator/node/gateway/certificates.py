@@ -50,11 +50,15 @@ def in_words(moment: datetime) -> str:
 
 
 def from_pem(text: str) -> Certificate:
+    return from_der(der_of(text))
+
+
+def der_of(text: str) -> bytes:
     """The first certificate in the text. Raises ValueError if there is none."""
     match = re.search(r"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----", text)
     if not match:
         raise ValueError("no certificate")
-    return from_der(base64.b64decode(match[1]))
+    return base64.b64decode(match[1])
 
 
 def from_der(data: bytes) -> Certificate:

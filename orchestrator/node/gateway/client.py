@@ -39,9 +39,10 @@ class _AdminConnection(HTTPConnection):
             os.close(folder)
 
 
-def admin(folder: Path, path: str, body: str | None = None) -> Answer | None:
-    """Ask the gateway's admin socket. None if it does not run."""
-    return _ask(_AdminConnection(folder), path, body, {"Content-Type": "application/json"})
+def admin(folder: Path, path: str, body: str | None = None, force: bool = False) -> Answer | None:
+    """Ask the gateway's admin socket. None if it does not run. `force` loads even unchanged settings."""
+    headers = {"Content-Type": "application/json", **({"Cache-Control": "must-revalidate"} if force else {})}
+    return _ask(_AdminConnection(folder), path, body, headers)
 
 
 def guard_headers(node: Node) -> dict[str, str]:

@@ -98,7 +98,7 @@ def route(node: Node, upstreams: Mapping[str, Upstream]) -> None:
         if _own_gateway(node.host) is None:
             return
         document = _configuration(node, slots)
-        answer = client.admin(slots.folder, "/load", json.dumps(document))
+        answer = client.admin(slots.folder, "/load", json.dumps(document), _shows_another_certificate(node))
         if answer and answer.status != 200:
             message = "Caddy refused the gateway's new configuration, and goes on with the old one"
             raise Fault("gateway-config", message, "Correct the gateway's settings.", answer.text)
@@ -223,6 +223,15 @@ def _addresses(folder: Path) -> list[str]:
         addresses = sorted({"127.0.0.1", *(entry["address"] for entry in network.interfaces())})
         write_json(path, {"format": 1, "addresses": addresses})
     return cast("list[str]", read_json(path)["addresses"])
+
+
+def _shows_another_certificate(node: Node) -> bool:
+    """Whether Caddy has read the user's certificate at a time when its file held another."""
+    server = _own_gateway(node.host)
+    if not server or _settings(node)["tls"] != "certificate" or not is_secure(node):
+        return False
+    served = client.served_certificate(server)
+    return served not in (None, certificates.der_of(node.secret(gateway.TLS_CERTIFICATE) or ""))
 
 
 def _checked_certificate(node: Node) -> str:
