@@ -5,11 +5,12 @@ import pytest
 from orchestrator.monitor import members, namesakes
 from orchestrator.plan import secrets as plan_secrets
 from orchestrator.plan.fleet import Fleet
+from orchestrator.plan.replicas import services_of
 from orchestrator.plan.swaps import Swap
 from orchestrator.rollout import apply, ending, keys, moves, restart, roller, way_back
 from tests.simulation import wiring
 from tests.simulation.search import report, run_series
-from tests.simulation.series import Command, draw_series
+from tests.simulation.series import DEVICES, Command, draw_series
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("simulation")]
 SEEDS = 10_000
@@ -43,9 +44,12 @@ def the_way_back_does_not_ask_what_else_serves(replace):
         real(self, swaps)
         return []
 
+    def everything(self, batch):
+        return services_of(replica for swap in batch for replica in swap.old)
+
     real = way_back.WayBack._bring_up
     replace(way_back.WayBack, "_bring_up", bring_up)
-    replace(way_back.WayBack, "_may_go_down", lambda *_: {"engine", "gateway"})
+    replace(way_back.WayBack, "_may_go_down", everything)
 
 
 def restart_stops_before_it_checks(replace):
@@ -86,8 +90,17 @@ def key_changes(steps):
             yield step, later
 
 
+def loses_the_second_of_two_replicas(step):
+    if not isinstance(step, Command) or (len(step.profile.nodes), step.profile.size) != (2, DEVICES):
+        return False
+    lasting = ("node dies", "link lost", "disk fills", "weights touched")
+    return any(it.kind in lasting and (it.op, it.nth) == ("servers.lifecycle.start", 1) for it in step.faults)
+
+
 def is_worth_running(take_out, steps):
-    """Most series could not show a fault in keys, and passing them over saves time."""
+    """Most series could not show one of the rare faults, and passing them over saves time."""
+    if take_out is the_way_back_does_not_ask_what_else_serves:
+        return any(map(loses_the_second_of_two_replicas, steps[1:]))
     if take_out is a_failure_restores_whatever_was_set_aside:
         return any(
             (step.exclude or {it.kind for it in step.faults} & {"ctrl-c", "killed before", "killed after"})
