@@ -43,8 +43,11 @@ def vllm_parser() -> argparse.ArgumentParser:
     # The kernels are not unpacked, and older releases choose them with calls that this torch lacks.
     CpuPlatform.import_kernels = MagicMock()
     from vllm.entrypoints.cli.serve import ServeSubcommand
-    from vllm.entrypoints.openai.cli_args import FlexibleArgumentParser
 
+    try:
+        from vllm.utils.argparse_utils import FlexibleArgumentParser
+    except ModuleNotFoundError:
+        from vllm.entrypoints.openai.cli_args import FlexibleArgumentParser
     return ServeSubcommand().subparser_init(FlexibleArgumentParser().add_subparsers())
 
 

@@ -333,7 +333,7 @@ def test_a_short_disk_gets_a_larger_one_suggested(lab):
     report = preflight(lab, disk_fills_during_download(lab))
     (finding,) = report["findings"]
     assert "/srv/models has 0.1 MiB free" in finding["message"]
-    assert finding["fix"].startswith("Set storage.weights to a folder on /")
+    assert "Or set storage.weights to a folder on /" in finding["fix"]
 
 
 def test_a_host_with_only_a_gateway_needs_no_accelerator(lab):
