@@ -63,11 +63,21 @@ class Roller:
             self._replace(batch, now, outgoing)
             done += 1
         now = self._look(is_last=True)
-        # Such as one that came while all of the other role were away.
-        untried = [replica for replica in now.serving.values() if not now.of(replica.head)["has_moved_cache"]]
         if not now.lost:
-            prove_transfers(self.change, untried, self.routes.upstreams)
+            self._settle_untried_pairs(now)
         return now
+
+    def _settle_untried_pairs(self, now: Fleet) -> None:
+        """Try the prefillers and decoders that came while the other role, or every gateway, was away.
+
+        One that is broken cannot be tried. It leaves the gateways, so that it does not come back untried.
+        """
+        paired = [replica for replica in now.running.values() if replica.part]
+        untried = [replica for replica in paired if not now.of(replica.head)["has_moved_cache"]]
+        broken = [replica for replica in untried if not (now.answers(replica) or now.is_loading(replica))]
+        self.routes.leave([replica.name for replica in broken])
+        serving = [replica for replica in untried if replica.name in now.serving]
+        prove_transfers(self.change, serving, self.routes.upstreams)
 
     def _costs_too_much(self, batch: Batch, now: Fleet) -> bool:
         """Whether a batch must be split, as replicas that were loading when it was planned now serve."""

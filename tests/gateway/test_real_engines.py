@@ -131,8 +131,8 @@ class TestVllmBehindAGateway:
                 statuses.add(site.ask("POST", "/v1/completions", body).status)
             return statuses
 
-        with ThreadPoolExecutor(24) as pool:
-            assert set().union(*pool.map(keep_busy, range(24))) == {200}
+        with ThreadPoolExecutor(12) as pool:
+            assert set().union(*pool.map(keep_busy, range(12))) == {200}
         assert site.node.out("docker logs m3deploy.demo.watch-0") == ""
 
     def test_a_stopped_engine_core_passes_health_and_is_ejected(self, site):

@@ -64,3 +64,15 @@ def test_two_pools_that_came_up_during_a_rollout_are_replaced_in_turn(simulation
         ]
     )
     assert not outcome.promise, outcome.story
+
+
+def test_a_broken_prefiller_that_was_never_tried_leaves_the_router(simulation):
+    profile = Profile("demo", HOSTS[:3], 2, HOSTS[2:3], max_unavailable=2, pools=("b", "a"), has_roles=True)
+    breaks = Fault("server breaks", "state.secrets.deliver", 1, pick=2)
+    outcome = run_series(
+        [
+            Command(0, "apply", profile, (1,), exclude="gpu-03"),
+            Command(0, "apply", profile._replace(sidecars="guard_port"), (1,), faults=(breaks,), pool="a"),
+        ]
+    )
+    assert outcome.fired and not outcome.promise, outcome.story

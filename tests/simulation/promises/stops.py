@@ -50,9 +50,8 @@ class Stops:
             return False
         if not head.document["gateway"]:
             return True
-        reached = [
-            it for it in self.world.machines.values() if it.name in self.run.sessions and it.answers_ssh
-        ]
+        hosts = [host for host, session in self.run.sessions.items() if not session.is_dropped]
+        reached = [it for it in map(self.world.machines.get, hosts) if it.answers_ssh]
         folders = [it.deployment_folder(head.deployment) for it in reached if self._has_gateway(it, head)]
         is_routed = not folders or any(head.replica in routes_in(it) for it in folders)
         return bool(head.guard() and head.guard().runs and head.guard().is_proven) and is_routed
@@ -107,7 +106,9 @@ class Stops:
             f"{head} is, with no downtime announced",
         )
         head.stopped_after = dict(self.looked_at)
-        head.place = {(it.machine.name, number) for it in head.ranks() for number in it.spec["devices"]}
+        # On the way back, a kept engine's guard trades ports with the same others as on the way there.
+        head.place = head.place if head in self.stopped else set()
+        head.place |= {(it.machine.name, number) for it in head.ranks() for number in it.spec["devices"]}
         if head.guard() and _TOGETHER in self.run.said:
             head.place.add((head.machine.name, head.guard().spec["port"]))
         self.stopped.append(head)
