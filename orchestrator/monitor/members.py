@@ -50,7 +50,7 @@ def connect(cluster: Cluster, only: Collection[str] | None, with_drained: bool, 
     deployed = {host for host, record in _records(met).items() if record and record["history"]}
     is_all_drained = cluster.drained and not cluster.unreachable and deployed <= cluster.excluded
     if is_all_drained or not cluster.addresses.keys() - cluster.excluded:
-        raise _no_node_left(cluster)
+        raise no_node_left(cluster)
     _explain_unlisted(cluster)
 
 
@@ -79,9 +79,10 @@ def _explain_unlisted(cluster: Cluster) -> None:
             cluster.reword_unreachable(host, message, fix)
 
 
-def _no_node_left(cluster: Cluster) -> Refusal:
+def no_node_left(cluster: Cluster) -> Refusal:
+    """The refusal for a command that would have to do without all of its nodes."""
     if not cluster.drained:
-        return Refusal(Finding("no-nodes", "every node is excluded", "Leave at least one in."))
+        return Refusal(Finding("no-nodes", "every listed node is excluded", "Leave at least one in."))
     why = "; ".join(drain_text(host, drain) for host, drain in cluster.drained.items())
     fix = "Run `m3deploy resume`, or add --resume HOST to `apply`."
     return Refusal(Finding("node-drained", f"no deployed node is left: {why}", fix))

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from orchestrator.findings import Refusal
+from orchestrator.monitor.members import no_node_left
 from orchestrator.monitor.survey import current_release, examine_all
 from orchestrator.node.servers import readiness
 from orchestrator.node.staging import ops as staging
@@ -18,6 +19,10 @@ from orchestrator.rollout.one_pool import spared
 
 def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Plan:
     target = cluster.deployment
+    hosts = [host for host in cluster.hosts if host in target.hosts]
+    # With only nodes that are leaving, none would keep the release, and `resume` would bring an older one.
+    if not hosts:
+        raise no_node_left(cluster)
     fleet = examine_all(cluster, keys.salt)
 
     def needs_images(host: str) -> bool:
@@ -25,7 +30,6 @@ def plan(cluster: Cluster, keys: Secrets, forgotten: Collection[str] = ()) -> Pl
         sound = [seen["spec"] for seen in fleet.observed[host]["servers"].values() if not seen["drift"]]
         return any(server not in sound for server in target.hosts[host]["servers"])
 
-    hosts = [host for host in cluster.hosts if host in target.hosts]
     earlier = [replica for replica in fleet.last_proven.values() if not replica.is_of(target.spec["release"])]
     survey = Survey(
         fleet=fleet,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulation.commands import fresh_operator
 from tests.simulation.search import run_series
 from tests.simulation.series import HOSTS, Command, Event, Fault, Profile
 
@@ -76,3 +77,14 @@ def test_a_broken_prefiller_that_was_never_tried_leaves_the_router(simulation):
         ]
     )
     assert outcome.fired and not outcome.promise, outcome.story
+
+
+def test_an_apply_that_reaches_only_a_leaving_node_is_refused(simulation):
+    first = Profile("demo", HOSTS[:2], 2, ())
+    second = first._replace(nodes=HOSTS[:1])
+    with fresh_operator() as operator:
+        operator.take(Command(0, "apply", first, (1,)))
+        operator.take(Command(0, "drain", first, None, only="gpu-01"))
+        refused = operator.run(Command(0, "apply", second._replace(version=2), (1,)))
+        assert "node-drained" in refused.findings
+        assert [it.machine.name for it in operator.world.containers() if it.runs] == ["gpu-02"]
