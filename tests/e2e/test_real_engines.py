@@ -71,7 +71,8 @@ def test_a_pipeline_that_dies_on_its_first_request_is_not_called_healthy(lab):
     hosts = lab.add_hosts(2)
     profile = real.profile(lab, hosts, parallel={"pipeline": 2}, replicas=1)
     failed = lab.m3deploy("apply", profile, expect=1)
-    for words in ("error[no-answer]", "req_id_to_index"):
-        assert words in failed.stderr
+    assert "asking a question" in failed.stderr and "req_id_to_index" in failed.stderr
+    # Which of the two depends on whether it has already ended when it is looked at.
+    assert "error[no-answer]" in failed.stderr or "error[start-failed]" in failed.stderr
     for host in hosts:
         assert_nothing_left(host)
