@@ -55,9 +55,8 @@ class Limits(NamedTuple):
         for swap in batch:
             if swap.new and (cost := swap.cost(in_service)):
                 costs[self.pool(swap)] += cost
-        return len(costs) < 2 and all(
-            cost <= self.max_unavailable.get(pool, 1) for pool, cost in costs.items()
-        )
+        within_limits = all(cost <= self.max_unavailable.get(pool, 1) for pool, cost in costs.items())
+        return within_limits and len(costs) < 2
 
 
 def ordered(
