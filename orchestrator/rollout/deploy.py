@@ -19,6 +19,7 @@ from orchestrator.rollout.change import Reporter
 from orchestrator.rollout.closed_site import download_secrets
 from orchestrator.rollout.keys import Secrets
 from orchestrator.rollout.one_pool import focused
+from orchestrator.spec.deployment import engine_pools
 
 
 class ApplyOptions(NamedTuple):
@@ -40,10 +41,7 @@ class Applied(NamedTuple):
     @classmethod
     def of(cls, cluster: Cluster, plan: Plan) -> "Applied":
         certificate = f"{plan.target.name}-ca.crt"
-        reached = [(host, server) for host, server in plan.target.servers() if host not in cluster.excluded]
-        by_pool = endpoints(cluster, plan.target.spec, reached)
-        if gateway := plan.target.spec["gateway"]:
-            by_pool = dict.fromkeys(by_pool, at_gateway(cluster, gateway))
+        by_pool = _endpoints(cluster, plan.target)
         curls = {pool: curl_line(cluster, pool, at, certificate) for pool, at in by_pool.items() if at}
         return cls(plan, by_pool, curls, certificate)
 
@@ -57,6 +55,13 @@ class Applied(NamedTuple):
             "endpoint": common and common.url,
             "curl": next(iter(self.curls.values())) if common else None,
         }
+
+
+def _endpoints(cluster: Cluster, target: Deployment) -> dict[str, Endpoint | None]:
+    if gateway := target.spec["gateway"]:
+        return dict.fromkeys(engine_pools(target.spec), at_gateway(cluster, gateway))
+    reached = [(host, server) for host, server in target.servers() if host not in cluster.excluded]
+    return endpoints(cluster, target.spec, reached)
 
 
 def plan_profile(site: Site, out: Path | None, reporter: Reporter) -> Plan:
