@@ -11,7 +11,7 @@ from orchestrator.profile.load import load_profile
 from orchestrator.profile.schema.gateway import Gateway
 from orchestrator.resolve import gateway
 from orchestrator.resolve.build import resolve
-from tests.plan.test_live import deployment, order, plan, running
+from tests.plan.support import deployment, order, plan, running
 
 BASE = ("gateway.hosts=[edge]", "serving.api_key={env: KEYS}")
 DOWNLOAD = "{{url: 'https://example.com/caddy', checksum: {}}}"

@@ -1,8 +1,6 @@
 """What a plan makes of the nodes' state, and the order in which a rollout goes."""
 
-import json
 import random
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -16,83 +14,9 @@ from orchestrator.plan.fleet import Fleet
 from orchestrator.plan.live import make_plan
 from orchestrator.plan.offline import compare
 from orchestrator.plan.steps import Limits, batches
-from orchestrator.plan.survey import SecretChanges, Survey
-from orchestrator.profile.load import load_profile
-from orchestrator.resolve.build import resolve
-from orchestrator.rollout import saved
 from orchestrator.rollout.restart import chosen
 from orchestrator.spec.deployment import pool_names
-from orchestrator.spec.pairing import pair_part
-
-
-@cache
-def deployment(nodes="gpu-[1:4]", *sets):
-    return resolve(
-        load_profile("m3-mxfp8-b300", ["replicas=auto", "parallel.tensor=8", *sets], nodes.split())
-    )
-
-
-def entry(generation, release, action="apply", outcome="applied", replaces=None):
-    about = {"by": "ada", "at": "then", "summary": ""}
-    return dict(
-        generation=generation, release=release, action=action, outcome=outcome, replaces=replaces, **about
-    )
-
-
-def running(source, history=None):
-    """What nodes report after `source` was applied."""
-    release = source.spec["release"]
-    history = history or [entry(1, release)]
-    pools = pool_names(source.spec)
-
-    def version(server):
-        pool = source.spec["pools"][pools[server["replica"]]]
-        part = pair_part(source.spec, pool)
-        duty = {"model_name": pool["probe"]["model_name"], "part": part and part._asdict()}
-        return {"release": release, "spec": server, **duty}
-
-    healthy = {"running": True, "restarts": 0}
-    sound = {"proven": True, "instance": healthy, "listening": True, "drift": [], "stale_secrets": []}
-    sound |= {"has_moved_cache": False}
-    sound |= {"ejected": False, "upstream": None, "health": None, "doubtful_weights": False, "obstacles": []}
-    return {
-        host: {
-            "record": {"generation": len(history), "history": history, "release": release},
-            "servers": {
-                it["name"]: {**version(it), "pool": pools[it["replica"]], **sound} for it in spec["servers"]
-            },
-            "last_proven": {it["name"]: version(it) for it in spec["servers"]},
-            "strays": {},
-            "holder": None,
-            "is_record_damaged": False,
-            "secrets": {},
-            "secret_versions": {},
-            "has_authority": True,
-            "kept_authorities": [],
-            "routes": None,
-        }
-        for host, spec in source.hosts.items()
-    }
-
-
-def cut_short(node):
-    record = node["record"]
-    record["generation"] += 1
-    record["history"] = [*record["history"], entry(record["generation"], "next", outcome="unfinished")]
-
-
-def plan(target, observed, current=None, excluded=(), secrets=None, way_back=None):
-    news = [f"the secret {name} has a new value" for name in secrets or ()]
-    changes = SecretChanges(secrets or {}, news, [], None)
-    survey = Survey(Fleet(observed), (current or target).spec, {}, changes, excluded, way_back or {}, ())
-    return make_plan(target, survey)
-
-
-def order(made):
-    return [" ".join(name for swap in batch for name in swap.names) for batch in made.steps.batches]
-
-
-OLD, NEW = deployment(), deployment("gpu-[1:4]", "serving.max_sequences=7")
+from tests.plan.support import NEW, OLD, cut_short, deployment, entry, order, plan, running
 
 
 def test_what_runs_as_it_should_is_no_change():
@@ -225,81 +149,6 @@ def test_rolling_back_twice_goes_further_back():
     assert rollback_target(Fleet(running(OLD, history)), None)["generation"] == 1
     with pytest.raises(Refusal, match="generation 4 is not"):
         rollback_target(Fleet(running(OLD, history)), 4)
-
-
-def test_a_saved_plan_notices_drift_and_never_overwrites_another_file(tmp_path):
-    observed, path = running(OLD), tmp_path / "plan"
-    saved.save(plan(NEW, observed, OLD), {}, path)
-    saved.load(path).require_nodes(plan(NEW, observed, OLD))
-    observed["gpu-1"]["servers"]["engine-0"]["drift"] = ["it was removed"]
-    with pytest.raises(Refusal, match="the nodes"):
-        saved.load(path).require_nodes(plan(NEW, observed, OLD))
-    path.write_text("extends: quickstart\n")
-    for use in (lambda: saved.load(path), lambda: saved.save(plan(NEW, observed, OLD), {}, path)):
-        with pytest.raises(Refusal, match="not a saved plan"):
-            use()
-    assert path.read_text() == "extends: quickstart\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '{"name": "prod", "extends": "quickstart", "nodes": "gpu-01"}',
-        '{"format": 1, "name": "prod", "release": "abc", "nodes": ["gpu-01"]}',
-        '{"format": 99, "name": "prod", "release": "abc", "nodes": "def"}',
-    ],
-    ids=["profile", "lookalike", "newer-plan"],
-)
-def test_a_plan_replaces_a_plan_and_no_other_json(tmp_path, text):
-    made, path, link = plan(NEW, running(OLD), OLD), tmp_path / "prod.json", tmp_path / "link"
-    link.symlink_to(path)
-    path.touch()
-    saved.save(made, {}, path)
-    saved.save(made, {}, link)
-    saved.load(path).require_nodes(made)
-    path.write_text(text)
-    for out in (path, link):
-        with pytest.raises(Refusal) as refusal:
-            saved.save(made, {}, out)
-        assert refusal.value.findings[0].code == "foreign-file"
-    assert path.read_text() == text
-
-
-def test_a_saved_plan_is_stale_once_a_secret_that_it_compared_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(saved, "_HASH_ROUNDS", 1)
-    saved.save(plan(NEW, running(OLD), OLD), {"api-key": "sk-one,sk-two"}, tmp_path / "plan")
-    assert "sk-one" not in (tmp_path / "plan").read_text()
-    reviewed = saved.load(tmp_path / "plan")
-    reviewed.require_secrets({"api-key": "sk-one,sk-two", "hub-token": "which it did not compare"})
-    for values in ({"api-key": "sk-three"}, {}):
-        with pytest.raises(Refusal, match="a secret that this plan compared"):
-            reviewed.require_secrets(values)
-
-
-def test_a_plan_of_format_1_is_applied_unless_it_changes_a_secret(tmp_path):
-    keyed, path = deployment("gpu-[1:2]", "serving.api_key={env: KEY}"), tmp_path / "plan"
-
-    def as_format_1(made):
-        saved.save(made, {}, path)
-        document = json.loads(path.read_text()) | {"format": 1}
-        del document["secrets"], document["review"]["risks"]
-        path.write_text(json.dumps(document))
-        saved.load(path).require_secrets({"api-key": "any"})
-        saved.load(path).require_nodes(made)
-
-    as_format_1(plan(NEW, running(OLD), OLD))
-    with pytest.raises(Refusal, match="too old to say"):
-        as_format_1(plan(keyed, running(keyed), secrets={"api-key": ["gpu-2"]}))
-
-
-def test_a_way_back_that_fails_its_check_is_a_risk_and_makes_a_saved_plan_stale(tmp_path):
-    saved.save(plan(NEW, running(OLD), OLD), {}, tmp_path / "plan")
-    made = plan(NEW, running(OLD), OLD, way_back={"gpu-2": {"engine-0": ["the image old"]}})
-    assert made.changes.risks == [
-        "No way back: gpu-2:0 could not start again without the image old on gpu-2."
-    ]
-    with pytest.raises(Refusal, match="more at stake"):
-        saved.load(tmp_path / "plan").require_nodes(made)
 
 
 def test_stopping_all_that_serves_is_announced_as_downtime():

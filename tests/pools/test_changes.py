@@ -19,7 +19,7 @@ from orchestrator.resolve.deployment import Deployment
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.upgrade import upgraded
 from tests.node.documents import FORMAT_1
-from tests.plan.test_live import order, plan, running
+from tests.plan.support import order, plan, running
 from tests.profile.texts import PARENT, load
 
 KEYS = {

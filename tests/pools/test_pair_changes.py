@@ -10,7 +10,7 @@ from orchestrator.plan.effects import endpoint
 from orchestrator.plan.offline import compare
 from orchestrator.resolve.build import resolve
 from orchestrator.resolve.combine import with_pool, without_pool
-from tests.plan.test_live import order, plan, running
+from tests.plan.support import order, plan, running
 from tests.profile.texts import load
 
 PROFILE = {
