@@ -21,13 +21,6 @@ def section(config: Config, key: str) -> Config:
     return value if isinstance(value, dict) else {}
 
 
-def value_at(document: Any, *key: str) -> Any:
-    """The value at a key of nested maps. None if any part is missing or is no map."""
-    for part in key:
-        document = document.get(part) if isinstance(document, dict) else None
-    return document
-
-
 def count(config: Config, *keys: str) -> int:
     """The first of these keys that holds a plausible positive number, or 0."""
     values = (config.get(key) for key in keys)

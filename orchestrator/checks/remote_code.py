@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrator.catalog.config import value_at
 from orchestrator.catalog.entries import entries
 from orchestrator.engines.arguments import argument, arguments, as_word, parsed_json
 from orchestrator.engines.flags import FlagTable, table_for
@@ -12,6 +11,7 @@ from orchestrator.findings import Finding
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.pins import weights_pin
 from orchestrator.profile.source import Key, Position, Value
+from orchestrator.spec.nested import value_at
 
 FLAG = "trust-remote-code"
 _MODEL_FOLDERS = (("model", "path"), ("model", "source"))

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from orchestrator import catalog, engines, platforms
-from orchestrator.catalog.config import value_at
 from orchestrator.catalog.shape import Shape, shape
 from orchestrator.engines import size
 from orchestrator.engines.arguments import arguments, given, overridden
@@ -13,6 +12,7 @@ from orchestrator.platforms.base import Platform
 from orchestrator.profile.loaded import LoadedProfile
 from orchestrator.profile.schema import Profile
 from orchestrator.profile.source import Key
+from orchestrator.spec.nested import value_at
 
 
 class Subject(NamedTuple):

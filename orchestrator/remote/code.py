@@ -23,7 +23,7 @@ _FOR_READING = {
     "node/state": "folders identity key_table lock record secrets stored",
     "node/system": "commands context files network operations processes session tools web",
     "spec": """addresses answers containers deployment digest engine_traits findings gateway hubs layout
-        listing meter metrics observed pairing placeholders protocol record requirements secrets server
+        listing meter metrics nested observed pairing placeholders protocol record requirements secrets server
         staging transfer upgrade vendor""",
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.node.preflight.read import amd, ascend, cambricon, hccn, nvidia, rdma
 from orchestrator.node.preflight.read.tools import pcie_pairs
-from orchestrator.node.system.tools import dig
+from orchestrator.spec.nested import value_at
 from tests.lab import vendors
 
 MIB = 1 << 20
@@ -170,7 +170,9 @@ rocm("rx7800-rocm624", 1, "7800 XT", 17163091968, 11615076352, architecture="gfx
 rocm("rx7900", 1, "Radeon RX 7900 XT", 21458059264, 27856896, architecture="gfx1100")
 parses(
     "amd/amd-smi-metric-power-rocm61.txt",
-    lambda text: {gpu: dig(entry, "power", "socket_power") for gpu, entry in amd.parse_amd_smi(text).items()},
+    lambda text: {
+        gpu: value_at(entry, "power", "socket_power") for gpu, entry in amd.parse_amd_smi(text).items()
+    },
     {0: {"value": 10, "unit": "W"}},
 )
 parses(

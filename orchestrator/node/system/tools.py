@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from functools import partial
-from typing import Any, Callable, Mapping, TypeVar
+from typing import Callable, Mapping, TypeVar
 
 from orchestrator.node.system.commands import NOT_FOUND, TIMED_OUT, CommandResult, run
 from orchestrator.spec.findings import Fault
@@ -79,10 +79,3 @@ def text_of(path: str) -> str:
             return file.read()
     except OSError:
         return ""
-
-
-def dig(tree: Any, *keys: str) -> Any:
-    """A nested value, where any level may be absent or a plain "N/A"."""
-    for key in keys:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree

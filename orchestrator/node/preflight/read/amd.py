@@ -7,7 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any, Mapping
 
 from orchestrator.node.preflight.read.tools import device, holder, number, outline, reading
-from orchestrator.node.system.tools import ask, ask_all, dig, find
+from orchestrator.node.system.tools import ask, ask_all, find
+from orchestrator.spec.nested import value_at
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import Accelerators, Device, HoldingProcess
@@ -58,15 +59,17 @@ def _amd_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
     tables = {name: parse_amd_smi(answer.out) for name, answer in answers.items()}
     gpus = []
     for index, static in tables["static"].items():
-        memory = dig(tables["memory"].get(index), "mem_usage")
-        total = mib(dig(static, "vram", "size")) or mib(dig(memory, "total_vram"))
-        gpu = device(index, str(dig(static, "asic", "market_name")), total, mib(dig(memory, "used_vram")))
-        gpu["architecture"] = _gfx(dig(static, "asic", "target_graphics_version"))
-        gpu["ecc_errors"] = number(dig(tables["ecc"].get(index), "ecc", "total_uncorrectable_count"))
+        memory = value_at(tables["memory"].get(index), "mem_usage")
+        total = mib(value_at(static, "vram", "size")) or mib(value_at(memory, "total_vram"))
+        gpu = device(
+            index, str(value_at(static, "asic", "market_name")), total, mib(value_at(memory, "used_vram"))
+        )
+        gpu["architecture"] = _gfx(value_at(static, "asic", "target_graphics_version"))
+        gpu["ecc_errors"] = number(value_at(tables["ecc"].get(index), "ecc", "total_uncorrectable_count"))
         gpu["health"] = "OK"
-        gpu["holders"] = _holders(dig(tables["process"].get(index), "process_list"))
+        gpu["holders"] = _holders(value_at(tables["process"].get(index), "process_list"))
         gpus.append(gpu)
-    driver = dig(next(iter(tables["static"].values()), None), "driver", "version")
+    driver = value_at(next(iter(tables["static"].values()), None), "driver", "version")
     found = reading("amd-smi", answers["static"], gpus, driver)
     links = [
         (index, link["gpu"], link.get("link_type"))
@@ -87,7 +90,7 @@ def parse_amd_smi(text: str) -> dict[int, dict[str, Any]]:
         sections = [(title, tree) for title, tree in outline(text) if re.fullmatch(r"GPU: \d+", title)]
         return {int(title.split()[1]): tree for title, tree in sections}
     entries = document.get("gpu_data", [document]) if isinstance(document, dict) else document
-    return {int(entry["gpu"]): entry for entry in entries if number(dig(entry, "gpu")) is not None}
+    return {int(entry["gpu"]): entry for entry in entries if number(value_at(entry, "gpu")) is not None}
 
 
 def mib(amount: Any, unit: str = "MB") -> int | None:
@@ -100,10 +103,10 @@ def mib(amount: Any, unit: str = "MB") -> int | None:
 def _holders(processes: Any) -> list[HoldingProcess]:
     holders = []
     for entry in processes if isinstance(processes, list) else []:
-        info = dig(entry, "process_info")
-        memory = mib(dig(info, "memory_usage", "vram_mem"), "B")
+        info = value_at(entry, "process_info")
+        memory = mib(value_at(info, "memory_usage", "vram_mem"), "B")
         # Every process that has opened the driver is listed under every GPU.
-        if (pid := number(dig(info, "pid"))) and memory != 0:
+        if (pid := number(value_at(info, "pid"))) and memory != 0:
             holders.append(holder(pid, str(info.get("name", "")), memory))
     return holders
 
@@ -115,7 +118,7 @@ def _rocm_smi(timeout_seconds: float, with_links: bool) -> Accelerators:
     found = reading("rocm-smi", answer, gpus, driver)
     found["pcie_pairs"] = pairs
     cards = _json_in(answer.out)
-    node_ids = {gpu["index"]: number(dig(cards, f"card{gpu['index']}", "Node ID")) for gpu in gpus}
+    node_ids = {gpu["index"]: number(value_at(cards, f"card{gpu['index']}", "Node ID")) for gpu in gpus}
     return _count_as_hip(found, node_ids)
 
 

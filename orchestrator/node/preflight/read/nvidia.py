@@ -9,7 +9,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.node.preflight.read.tools import device, holder, number, outline, pcie_pairs, reading
-from orchestrator.node.system.tools import ask, ask_all, dig, text_of
+from orchestrator.node.system.tools import ask, ask_all, text_of
+from orchestrator.spec.nested import value_at
 from orchestrator.spec.vendor import IMEX_CHANNELS
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def parse_report(text: str) -> list[dict[str, str]]:
     gpus = [(title, tree) for title, tree in outline(text) if re.fullmatch(r"GPU [\dA-Fa-f:.]+", title)]
     rows = []
     for index, (title, tree) in enumerate(gpus):
-        volatile = dig(tree, "ecc errors", "volatile") or {}
+        volatile = value_at(tree, "ecc errors", "volatile") or {}
         counts = [number(count) for name, count in volatile.items() if "uncorrectable" in name]
         known = [count for count in counts if count is not None]
         row: dict[str, Any] = {
@@ -78,14 +79,14 @@ def parse_report(text: str) -> list[dict[str, str]]:
             "name": tree.get("product name"),
             "pci.bus_id": title.split()[1],
             "driver_version": driver and driver[1],
-            "memory.total": dig(tree, "fb memory usage", "total"),
-            "memory.used": dig(tree, "fb memory usage", "used"),
-            "mig.mode.current": dig(tree, "mig mode", "current"),
+            "memory.total": value_at(tree, "fb memory usage", "total"),
+            "memory.used": value_at(tree, "fb memory usage", "used"),
+            "mig.mode.current": value_at(tree, "mig mode", "current"),
             "ecc.errors.uncorrected.volatile.total": sum(known) if known else None,
-            "remapped_rows.pending": dig(tree, "remapped rows", "pending"),
-            "remapped_rows.failure": dig(tree, "remapped rows", "remapping failure occurred"),
-            "fabric.state": dig(tree, "fabric", "state"),
-            "fabric.status": dig(tree, "fabric", "status"),
+            "remapped_rows.pending": value_at(tree, "remapped rows", "pending"),
+            "remapped_rows.failure": value_at(tree, "remapped rows", "remapping failure occurred"),
+            "fabric.state": value_at(tree, "fabric", "state"),
+            "fabric.status": value_at(tree, "fabric", "status"),
         }
         rows.append({field: str(value) for field, value in row.items() if value is not None})
     return rows

@@ -12,7 +12,8 @@ from orchestrator.node.runtimes.container.docker_socket import client_settings, 
 from orchestrator.node.runtimes.container.images import names
 from orchestrator.node.runtimes.container.readings import absent_image, local_image, nothing_read
 from orchestrator.node.system.network import proxy_facts
-from orchestrator.node.system.tools import dig, find, text_of, together
+from orchestrator.node.system.tools import find, text_of, together
+from orchestrator.spec.nested import value_at
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import DockerFacts, ImageFacts
@@ -57,7 +58,7 @@ def read(images: list[str], timeout_seconds: float, ask_registry: bool) -> Docke
     docker["security_options"] = info.get("SecurityOptions") or []
     docker["nvidia_hook"] = "nvidia" in (info.get("Runtimes") or {}) or any(map(find, NVIDIA_HOOKS))
     docker["pulls_by_proxy"] = bool(info.get("HttpProxy") or info.get("HttpsProxy"))
-    injected = dig(client_settings(), "proxies", "default") or {}
+    injected = value_at(client_settings(), "proxies", "default") or {}
     docker["proxy"] = proxy_facts({key.replace("Proxy", "_proxy"): value for key, value in injected.items()})
     jobs = {image: partial(_image, address, image, timeout_seconds, ask_registry) for image in images}
     docker["images"], unread = together(jobs, timeout_seconds)
@@ -79,7 +80,7 @@ def image_root(info: dict[str, Any]) -> str:
     if ["driver-type", "io.containerd.snapshotter.v1"] not in (info.get("DriverStatus") or []):
         return root
     # Docker names it from release 27 on.
-    address = dig(info, "Containerd", "Address") or CONTAINERD_SOCKET
+    address = value_at(info, "Containerd", "Address") or CONTAINERD_SOCKET
     if os.path.realpath(address) != os.path.realpath(CONTAINERD_SOCKET) or not os.path.exists(address):
         return f"{root}/containerd"
     before_tables = re.split(r"(?m)^\s*\[", text_of(CONTAINERD_SETTINGS))[0]

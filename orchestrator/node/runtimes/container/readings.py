@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterable, Mapping
 
 from orchestrator.node.system.network import proxy_facts
-from orchestrator.node.system.tools import dig
+from orchestrator.spec.nested import value_at
 
 if TYPE_CHECKING:
     from orchestrator.spec.facts import DockerFacts, ImageFacts
@@ -28,7 +28,7 @@ def nothing_read() -> DockerFacts:
 
 
 def local_image(described: Mapping[str, Any]) -> ImageFacts:
-    variables = (entry.partition("=") for entry in dig(described, "Config", "Env") or [])
+    variables = (entry.partition("=") for entry in value_at(described, "Config", "Env") or [])
     env = {key: value for key, _, value in variables if key == "NVIDIA_REQUIRE_CUDA"}
     return {
         **absent_image(200, ""),
