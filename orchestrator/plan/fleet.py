@@ -77,6 +77,12 @@ class Fleet:
         release = self.release
         return [name for name, replica in self.running.items() if not replica.is_of(release)]
 
+    @property
+    def untried(self) -> list[Replica]:
+        """The prefillers and decoders that have never been seen to move a cache."""
+        paired = (replica for replica in self.running.values() if replica.part)
+        return [replica for replica in paired if not self.of(replica.head)["has_moved_cache"]]
+
     def holds(self, host: str) -> bool:
         """Whether anything of the deployment is on a host."""
         node = self.observed[host]

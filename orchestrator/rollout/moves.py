@@ -58,7 +58,7 @@ class Moves:
     ) -> None:
         """Put the new replicas in the old ones' place, prove them, and give them to the gateways.
 
-        With `may_stop`, Ctrl-C ends the wait for a proof. A new gateway need not reach the `outgoing`.
+        With `may_stop`, Ctrl-C ends the wait for a proof. `outgoing` names those that later batches replace.
         """
         self._stop(batch)
         self._carry_over(batch)
@@ -71,7 +71,7 @@ class Moves:
         self._start(starts)
         if new := [replica for swap in batch for replica in swap.new]:
             require_answers(self.change, new, may_stop)
-            prove_transfers(self.change, new, self.routes.upstreams, is_way_back)
+            prove_transfers(self.change, new, self.routes.upstreams, outgoing, is_way_back)
             self._admit(new, outgoing)
 
     def _stop(self, batch: Batch) -> None:

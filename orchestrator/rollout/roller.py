@@ -72,8 +72,7 @@ class Roller:
 
         One that is broken cannot be tried. It leaves the gateways, so that it does not come back untried.
         """
-        paired = [replica for replica in now.running.values() if replica.part]
-        untried = [replica for replica in paired if not now.of(replica.head)["has_moved_cache"]]
+        untried = now.untried
         broken = [replica for replica in untried if not (now.answers(replica) or now.is_loading(replica))]
         self.routes.leave([replica.name for replica in broken])
         serving = [replica for replica in untried if replica.name in now.serving]

@@ -17,16 +17,22 @@ from orchestrator.spec.transfer import OTHER_ROLE
 
 
 def prove_transfers(
-    change: Change, replicas: Sequence[Replica], routed: Collection[str], is_way_back: bool = False
+    change: Change,
+    replicas: Sequence[Replica],
+    routed: Collection[str],
+    outgoing: Collection[str] = (),
+    is_way_back: bool = False,
 ) -> None:
     """Raise a Refusal unless the cache moves to or from each prefiller and decoder among these.
 
-    Their partners are those of the other role that are among these, or `routed`.
+    Their partners are those of the other role that are among these, or `routed`. One that is
+    `outgoing` and has never moved a cache is no partner: it may be the fault that this change mends.
     """
     if not (joining := {replica.name for replica in replicas if replica.part}):
         return
     cluster, now = change.cluster, examine(change.cluster)
-    if not (pairs := _pairs_to_try(now, joining, routed)):
+    doubtful = set(outgoing) & {replica.name for replica in now.untried}
+    if not (pairs := _pairs_to_try(now, joining, set(routed) - doubtful)):
         return
     if not (router := _trial_router(now)):
         message = f"no gateway has its {TRIAL_ROUTER} running, so the transfer of the cache is not proven"

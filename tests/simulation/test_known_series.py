@@ -79,6 +79,20 @@ def test_a_broken_prefiller_that_was_never_tried_leaves_the_router(simulation):
     assert outcome.fired and not outcome.promise, outcome.story
 
 
+def test_a_broken_decoder_that_was_never_tried_does_not_block_its_mending(simulation):
+    alone = Profile("demo", HOSTS[:1], 2, HOSTS[1:2], max_unavailable=2, pools=("c", "b"))
+    pair = alone._replace(nodes=HOSTS[:2], has_roles=True, bad="NO_TRANSFER", is_second_bad=True)
+    later = pair._replace(version=3, second_version=2, bad="CRASH")
+    outcome = run_series(
+        [
+            Command(0, "apply", alone, (1,)),
+            Command(0, "apply", pair, None),
+            Command(0, "apply", later, (1,), exclude="gpu-01"),
+        ]
+    )
+    assert not outcome.promise, outcome.story
+
+
 def test_an_apply_that_reaches_only_a_leaving_node_is_refused(simulation):
     first = Profile("demo", HOSTS[:2], 2, ())
     second = first._replace(nodes=HOSTS[:1])
