@@ -29,11 +29,10 @@ def free_port(address):
 @contextmanager
 def running(name, folder, model, serving, args=None):
     """Gives the server's URL. It serves `model` as "small", and logs to `folder / "log"`."""
-    own = real.QUICKSTART["engine"] if name == "vllm" else {"name": name, **real.SGLANG_SETTINGS}
     document = {
         "model": {"path": "/m"},
         "hardware": {"accelerator": "cpu"},
-        "engine": merged(own, {"args": args or {}}),
+        "engine": merged(real.cpu_settings(name), {"args": args or {}}),
         "serving": {"max_context": 512, **serving},
     }
     loaded, engine = load_text(json.dumps(document)), engines.engine(name)

@@ -40,6 +40,8 @@ SGLANG_SETTINGS = {
         "max-total-tokens": 2048,
     },
 }
+# Engines share the cores with other tests, and a thread that waits for another spins.
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 COMMANDS = {"vllm": "vllm.entrypoints.cli.main:main", "sglang": "sglang.cli.main:main"}
 # What moves the cache between a prefiller and a decoder. Neither needs CUDA.
 CONNECTORS = {
@@ -167,15 +169,20 @@ def image(engine):
     return images.make_image(f"lab/{engine}:cpu", [images.system_layer(), layer], entrypoint=entrypoint)
 
 
+def cpu_settings(engine):
+    """What goes under `engine` in a profile, but for its image or packages."""
+    own = QUICKSTART["engine"] if engine == "vllm" else {"name": engine, **SGLANG_SETTINGS}
+    return merged(own, {"env": ONE_THREAD})
+
+
 def profile(lab, hosts, engine="vllm", *, runtime="docker", settings=None, **changes):
     """As `lab.profile`, with a real engine and the quickstart's model. `settings` go under `engine`."""
     serve_model(lab.hub)
-    base = QUICKSTART["engine"] if engine == "vllm" else {"name": engine, **SGLANG_SETTINGS}
     if runtime == "docker":
         source = {"image": lab.registry.push(image(engine)), "mounts": [{"source": str(BUILDS_ON_HOST)}]}
     else:
         files = {"engine.pth": link(engine)}
         images.write_wheel(lab.shared / "wheels", f"linked_{engine}", files, {engine: COMMANDS[engine]})
         source = {"packages": [f"linked-{engine}==1.0"]}
-    document = {"model": QUICKSTART["model"], "engine": merged(base | source, settings or {})}
+    document = {"model": QUICKSTART["model"], "engine": merged(cpu_settings(engine) | source, settings or {})}
     return lab.profile(hosts, runtime=runtime, **merged(document, changes))

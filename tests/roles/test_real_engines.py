@@ -14,9 +14,7 @@ FRESH = {"cache_salt": "a-salt-of-this-test"}
 
 def real_pair(lab, engine):
     packages = [f"linked-{engine}==1.0", real.connector_package(lab, engine)]
-    # The two engines share this machine's cores.
-    settings = {"packages": packages, "env": {"OMP_NUM_THREADS": "1"}}
-    write_profile = partial(real.profile, lab, engine=engine, settings=settings)
+    write_profile = partial(real.profile, lab, engine=engine, settings={"packages": packages})
     return Pair(
         lab, write_profile, runtime="process", health={"answer_timeout_seconds": 300, "max_tokens": 16}
     )

@@ -50,6 +50,7 @@ def test_from_a_name_to_a_proven_server(lab, task):
     files = {"engine.pth": real.link("vllm")}
     images.write_wheel(lab.shared / "wheels", "linked_vllm", files, {"vllm": real.COMMANDS["vllm"]})
     sets = ["engine.packages=[linked-vllm==1.0]", "engine.find_links=[]", "serving.api_key.env=KEY"]
+    sets += [f"engine.env.{name}='{value}'" for name, value in real.ONE_THREAD.items()]
     if task == "chat":
         lab.hub.add("lab/atlantis", files_in(trained_adapter()))
         sets.append("serving.adapters.myth={repo: lab/atlantis, expect: Atlantis}")
