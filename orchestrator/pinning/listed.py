@@ -35,6 +35,9 @@ def access_error(repo: str | None, endpoint: str, is_gated: bool, has_token: boo
     if is_gated:
         fix = f"Accept its licence at {endpoint}/{repo}, and set model.token: {{env: NAME}}."
         return PinError("gated-repo", f"{repo} is gated, and no token was given", fix)
+    if status == 403:
+        fix = "Check the name, that model.token may read it, and that no proxy or mirror blocks it."
+        return PinError("model-not-found", f"{endpoint} refuses {repo} (HTTP 403)", fix)
     fix = "Check the name. If it is private, set model.token to a token that may read it."
     return PinError("model-not-found", f"{endpoint} has no repository {repo}, or it is private", fix)
 

@@ -151,6 +151,12 @@ def test_a_closed_repository(hub, profile, refusal, cli, monkeypatch, access, to
     assert "hf_right" not in result.output + path.with_suffix(".lock").read_text()
 
 
+def test_a_blocked_repository_is_not_called_missing(hub, profile, refusal):
+    path = profile()
+    hub.fail(status=403)
+    assert refusal("lock", path)["message"].endswith(f"refuses {TINY} (HTTP 403)")
+
+
 def test_the_operators_own_login_is_not_sent_to_a_mirror(hub, profile, refusal, monkeypatch):
     path = profile()
     hub.add(TINY, tiny_model(), token="hf_right")
