@@ -14,18 +14,8 @@ from orchestrator.cli import output
 from orchestrator.findings import Finding, Refusal, closest
 
 SECTIONS = {
-    "Offline": [
-        "init",
-        "profiles",
-        "schema",
-        "validate",
-        "fit",
-        "size",
-        "render",
-        "diff",
-        "import",
-        "diagnose",
-    ],
+    "Starting a profile": ["init", "import", "profiles"],
+    "Offline": ["schema", "validate", "fit", "size", "render", "diff", "diagnose"],
     "With the hub and the registry": ["lock", "outdated", "pack"],
     "Reading the nodes": [
         "preflight",
