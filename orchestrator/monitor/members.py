@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from orchestrator.findings import Finding, Refusal, closest
 from orchestrator.monitor.aliases import refuse_aliases
 from orchestrator.monitor.namesakes import refuse_strangers
+from orchestrator.node.servers import observe
 from orchestrator.node.state import identity, stored
 from orchestrator.node.state.identity import Introduction
 from orchestrator.plan.history import up_to_date
 from orchestrator.profile.hosts import HostError, expand
 from orchestrator.remote.cluster import Cluster
 from orchestrator.spec.deployment import Address
-from orchestrator.spec.namesakes import strangers
+from orchestrator.spec.namesakes import is_deployed, strangers
 from orchestrator.spec.record import Record, drain_text, in_force, latest_drains
 
 
@@ -67,7 +68,23 @@ def _meet_the_remembered(
         for host in strangers(_records(met), listed):
             cluster.leave_alone(host)
             del met[host]
+    for host in _with_servers_of_unknown_owner(cluster, _records(met), listed):
+        cluster.leave_alone(host)
+        del met[host]
     return met
+
+
+def _with_servers_of_unknown_owner(
+    cluster: Cluster, records: Mapping[str, Record | None], listed: Collection[str]
+) -> list[str]:
+    """The unlisted hosts that only a `stage` has named, and that have servers whose record is lost.
+
+    Staging starts no server, so nothing says that these are ours.
+    """
+    deployed = {host: record for host, record in records.items() if record and is_deployed(record)}
+    ours = {*listed, *deployed, *(host for record in deployed.values() for host in record["members"])}
+    observed, _ = cluster.gather(observe.look.given(), sorted(records.keys() - ours))
+    return [host for host, node in observed.items() if node["strays"]]
 
 
 def _explain_unlisted(cluster: Cluster) -> None:

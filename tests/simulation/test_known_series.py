@@ -93,6 +93,23 @@ def test_a_broken_decoder_that_was_never_tried_does_not_block_its_mending(simula
     assert not outcome.promise, outcome.story
 
 
+@pytest.mark.parametrize("is_staged_first", [False, True])
+def test_a_staged_node_does_not_lead_to_a_namesakes_servers(simulation, is_staged_first):
+    theirs = Profile("demo", HOSTS[:1], 2, ())
+    steps = [
+        Event("both records lost", "gpu-01"),
+        Command(0, "stage", theirs._replace(nodes=HOSTS[:2]), (1,)),
+    ]
+    outcome = run_series(
+        [
+            Command(0, "apply", theirs, (1,)),
+            *(reversed(steps) if is_staged_first else steps),
+            Command(1, "apply", Profile("demo", HOSTS[1:2], 2, ()), (1,)),
+        ]
+    )
+    assert not outcome.promise, outcome.story
+
+
 def test_an_apply_that_reaches_only_a_leaving_node_is_refused(simulation):
     first = Profile("demo", HOSTS[:2], 2, ())
     second = first._replace(nodes=HOSTS[:1])
