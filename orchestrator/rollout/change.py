@@ -18,6 +18,8 @@ from orchestrator.plan.fleet import Fleet
 from orchestrator.profile import git
 from orchestrator.remote.cluster import Cluster
 from orchestrator.resolve.deployment import Deployment
+from orchestrator.spec.deployment import Address
+from orchestrator.spec.namesakes import is_deployed
 from orchestrator.spec.record import KEEPING_RELEASE, Drain, HistoryEntry, Outcome, in_force, latest_drains
 
 # A silent holder takes half a minute to lose the lock, and its last step may be stopping a server.
@@ -59,6 +61,7 @@ class Change:
         # From `begin` on: the history up to this change's own entry, and the hosts that keep it.
         self._history: list[HistoryEntry] = []
         self._historians: list[str] = []
+        self._members: dict[str, Address] = {}
         token = secrets.token_hex(16)
         acquire = lock.acquire.given(token, self.by, action, self.since)
         # Of two changes at once, the one that gets the first node gets them all.
@@ -123,8 +126,8 @@ class Change:
         self._historians = sorted(hosts)
         by_age = sorted(fleet.records.values(), key=lambda own: -own["generation"])
         deployment_id = next(filter(None, (own["id"] for own in by_age)), secrets.token_hex(8))
-        call = releases.begin.given(deployment_id, self._history, self.cluster.addresses)
-        self.cluster.call(call, self._historians)
+        self._members = _members(self.cluster, fleet)
+        self.cluster.call(releases.begin.given(deployment_id, self._history, self._members), self._historians)
 
     def note_drain(self, hosts: Collection[str], reason: str = "", is_over: bool = False) -> None:
         """Have `finish` write down that these hosts are drained, or are so no longer."""
@@ -138,10 +141,21 @@ class Change:
             # It has brought up to date, or given up, each drained node that it did not pass over.
             self.note_drain(self.cluster.drained.keys() & {*self.cluster.hosts, *gone}, is_over=True)
         entry: HistoryEntry = {**self._history[-1], "outcome": outcome}
-        members = {host: address for host, address in self.cluster.addresses.items() if host not in gone}
+        members = {host: address for host, address in self._members.items() if host not in gone}
         reached = entry["release"] if outcome == "applied" and self.action not in KEEPING_RELEASE else None
         call = releases.finish.given([*self._history[:-1], entry], members, reached, self._drains)
         self.cluster.call(call, [host for host in self._historians if host not in gone])
+
+
+def _members(cluster: Cluster, fleet: Fleet) -> dict[str, Address]:
+    """The hosts that the records are to name.
+
+    A first change takes none that is unlisted and away. Only a `stage` named it, perhaps a namesake's.
+    """
+    if cluster.drained or any(map(is_deployed, fleet.records.values())):
+        return dict(cluster.addresses)
+    ours = {*cluster.listed, *cluster.hosts}
+    return {host: address for host, address in cluster.addresses.items() if host in ours}
 
 
 @contextmanager

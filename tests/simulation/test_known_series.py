@@ -110,6 +110,19 @@ def test_a_staged_node_does_not_lead_to_a_namesakes_servers(simulation, is_stage
     assert not outcome.promise, outcome.story
 
 
+def test_a_namesakes_node_that_is_away_does_not_become_a_member(simulation):
+    theirs = Profile("demo", HOSTS[:1], 2, ())
+    outcome = run_series(
+        [
+            Command(0, "apply", theirs, (1,)),
+            Command(0, "stage", theirs._replace(nodes=HOSTS[:2]), (1,)),
+            Event("link lost", "gpu-01"),
+            Command(1, "apply", Profile("demo", HOSTS[1:2], 2, ()), (1,)),
+        ]
+    )
+    assert not outcome.promise, outcome.story
+
+
 def test_an_apply_that_reaches_only_a_leaving_node_is_refused(simulation):
     first = Profile("demo", HOSTS[:2], 2, ())
     second = first._replace(nodes=HOSTS[:1])
