@@ -150,6 +150,9 @@ class Stops:
         for head in self.down:
             # On the way back, what takes its place is a replica that was there before.
             successors = earlier if head.command is self.run else wanted
+            if self.stopped.count(head) > 1:
+                # A kept engine on the way back, whose guard may trade ports with a replica that is new.
+                successors = wanted | earlier
             if group := {it for it, place in successors.items() if place & head.place or it == head.replica}:
                 groups = [it for it in groups if not it & group] + [
                     group.union(*(it for it in groups if it & group))
