@@ -105,8 +105,8 @@ class Secrets:
             raise Refusal(*failures)
 
     def revoke(self, fleet: Fleet) -> None:
-        """Give the named keys that have left the profile the empty value."""
-        versions = {}
+        """Give the named keys that have left the profile the empty value, also on nodes that missed that."""
+        versions = self._missed_revocations(fleet)
         for file in self._to_revoke(fleet):
             stand = standing(fleet, file)
             versions[file] = version_for(REVOKED, stand.known, entropy.token_hex(16))
@@ -149,13 +149,25 @@ class Secrets:
             return host in self.specs[file]["hosts"]
         return file in fleet.observed[host]["secrets"]
 
+    def _withdrawn(self, fleet: Fleet) -> list[str]:
+        """The named keys that a node knows of, and that this release does not name."""
+        known = {file for node in fleet.observed.values() for file in node["secret_versions"]}
+        return sorted(filter(key_name, known - self.specs.keys()))
+
     def _to_revoke(self, fleet: Fleet) -> list[str]:
         """A rollback revokes nothing: it only leaves out the keys that its release does not name."""
-        known = {
-            file for node in fleet.observed.values() for file in node["secret_versions"] if key_name(file)
+        withdrawn = () if self.prefer_nodes else self._withdrawn(fleet)
+        return [file for file in withdrawn if not standing(fleet, file).is_revoked]
+
+    def _missed_revocations(self, fleet: Fleet) -> dict[str, SecretVersion]:
+        """Those of which some node does not know. It may outlast all the nodes that do."""
+        return {
+            file: version
+            for file in self._withdrawn(fleet)
+            for version in latest(standing(fleet, file).known)
+            if is_version(version, REVOKED)
+            if any(node["secret_versions"].get(file) != version for node in fleet.observed.values())
         }
-        withdrawn = () if self.prefer_nodes else known - self.specs.keys()
-        return sorted(file for file in withdrawn if not standing(fleet, file).is_revoked)
 
     def _is_generated(self, file: str) -> bool:
         return not (self.specs[file]["env"] or self.specs[file]["file"])

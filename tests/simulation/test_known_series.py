@@ -123,6 +123,20 @@ def test_a_namesakes_node_that_is_away_does_not_become_a_member(simulation):
     assert not outcome.promise, outcome.story
 
 
+def test_a_node_that_missed_a_revocation_is_told_before_the_others_leave(simulation):
+    profile = Profile("demo", HOSTS[2:4], 2, HOSTS[:2], sidecars="hang_seconds")
+    dies = Fault("node dies", "state.secrets.deliver", 2)
+    outcome = run_series(
+        [
+            Command(0, "apply", profile._replace(metered=True, sidecars=None), (1,)),
+            Command(0, "apply", profile, None, exclude="gpu-01"),
+            Command(0, "apply", profile._replace(version=2), (2,), faults=(dies,)),
+            Command(0, "apply", Profile("demo", HOSTS[:1], 1, (), version=2), (2,)),
+        ]
+    )
+    assert not outcome.promise, outcome.story
+
+
 def test_an_apply_that_reaches_only_a_leaving_node_is_refused(simulation):
     first = Profile("demo", HOSTS[:2], 2, ())
     second = first._replace(nodes=HOSTS[:1])
