@@ -1,6 +1,7 @@
 """The promises on stopping a replica, within one command."""
 
 import re
+from itertools import filterfalse
 
 from orchestrator.node.state import record
 from orchestrator.spec.deployment import pool_names
@@ -147,7 +148,7 @@ class Stops:
         earlier = {head: head.place for head in self.stopped if head.command is not self.run}
         # Those that one new replica displaces count as one, and a removal as none.
         groups = []
-        for head in self.down:
+        for head in filterfalse(self._is_dropped_as_misfit, self.down):
             # On the way back, what takes its place is a replica that was there before.
             successors = earlier if head.command is self.run else wanted
             if self.stopped.count(head) > 1:
@@ -165,6 +166,12 @@ class Stops:
         limits = {name: pool["rollout"]["max_unavailable"] for name, pool in document["pools"].items()}
         limit = max((limits.get(pool, max(limits.values())) for pool in concerned), default=1)
         require(len(groups) <= limit, "max_unavailable", f"{self.down} are down by our doing")
+
+    def _is_dropped_as_misfit(self, head):
+        """Whether the plan took it out of a router in which it could not talk to every partner."""
+        partners = (it for it in self.have_served if it.pool["role"] not in ("serve", head.pool["role"]))
+        is_misfit = head.pool["role"] != "serve" and any(it.weights != head.weights for it in partners)
+        return is_misfit and re.search(f"the gateway on .* drops .*{head.replica}", self.run.said)
 
     def require_back(self):
         for head in self.stopped:
