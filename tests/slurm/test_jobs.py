@@ -1,6 +1,7 @@
 """The rendered scripts under real Slurm and Apptainer, as an account with no sudo."""
 
 import json
+import secrets
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from tests.render import hostile
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
-KEY = "sk-0f3a9c41d7b25e68a1c4f09b7d3e5a26"
+# Drawn anew, since the hosts' /tmp is searched for it, and may hold this checkout.
+KEY = f"sk-{secrets.token_hex(16)}"
 KEYED = {"Authorization": f"Bearer {KEY}"}
 FRANCE = {"messages": [{"role": "user", "content": "Capital of France?"}]}
 COMMENT = "a \"b\" 'c' \\ #d $(touch pwned) --wrap=x"
