@@ -67,6 +67,14 @@ def test_a_file_waits_for_a_stream_and_does_not_begin_once_the_job_has_failed():
     assert outcome == ["stopped"]
 
 
+def test_no_file_begins_on_the_stream_that_a_failure_has_freed():
+    streams = Streams(MB, JobProgress())
+    with pytest.raises(OSError, match="the first"), streams.one():
+        raise OSError("the first file failed")
+    with pytest.raises(OSError, match="the first"), streams.one():
+        pytest.fail("the second file began")
+
+
 @pytest.mark.slow
 def test_added_streams_feed_the_next_node_as_they_go(hub, tmp_path, monkeypatch):
     files = models.tiny_model(shards=4, shard_bytes=8 * MB)

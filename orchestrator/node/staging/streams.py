@@ -29,6 +29,7 @@ class Streams:
         self._sample_began, self._bytes_before = time.monotonic(), 0
         self._rate_before_doubling = 0.0
         self._are_starting = True
+        self._failure: Exception | None = None
 
     @contextmanager
     def one(self) -> Iterator[None]:
@@ -39,7 +40,13 @@ class Streams:
         try:
             if self._progress.stop.is_set():
                 raise Stopped
+            # The job hears of a failure only after its stream is free for the next file.
+            if self._failure:
+                raise self._failure
             yield
+        except Exception as failure:
+            self._failure = self._failure or failure
+            raise
         finally:
             self._free.release()
 
