@@ -1,6 +1,7 @@
 """`status`, `logs --since` and Prometheus against running servers."""
 
 import json
+import math
 import re
 import ssl
 import time
@@ -62,6 +63,12 @@ def test_logs_by_time_and_the_warnings_under_each_runtime(lab, kind):
     def logs(*options):
         return lab.m3deploy("logs", profile, *options).stdout
 
+    def shows_only_what_came_after(moment):
+        lab.http("http://127.0.0.1:8000/later", on=host)
+        lately = logs(f"--since={math.ceil(time.time() - moment)}s")
+        assert "Starting to load" not in lately
+        return "/later" in lately
+
     user = "plain" if kind == "account's unit" else "root"
     (host,) = lab.add_hosts(1, docker=kind == "docker", systemd=kind in ("journal", "account's unit"))
     host.small_disk("/srv/models", "32m")
@@ -71,11 +78,10 @@ def test_logs_by_time_and_the_warnings_under_each_runtime(lab, kind):
     profile = lab.profile([host], runtime="docker" if kind == "docker" else "process", **settings)
     lab.m3deploy("apply", profile)
     time.sleep(3)
-    began = time.time()
-    lab.http("http://127.0.0.1:8000/later", on=host)
+    loaded = time.time()
     assert "Starting to load" in logs("--since=1h")
-    lately = logs(f"--since={time.time() - began + 1.5:.0f}s")
-    assert "/later" in lately and "Starting to load" not in lately
+    # The period counts back from when the node is asked, so a slow command needs a later request to find.
+    wait_until(lambda: shows_only_what_came_after(loaded), "the request in the log")
     assert "/later" in logs("--replica=gpu-01:0", "-n1")
 
     host.run("cat /dev/zero > /srv/models/filler || true")
