@@ -46,7 +46,7 @@ from orchestrator.spec.server import Mount, ServerSpec
 from orchestrator.spec.transfer import transfer_port
 
 GUARD_PORT_OFFSET = 100
-# An upper bound. Caddy's own wait is rollout.drain_seconds, which can thus change with no restart.
+# An upper bound. The wait itself is rollout.drain_seconds, which can thus change with no restart.
 GATEWAY_STOP_SECONDS = 600
 
 

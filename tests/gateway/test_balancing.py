@@ -6,13 +6,17 @@ import ssl
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 
 from orchestrator.node.gateway import client, ops
 from orchestrator.render import monitoring
 from orchestrator.resolve.build import resolve
+from orchestrator.spec.caddy import lanes
 from orchestrator.spec.findings import Fault
+from orchestrator.spec.gateway import gateway_folder
 from tests.gateway.rig import KEY, Recorder, Rig, loaded
 from tests.lab.gateway import Load, certificate
 from tests.lab.host import checked, wait_until
@@ -140,6 +144,51 @@ def test_a_stopping_gateway_waits_for_the_drain_seconds_in_force(start):
     rig.processes["gateway"].wait(30)
     assert "graceful shutdown 1s timeout" in rig.log("gateway")
     stream.connection.close()
+
+
+@contextmanager
+def stopping(rig):
+    """Stop the gateway as a node does. What is within happens once its port is closed."""
+
+    def stop():
+        with rig.lab.network():
+            ops.drain(rig.node, most_seconds=60)
+        rig.processes["gateway"].terminate()
+        return rig.processes["gateway"].wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        exit_code = pool.submit(stop)
+        wait_until(lambda: not ops.answers(rig.node, rig.servers["gateway"]), "the port to close")
+        yield
+        assert exit_code.result() == 0
+
+
+def test_a_stopping_gateway_serves_a_request_that_is_still_being_sent(start, monkeypatch):
+    rig = start(max_replica_requests=64)
+    # A reload cancels a running health check, and such a request would then find that replica down.
+    monkeypatch.setitem(lanes._HEALTH_CHECK, "interval", "1h")
+    rig.route(*BOTH)
+    rig.wait_for(*BOTH)
+    folder = rig.node.path(gateway_folder("demo"))
+    wait_until(lambda: not any(client.open_requests(folder).values()), "the probes to end")
+    with closing(rig.connect()) as connection:
+        headers = {"Authorization": f"Bearer {KEY}", "Content-Length": "2"}
+        connection.request("POST", "/v1/completions", b"{", headers)
+        wait_until(lambda: any(client.open_requests(folder).values()), "the request to begin")
+        with stopping(rig):
+            connection.send(b"}")
+            response = connection.getresponse()
+            assert (response.status, response.read()) == (200, b"{}")
+
+
+def test_the_wait_for_a_gateways_requests_ends_after_the_drain_seconds_in_force(start):
+    rig = start()
+    for engine in rig.engines.values():
+        engine.finishing.clear()
+    rig.node.deployment["pools"]["gateway"]["rollout"]["drain_seconds"] = 1
+    rig.route(*BOTH)
+    with closing(rig.stream().connection), stopping(rig):
+        assert rig.processes["gateway"].wait(30) == 0
 
 
 def test_a_nodes_web_proxy_is_not_used_within_the_cluster(start, lab):

@@ -5,6 +5,7 @@ import json
 import re
 import ssl
 import sys
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
@@ -301,6 +302,50 @@ def test_every_setting_of_the_gateway_changes_under_load_without_the_engines(clu
     write_sidecars(cluster)
     cluster.run("apply", "--yes")
     assert engine_pids(cluster) == before
+
+
+def is_closed(cluster):
+    return not cluster.edge.out("ss -Htln 'sport = :8443'")
+
+
+def test_a_restarting_gateway_finishes_a_stream_from_before_its_last_reload(cluster):
+    def pace(seconds):
+        for host, port in (cluster.nodes[0], 8000), (cluster.nodes[0], 8001), (cluster.nodes[1], 8000):
+            cluster.lab.http(f"http://127.0.0.1:{port}/standin", {"token_seconds": seconds}, on=host)
+
+    cluster.run("apply", "--yes")
+    body = {"messages": [{"role": "user", "content": "Count."}], "max_tokens": 2000, "stream": True}
+    connection = HTTPSConnection(cluster.edge.address, 8443, timeout=60, context=cluster.context)
+    with contextlib.closing(connection):
+        pace(0.05)
+        with cluster.lab.network():
+            connection.request(
+                "POST", "/v1/chat/completions", json.dumps(body), {"Authorization": f"Bearer {KEY}"}
+            )
+        stream = connection.getresponse()
+        write_sidecars(cluster, max_request_mib=2)
+        cluster.run("apply", "--yes")
+        with cluster.lab.start_m3deploy(
+            "restart", cluster.profile, "--replica=gpu-01:gateway", "--yes"
+        ) as restart:
+            wait_until(lambda: is_closed(cluster), "the port to close")
+            pace(0.001)
+            assert stream.read().endswith(b"data: [DONE]\n\n")
+            pace(0.02)
+            assert restart.wait(60) == 0
+    assert cluster.status_of(KEY) == 200
+
+
+@pytest.mark.slow
+def test_apply_mends_a_gateway_whose_stop_was_cut_short(cluster):
+    cluster.run("apply", "--yes")
+    admin = "curl -f --unix-socket /var/lib/m3deploy/deployments/demo/gateway/admin.sock"
+    listen = "http://127.0.0.1/config/apps/http/servers/main/listen"
+    cluster.edge.out(f"{admin} -X PATCH -H 'Content-Type: application/json' -d [] {listen}")
+    wait_until(lambda: is_closed(cluster), "the port to close")
+    cluster.run("status", expect=1)
+    cluster.run("apply", "--yes")
+    assert cluster.status_of(KEY) == 200
 
 
 @pytest.mark.slow

@@ -292,6 +292,7 @@ def _wire_servers(replace):
         gateway, "reaches", lambda node, replica: bool((it := own_gateway(node.name)) and it.reaches(replica))
     )
     replace(gateway, "in_flight", in_flight)
+    replace(gateway, "drain", lambda *_: None)
 
 
 def _wire_staging(replace):

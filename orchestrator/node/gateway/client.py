@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import socket
 import ssl
@@ -43,6 +44,12 @@ def admin(folder: Path, path: str, body: str | None = None, force: bool = False)
     """Ask the gateway's admin socket. None if it does not run. `force` loads even unchanged settings."""
     headers = {"Content-Type": "application/json", **({"Cache-Control": "must-revalidate"} if force else {})}
     return _ask(_AdminConnection(folder), path, body, headers)
+
+
+def open_requests(folder: Path) -> dict[str, int]:
+    """The gateway's open requests to each upstream, its own sockets included. Empty if it does not run."""
+    answer = admin(folder, "/reverse_proxy/upstreams")
+    return {entry["address"]: entry["num_requests"] for entry in json.loads(answer.text)} if answer else {}
 
 
 def guard_headers(node: Node) -> dict[str, str]:

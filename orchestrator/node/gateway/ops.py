@@ -13,6 +13,7 @@ from typing import Mapping, cast
 from orchestrator.node.gateway import certificates, client
 from orchestrator.node.gateway.router import Router
 from orchestrator.node.gateway.slots import Slots
+from orchestrator.node.gateway.waiting import wait_for
 from orchestrator.node.state import key_table
 from orchestrator.node.system import network
 from orchestrator.node.system.context import Node
@@ -137,11 +138,27 @@ def in_flight(node: Node, replica: str) -> int:
     """The requests that this gateway has open to a replica, even one that it no longer routes to."""
     slots = Slots(_folder(node))
     dials = set(map(lanes.slot_dial, slots.held_by(replica)))
-    answer = client.admin(slots.folder, "/reverse_proxy/upstreams")
-    entries = json.loads(answer.text) if answer else []
-    direct = sum(entry["num_requests"] for entry in entries if entry["address"] in dials)
+    direct = sum(count for dial, count in client.open_requests(slots.folder).items() if dial in dials)
     # Only the router knows which decoder has a request from a decoder's slot, and which prefiller.
-    return int(direct + Router(node).in_flight(replica))
+    return direct + Router(node).in_flight(replica)
+
+
+def drain(node: Node, most_seconds: int) -> None:
+    """Close the gateway's port, and wait for its requests for up to the drain time in force.
+
+    SIGTERM is not enough. It also closes the private sockets that a request has yet to pass,
+    and it does not wait for a request that began before the last reload.
+    """
+    folder = _folder(node)
+    if not (document := read_json(folder / "caddy.json")):
+        return
+    http = document["apps"]["http"]
+    http["servers"]["main"]["listen"] = []
+    answer = client.admin(folder, "/load", json.dumps(document))
+    if answer and answer.status == 200:
+        # m3deploy 0.1 kept the drain time only in the server's spec.
+        seconds = int(http["grace_period"].rstrip("s")) if "grace_period" in http else most_seconds
+        wait_for(lambda: not any(client.open_requests(folder).values()), min(seconds, most_seconds))
 
 
 @operation

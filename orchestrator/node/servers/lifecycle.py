@@ -81,6 +81,10 @@ def remove(node: Node, names: Iterable[str]) -> None:
             changed["servers"].pop(name, None)
 
     ours = [name for name in specs if name in run_by]
+    if gateway := specs.get("gateway"):
+        from orchestrator.node.gateway.ops import drain
+
+        drain(node, gateway["stop_timeout_seconds"])
     # A gateway or guard lets its requests finish, which needs the engine behind it.
     before_engines = [name for name in ours if (server := specs[name]) and server["role"] != "engine"]
     at_once(remove_one, before_engines)

@@ -64,7 +64,7 @@ def gateway(
     whole = document(_servers(settings, served, slots), gateway_logs())
     apps, front = whole["apps"], whole["apps"]["http"]["servers"]["main"]
     front["routes"].insert(0, scraping.route(settings, validity))
-    # How long running requests may take after SIGTERM. Caddy would take 0 for no limit.
+    # How long running requests may take when the gateway stops. Caddy would take 0 for no limit.
     apps["http"]["grace_period"] = f"{max(drain_seconds, 1)}s"
     whole["admin"].update(disabled=False, listen=_private(ADMIN_SOCKET))
     whole["storage"] = {"module": "file_system", "root": "storage"}
