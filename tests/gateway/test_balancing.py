@@ -181,6 +181,13 @@ def test_a_stopping_gateway_serves_a_request_that_is_still_being_sent(start, mon
             assert (response.status, response.read()) == (200, b"{}")
 
 
+def test_a_gateway_with_a_damaged_configuration_file_can_be_stopped(start):
+    rig = start()
+    (rig.node.path(gateway_folder("demo")) / "caddy.json").write_text("{")
+    ops.drain(rig.node, most_seconds=60)
+    wait_until(lambda: client.get(rig.servers["gateway"], False, "/", {}) is None, "the port to close")
+
+
 def test_the_wait_for_a_gateways_requests_ends_after_the_drain_seconds_in_force(start):
     rig = start()
     for engine in rig.engines.values():

@@ -150,8 +150,9 @@ def drain(node: Node, most_seconds: int) -> None:
     and it does not wait for a request that began before the last reload.
     """
     folder = _folder(node)
-    if not (document := read_json(folder / "caddy.json")):
+    if not (in_force := client.admin(folder, "/config/")):
         return
+    document = json.loads(in_force.text)
     http = document["apps"]["http"]
     http["servers"]["main"]["listen"] = []
     answer = client.admin(folder, "/load", json.dumps(document))
