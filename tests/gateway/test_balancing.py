@@ -133,12 +133,18 @@ def test_a_large_body_is_sent_again_whole_when_a_guard_hangs_up(start):
     assert [seen.body for seen in rig.seen()] == [body]
 
 
-def test_a_stopping_gateway_waits_for_the_drain_seconds_in_force(start):
+def start_with_a_short_drain(start):
+    """A rig whose streams never end, and whose gateway has been reloaded to wait 1 s for them."""
     rig = start()
     for engine in rig.engines.values():
         engine.finishing.clear()
     rig.node.deployment["pools"]["gateway"]["rollout"]["drain_seconds"] = 1
     rig.route(*BOTH)
+    return rig
+
+
+def test_a_stopping_gateway_waits_for_the_drain_seconds_in_force(start):
+    rig = start_with_a_short_drain(start)
     stream = rig.stream()
     rig.processes["gateway"].terminate()
     rig.processes["gateway"].wait(30)
@@ -189,11 +195,7 @@ def test_a_gateway_with_a_damaged_configuration_file_can_be_stopped(start):
 
 
 def test_the_wait_for_a_gateways_requests_ends_after_the_drain_seconds_in_force(start):
-    rig = start()
-    for engine in rig.engines.values():
-        engine.finishing.clear()
-    rig.node.deployment["pools"]["gateway"]["rollout"]["drain_seconds"] = 1
-    rig.route(*BOTH)
+    rig = start_with_a_short_drain(start)
     with closing(rig.stream().connection), stopping(rig):
         assert rig.processes["gateway"].wait(30) == 0
 

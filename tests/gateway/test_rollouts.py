@@ -53,10 +53,11 @@ class Cluster:
     def load(self, host=None):
         return Load(self.lab, (host or self.edge).address, 8443, KEY, context=self.context)
 
-    def engines(self, hosts=None):
+    def engines(self, hosts=None, **switches):
+        """What each stand-in engine reports, once it has been given these switches."""
         places = [(self.nodes[0], 8000), (self.nodes[0], 8001), (self.nodes[1], 8000)]
         return [
-            self.lab.http(f"http://127.0.0.1:{port}/standin", on=host).json()
+            self.lab.http(f"http://127.0.0.1:{port}/standin", switches or None, on=host).json()
             for host, port in places
             if host in (hosts or self.nodes)
         ]
@@ -310,15 +311,11 @@ def is_closed(cluster):
 
 
 def test_a_restarting_gateway_finishes_a_stream_from_before_its_last_reload(cluster):
-    def pace(seconds):
-        for host, port in (cluster.nodes[0], 8000), (cluster.nodes[0], 8001), (cluster.nodes[1], 8000):
-            cluster.lab.http(f"http://127.0.0.1:{port}/standin", {"token_seconds": seconds}, on=host)
-
     cluster.run("apply", "--yes")
     body = {"messages": [{"role": "user", "content": "Count."}], "max_tokens": 2000, "stream": True}
     connection = HTTPSConnection(cluster.edge.address, 8443, timeout=60, context=cluster.context)
     with contextlib.closing(connection):
-        pace(0.05)
+        cluster.engines(token_seconds=0.05)
         with cluster.lab.network():
             connection.request(
                 "POST", "/v1/chat/completions", json.dumps(body), {"Authorization": f"Bearer {KEY}"}
@@ -330,9 +327,9 @@ def test_a_restarting_gateway_finishes_a_stream_from_before_its_last_reload(clus
             "restart", cluster.profile, "--replica=gpu-01:gateway", "--yes"
         ) as restart:
             wait_until(lambda: is_closed(cluster), "the port to close")
-            pace(0.001)
+            cluster.engines(token_seconds=0.001)
             assert stream.read().endswith(b"data: [DONE]\n\n")
-            pace(0.02)
+            cluster.engines(token_seconds=0.02)
             assert restart.wait(60) == 0
     assert cluster.status_of(KEY) == 200
 
