@@ -106,23 +106,36 @@ function Count:http_headers(txn, message)
         self.account, self.model = account, model_of(txn)
         self.body_bytes = tonumber(txn.f:req_fhdr("Content-Length") or "") or 0
         self.is_free = txn.f:method() == "GET" or txn.f:path() == "/v1/messages/count_tokens"
+        -- Only so that `http_end` is called for the request too.
+        filter.register_data_filter(self, message.channel)
         account.open = account.open + 1
         if account.requests_per_minute > 0 then account.requests = account.requests + 1 end
     end
 end
 
 function Count:http_payload(_, message)
+    if not message:is_resp() then return end
     self.answer:read(message:body() or "")
     if self.answer.is_whole then self:settle(true) end
 end
 
 function Count:http_end(_, message)
-    if message:is_resp() then self:settle(true) end
+    if message:is_resp() then self:settle(true) else self.was_passed_on = true end
 end
 
 -- The request's side can end while the last of the answer is still to be read.
-function Count:end_analyze(_, channel)
+function Count:end_analyze(txn, channel)
+    local balancer_hung_up = not self.was_passed_on or txn:get_var("txn.status") == 502
+    if balancer_hung_up and not self.has_answer then self:forget() end
     if channel:is_resp() or not self.has_answer then self:settle(self.is_error) end
+end
+
+-- Undoes the admission of a request that the front will send again, so that it counts once.
+function Count:forget()
+    local account = self.account
+    if not account then return end
+    self.account = nil
+    account.open, account.requests = account.open - 1, math.max(0, account.requests - 1)
 end
 
 -- Gives the place back, and counts the request. Only the first call does anything.

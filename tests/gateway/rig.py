@@ -88,6 +88,9 @@ class Recorder(ThreadingHTTPServer):
         self.answering, self.finishing = threading.Event(), threading.Event()
         self.answering.set()
         self.finishing.set()
+        # How many health checks have come. While `passing` is clear, they wait.
+        self.checks, self.passing = 0, threading.Event()
+        self.passing.set()
         self.left_early = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -97,6 +100,7 @@ class Recorder(ThreadingHTTPServer):
     def close(self):
         self.answering.set()
         self.finishing.set()
+        self.passing.set()
         self.shutdown()
         self.server_close()
 
@@ -107,6 +111,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server, body = self.server, self.read_body()
+        if self.path == "/health":
+            server.checks += 1
+            server.passing.wait()
         if self.path in ("/health", "/metrics"):
             return self.send(f"vllm:generation_tokens_total {time.time() if server.progressing else 0}\n")
         if self.headers.get("Via"):  # not the watcher's own question
@@ -233,7 +240,7 @@ class Rig:
             return Reply(response.status, response.read().decode(), dict(response.headers))
 
     @contextmanager
-    def holding(self, bodies):
+    def holding(self, bodies, key=KEY):
         """Send these at once, and keep them unanswered in the engines. Gives the futures of their replies."""
 
         def early(replies):
@@ -244,9 +251,9 @@ class Rig:
             engine.answering.clear()
         with ThreadPoolExecutor(len(bodies)) as pool:
             try:
-                replies = [pool.submit(self.ask, body=body) for body in bodies]
+                replies = [pool.submit(self.ask, body=body, key=key) for body in bodies]
                 wait_until(lambda: len(self.seen()) == before + len(bodies) or early(replies), "the requests")
-                assert not early(replies)
+                assert not early(replies), early(replies)
                 yield replies
             finally:
                 for engine in self.engines.values():

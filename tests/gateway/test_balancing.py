@@ -14,7 +14,6 @@ import pytest
 from orchestrator.node.gateway import client, ops
 from orchestrator.render import monitoring
 from orchestrator.resolve.build import resolve
-from orchestrator.spec.caddy import lanes
 from orchestrator.spec.findings import Fault
 from orchestrator.spec.gateway import gateway_folder
 from tests.gateway.rig import KEY, Recorder, Rig, loaded
@@ -169,12 +168,8 @@ def stopping(rig):
         assert exit_code.result() == 0
 
 
-def test_a_stopping_gateway_serves_a_request_that_is_still_being_sent(start, monkeypatch):
+def test_a_stopping_gateway_serves_a_request_that_is_still_being_sent(start):
     rig = start(max_replica_requests=64)
-    # A reload cancels a running health check, and such a request would then find that replica down.
-    monkeypatch.setitem(lanes._HEALTH_CHECK, "interval", "1h")
-    rig.route(*BOTH)
-    rig.wait_for(*BOTH)
     folder = rig.node.path(gateway_folder("demo"))
     wait_until(lambda: not any(client.open_requests(folder).values()), "the probes to end")
     with closing(rig.connect()) as connection:

@@ -172,3 +172,7 @@ def test_only_the_owner_reaches_the_admin_socket(rig):
         8443,
         *([9443] if rig.metered else []),
     ]
+
+
+def test_a_request_that_caddy_finds_malformed_is_not_told_to_try_again(rig):
+    assert rig.ask(headers={"Host": ""}).status == 400

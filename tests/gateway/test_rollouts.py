@@ -293,12 +293,11 @@ def test_every_setting_of_the_gateway_changes_under_load_without_the_engines(clu
         write_sidecars(cluster, **sidecars, **moving, **settings)
         with cluster.load() as load:
             cluster.run("apply", "--yes")
-        # A request may find its connection closed or refused. None that reached a replica fails.
-        errors = [it for it in load.failures if not re.match("Remote|Connection|Broken|SSL", it.problem)]
-        # Each of the four clients may be on a private socket as the reload closes that.
-        assert len(errors) <= 4
+        # A request may find its connection closed or refused. None is cut, or gets an error.
         assert [
-            it for it in errors if it.replica or not re.match("429|502.*gateway failed", it.problem)
+            it
+            for it in load.failures
+            if it.replica or not re.match("Remote|Connection|Broken|SSL", it.problem)
         ] == []
         assert engine_pids(cluster) == before
     write_sidecars(cluster)

@@ -19,6 +19,8 @@ from tests.lab.host import wait_until
 
 # In place of a piece: wait for `Meter.go_on`, or hang up.
 HOLD, DIE = 0, 1
+# A path that gets no answer. Of a large body, only the start is read.
+HANG_UP = "/hang-up"
 
 
 class Replay(BaseHTTPRequestHandler):
@@ -28,6 +30,10 @@ class Replay(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
+        if self.path == HANG_UP:
+            self.rfile.read(min(int(self.headers["Content-Length"]), 2**16))
+            self.close_connection = True
+            return
         order = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.received += 1
         if order["status"] == HOLD:

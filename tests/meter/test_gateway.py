@@ -1,12 +1,14 @@
 """Named keys at a real gateway with its meter, in front of recorders."""
 
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from orchestrator.node.gateway import client, ops, usage
-from tests.gateway.rig import KEY, Rig
+from tests.gateway.rig import KEY, Rig, children
 from tests.lab.host import wait_until
 
 pytestmark = pytest.mark.lab
@@ -102,6 +104,15 @@ def test_requests_wait_while_the_meter_is_replaced(rig):
         rig.start("meter")
         assert waiting.result().status == 200
     assert sum(request.body.endswith(b'-waited"}') for request in rig.seen()) == 1
+
+
+def test_a_request_with_no_answer_yet_outlasts_a_killed_meter(rig):
+    with rig.holding([json.dumps({"model": "embed"})], key=VALUES["search"]) as (held,):
+        (haproxy,) = children(rig.processes["meter"])
+        os.kill(haproxy, signal.SIGKILL)
+        rig.processes["meter"].wait(10)
+        rig.start("meter")
+    assert held.result().status == 200
 
 
 def test_the_access_log_names_key_model_and_replica_and_nothing_private(rig):

@@ -1,7 +1,8 @@
 import json
+from contextlib import suppress
 
 from tests.lab.host import wait_until
-from tests.meter.alone import HOLD
+from tests.meter.alone import HANG_UP, HOLD
 from tests.meter.answers import GENERATED, chunks, delta
 
 CHAT = [GENERATED["chat"]]
@@ -57,3 +58,14 @@ def test_requests_at_once_and_a_place_is_given_back_however_a_request_ends(meter
     assert statuses(meter, "many", "0 1 0", 3, status=500) == [500] * 3
     assert statuses(meter, "many", "0 1 0", 20) == [200] * 20
     assert meter.counts("many")["abandoned"] == 2
+
+
+def test_a_request_that_the_balancer_hangs_up_on_uses_no_limit_and_is_not_counted(meter):
+    hung_up = meter.ask("resent", CHAT, "1 1 1", path=HANG_UP)
+    assert (hung_up.status, hung_up.getheader("M3deploy-Hung-Up")) == (502, "balancer")
+    for _ in range(30):
+        # While it still sends the body, the meter may hang up in its turn.
+        with suppress(ConnectionError):
+            assert meter.ask("resent", CHAT, "1 1 1", path=HANG_UP, padding=2**19).status == 502
+    assert meter.counts("resent") == {}
+    assert statuses(meter, "resent", "1 1 0", 2) == [200, 429]

@@ -11,6 +11,7 @@ from orchestrator.spec.caddy.handlers import (
     CANNOT_CONNECT,
     FRESH_CONNECTIONS,
     IS_HEALTH,
+    IS_OVERTAKEN_BY_RELOAD,
     Json,
     always,
     attempt,
@@ -113,7 +114,7 @@ def _try_next_lane(count: int, may_leave: str) -> Json:
     return steps(
         when(lanes.IS_PINNED, remember(table=f"{{http.vars.row}} g {lanes.PINNED_LANE}")),
         *each_lane,
-        when(may_wait, pause("100ms", then=start_over)),
+        when(f"{may_wait} && !({IS_OVERTAKEN_BY_RELOAD})", pause("100ms", then=start_over)),
         always({"handler": "error", "status_code": 503}),
     )
 

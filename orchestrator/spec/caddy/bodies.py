@@ -28,6 +28,15 @@ DEFAULT_BYTES = 3 * 2**30
 REWIND = {"handler": "request_body", "set": "{http.vars.body}"}
 KEEP = {"handler": "vars", "body": "{http.request.body}"}
 _DECLARED = "{http.request.header.Content-Length}"
+# Any failure to reach a share reads as a full share, so there must be none.
+_TO_A_SHARE = {
+    **WITHIN_THE_CLUSTER,
+    # A reload drops an HTTP/1 request that is not read yet. With HTTP/2, Go knows to send it again.
+    "versions": ["h2c"],
+    "keep_alive": {"enabled": True},
+    # Caddy's own 3 s can pass while a busy gateway waits for the CPU.
+    "dial_timeout": "10m",
+}
 
 
 def routes(settings: GatewaySpec, serve: Json) -> list[Json]:
@@ -80,7 +89,7 @@ def shares_server(queues: Iterable[str]) -> Json:
     return {
         "listen": [f"{_socket(name)}|0600" for name in (*CLASSES, MEASURING, PARSING, *queues)],
         "routes": [always({"handler": "static_response", "status_code": 204})],
-        "protocols": ["h1"],
+        "protocols": ["h1", "h2c"],
     }
 
 
@@ -112,7 +121,7 @@ def _in_a_place(share: str, places: int, patience: str, inside: list[Json]) -> J
     return {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": _socket(share), "max_requests": places}],
-        "transport": WITHIN_THE_CLUSTER,
+        "transport": _TO_A_SHARE,
         # With GET, Caddy leaves the body unread.
         "rewrite": {"method": "GET", "uri": "/"},
         "headers": {"request": {"delete": ["*"]}},

@@ -13,7 +13,7 @@ from __future__ import annotations
 import json
 from typing import Sequence
 
-from orchestrator.spec.caddy import access, balancer, bodies, browsers, models, router, scraping
+from orchestrator.spec.caddy import access, balancer, bodies, browsers, metering, models, router, scraping
 from orchestrator.spec.caddy.handlers import (
     DO_NOT_LOG,
     HAS_GUARD_KEY,
@@ -21,13 +21,11 @@ from orchestrator.spec.caddy.handlers import (
     REQUEST_LINE,
     Json,
     always,
-    attempt,
     comes_from,
     document,
     drop_headers,
     error,
     invoke,
-    proxy_to,
     secret_file,
     steps,
     when,
@@ -37,9 +35,7 @@ from orchestrator.spec.caddy.logs import gateway_logs
 from orchestrator.spec.deployment import Route
 from orchestrator.spec.gateway import (
     BALANCER_SOCKET,
-    KEY_HEADER,
     LISTEN_VARIABLE,
-    METER_SOCKET,
     OWN_HEADERS,
     TLS_CERTIFICATE,
     TLS_KEY,
@@ -84,15 +80,16 @@ def _servers(
 ) -> dict[str, Json]:
     balancing = balancer.named_routes(settings, served, slots)
     is_metered = access.is_metered(settings)
-    onward = _through_the_meter() if is_metered else balancer.BALANCE
+    onward = metering.SEND if is_metered else balancer.BALANCE
     serve = {"serve": always(steps(*models.choosing(settings, served)), onward)}
+    malformed = when("{http.error.status_code} == 400", error(400, "The request is not valid HTTP."))
     servers: dict[str, Json] = {
         "main": {
             "listen": [f"{{env.{LISTEN_VARIABLE}}}"],
             "routes": _front(settings, served),
-            "named_routes": serve if is_metered else {**serve, **balancing},
-            # "serve" handles its own errors, so what is left is a request that found no place.
-            "errors": {"routes": [always(bodies.no_room())]},
+            "named_routes": {**serve, **(metering.named_routes() if is_metered else balancing)},
+            # "serve" handles its own errors. What is left was refused by Caddy itself, or found no place.
+            "errors": {"routes": [malformed, always(bodies.no_room())]},
             "logs": {},
             # Less than a guard takes, or one client's headers could make a replica look down.
             "max_header_bytes": 64 * 1024,
@@ -127,24 +124,6 @@ def _front(settings: GatewaySpec, served: Sequence[Route]) -> list[Json]:
         *models.listing(settings, served),
         *bodies.routes(settings, serve=invoke("serve")),
     ]
-
-
-def _through_the_meter() -> Json:
-    """Send a named key's request to the balancer by way of the meter, and any other straight there."""
-
-    def to(socket: str) -> Json:
-        return proxy_to(
-            f"unix/{socket}",
-            headers={"request": {"delete": ["Authorization", "X-Api-Key"]}},
-            # While the meter is replaced. A POST is tried again only if it found nothing listening.
-            load_balancing={"try_duration": "30s", "try_interval": "50ms"},
-        )
-
-    has_a_name = f"{{http.request.header.{KEY_HEADER}}} != ''"
-    # A gateway whose meter is down should not look well to a load balancer.
-    is_outside_check = f"{IS_HEALTH} && !({HAS_GUARD_KEY})"
-    send = steps(when(f"{has_a_name} || {is_outside_check}", to(METER_SOCKET)), always(to(BALANCER_SOCKET)))
-    return attempt(bodies.REWIND, send, on_error=[always(error(503, "The gateway's meter is not up."))])
 
 
 def _private(socket: str) -> str:

@@ -19,6 +19,8 @@ RAW_PATH = "{http.request.orig_uri}.split('?')[0]"
 REQUEST_LINE = f"({{http.request.method}} + ' ' + {RAW_PATH})"
 IS_HEALTH = f"{REQUEST_LINE} == 'GET /health'"
 CANNOT_CONNECT = "{http.error.message}.startsWith('dial ')"
+# A request keeps the configuration that it began with. Once a reload has replaced that, `pause` ends at once.
+IS_OVERTAKEN_BY_RELOAD = "{http.vars.paused} == '0'"
 # With no answer at all, the gateway tries another replica.
 HANG_UP = {"handler": "static_response", "abort": True}
 DO_NOT_LOG = {"handler": "vars", "log_skip": True}
@@ -49,7 +51,7 @@ def attempt(*handlers: Json, on_error: list[Json]) -> Json:
 def pause(duration: str, then: Json) -> Json:
     """Wait, and then run a route. A proxy with no upstream fails after that long."""
     wait = {"handler": "reverse_proxy", "load_balancing": {"retries": 1, "try_interval": duration}}
-    return attempt(wait, on_error=[then])
+    return attempt(wait, on_error=[always(remember(paused="{http.reverse_proxy.retries}")), then])
 
 
 def steps(*routes: Json) -> Json:

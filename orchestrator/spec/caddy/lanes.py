@@ -12,6 +12,7 @@ from typing import Sequence
 from orchestrator.spec.caddy import bodies
 from orchestrator.spec.caddy.handlers import (
     GUARD_AUTHORIZATION,
+    IS_OVERTAKEN_BY_RELOAD,
     WITHIN_THE_CLUSTER,
     Json,
     always,
@@ -105,12 +106,25 @@ def lane_routes(lane: int, slots: Sequence[int], by_conversation: bool, limit: i
         named[f"scout-{lane}"] = always(_scout(slots, policy))
         may_be_busy = f"{_CONVERSATION} != '' && {_OPEN_REQUESTS} > {BUSY_MARGIN}"
         checks.append(when(may_be_busy, _spill_if_busy(invoke(f"scout-{lane}"))))
-    send = _proxy(slots, policy)
-    handler = bodies.counted(queue_name(lane), [*checks, always(send)]) if checks else send
+    send = [when(IS_OVERTAKEN_BY_RELOAD, _unchecked_proxy(slots)), always(_checked_proxy(slots, policy))]
+    handler = bodies.counted(queue_name(lane), [*checks, *send]) if checks else steps(*send)
     return {**named, f"lane-{lane}": always(handler)}
 
 
-def _proxy(slots: Sequence[int], policy: Json) -> Json:
+def _checked_proxy(slots: Sequence[int], policy: Json) -> Json:
+    """Send the request to a replica that passes its health check."""
+    # The passive check bridges the time to the next active one.
+    checks = {"active": _HEALTH_CHECK, "passive": {"fail_duration": "1s"}}
+    return {**_proxy(slots, policy, retries=len(slots)), "health_checks": checks}
+
+
+def _unchecked_proxy(slots: Sequence[int]) -> Json:
+    """Try the slots in turn. A reload fails the health checks that it interrupts, and no later ones run."""
+    # Several rounds, since requests that do this at once take each other's turns.
+    return _proxy(slots, {"policy": "round_robin"}, retries=8 * len(slots))
+
+
+def _proxy(slots: Sequence[int], policy: Json, retries: int) -> Json:
     return {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": slot_dial(number)} for number in slots],
@@ -124,10 +138,8 @@ def _proxy(slots: Sequence[int], policy: Json) -> Json:
         "load_balancing": {
             "selection_policy": {"policy": "cookie", "name": PIN_COOKIE, "fallback": policy},
             # A POST is tried again here only if none of its body has been sent.
-            "retries": len(slots),
+            "retries": retries,
         },
-        # The passive check bridges the time to the next active one.
-        "health_checks": {"active": _HEALTH_CHECK, "passive": {"fail_duration": "1s"}},
     }
 
 
