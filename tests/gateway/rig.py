@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import yaml
 
-from orchestrator.node.gateway import ops
+from orchestrator.node.gateway import client, ops
 from orchestrator.node.state import key_table
 from orchestrator.node.system.context import Node
 from orchestrator.node.system.files import write_file
@@ -258,6 +258,18 @@ class Rig:
             finally:
                 for engine in self.engines.values():
                     engine.answering.set()
+
+    @contextmanager
+    def half_sent(self, count):
+        """Connections whose requests the gateway has begun to read. Each lacks its last byte, `}`."""
+        headers = {"Authorization": f"Bearer {KEY}", "Content-Length": "2"}
+        with ExitStack() as stack:
+            connections = [stack.enter_context(closing(self.connect())) for _ in range(count)]
+            for connection in connections:
+                connection.request("POST", "/v1/completions", b"{", headers)
+            folder = self.node.folder / "gateway"
+            wait_until(lambda: client.open_requests(folder)["unix/class-4.sock"] == count, "the requests")
+            yield connections
 
     def stream(self):
         """A response whose first token has come."""

@@ -170,16 +170,10 @@ def stopping(rig):
 
 def test_a_stopping_gateway_serves_a_request_that_is_still_being_sent(start):
     rig = start(max_replica_requests=64)
-    folder = rig.node.path(gateway_folder("demo"))
-    wait_until(lambda: not any(client.open_requests(folder).values()), "the probes to end")
-    with closing(rig.connect()) as connection:
-        headers = {"Authorization": f"Bearer {KEY}", "Content-Length": "2"}
-        connection.request("POST", "/v1/completions", b"{", headers)
-        wait_until(lambda: any(client.open_requests(folder).values()), "the request to begin")
-        with stopping(rig):
-            connection.send(b"}")
-            response = connection.getresponse()
-            assert (response.status, response.read()) == (200, b"{}")
+    with rig.half_sent(1) as (connection,), stopping(rig):
+        connection.send(b"}")
+        response = connection.getresponse()
+        assert (response.status, response.read()) == (200, b"{}")
 
 
 def test_a_gateway_with_a_damaged_configuration_file_can_be_stopped(start):

@@ -1,12 +1,12 @@
 """What clients see while real Caddy is reloaded."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from threading import Event
 
 import pytest
 
-from orchestrator.node.gateway import client, usage
+from orchestrator.node.gateway import usage
 from tests.gateway.rig import KEY, Recorder, Rig
 from tests.lab.host import wait_until
 
@@ -58,18 +58,6 @@ def busy_clients(rig, bodies):
 
 
 @contextmanager
-def half_sent(rig, count):
-    """Connections whose requests the gateway has begun to read. Each lacks its last byte."""
-    with ExitStack() as stack:
-        connections = [stack.enter_context(closing(rig.connect())) for _ in range(count)]
-        for connection in connections:
-            connection.request("POST", "/v1/completions", b"{", AUTHORIZED | {"Content-Length": "2"})
-        folder = rig.node.folder / "gateway"
-        wait_until(lambda: client.open_requests(folder)["unix/class-4.sock"] == count, "the requests")
-        yield connections
-
-
-@contextmanager
 def slow_health_checks(rig):
     """Within, a health check of each replica is under way."""
     for engine in rig.engines.values():
@@ -94,7 +82,7 @@ def test_a_request_that_was_read_is_answered_and_counted_once(rig):
 
 @pytest.mark.parametrize("dead", [[], ["node:0"], ["node:0", "node:1"]], ids=["none", "one", "all"])
 def test_interrupted_health_checks_keep_no_request_from_a_live_replica(rig, dead):
-    with half_sent(rig, 6) as connections:
+    with rig.half_sent(6) as connections:
         with slow_health_checks(rig):
             reload(rig)
         for replica in dead:
